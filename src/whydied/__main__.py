@@ -1,0 +1,3 @@
+from whydied.cli import main
+
+main()

@@ -1,0 +1,71 @@
+"""Defaults for options, from [tool.whydied] in the nearest pyproject.toml."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from whydied.model import InputError
+
+
+def defaults_for(group: click.Group, context: click.Context, name: str) -> dict[str, Any]:
+    """A key applies to every command that has such an option. [tool.whydied.run] applies to `run` alone."""
+    path, table = _find_table()
+    if not table:
+        return {}
+    commands = {each: group.get_command(context, each) for each in group.list_commands(context)}
+    shared = {key: value for key, value in table.items() if key not in commands}
+    own = table.get(name, {})
+    if not isinstance(own, dict):
+        raise InputError(f"{path}: tool.whydied.{name} must be a table of options.")
+    known = {key for command in commands.values() for key, _ in _options(command)}
+    for key in [*shared, *own]:
+        if key.replace("_", "-") not in known:
+            raise InputError(f'{path}: [tool.whydied] has no option {key!r}. See "whydied {name} --help".')
+    return {name: _defaults(commands[name], {k.replace("_", "-"): v for k, v in (shared | own).items()}, path)}
+
+
+def _defaults(command: click.Command | None, values: dict[str, Any], path: Path | None) -> dict[str, Any]:
+    if isinstance(command, click.Group):
+        return {name: _defaults(each, values, path) for name, each in command.commands.items()}
+    defaults = {}
+    for key, option in _options(command):
+        if key in values:
+            value = values[key]
+            if option.is_bool_flag and not isinstance(value, bool):
+                raise InputError(f"{path}: tool.whydied.{key} must be true or false.")
+            if f"--{key}" in option.secondary_opts:
+                value = not value
+            if not isinstance(value, bool | list):
+                value = str(value)  # as if it had been typed
+            defaults[str(option.name)] = [value] if option.multiple and not isinstance(value, list) else value
+    return defaults
+
+
+def _options(command: click.Command | None) -> Iterator[tuple[str, click.Option]]:
+    for each in command.commands.values() if isinstance(command, click.Group) else ():
+        yield from _options(each)
+    for option in command.params if command else ():
+        if isinstance(option, click.Option):
+            yield from ((flag.lstrip("-"), option) for flag in option.opts + option.secondary_opts)
+
+
+def _find_table() -> tuple[Path | None, dict[str, Any]]:
+    try:
+        here = Path.cwd()
+        path = next(p for folder in (here, *here.parents) if (p := folder / "pyproject.toml").is_file())
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except (OSError, StopIteration):
+        return None, {}
+    if "whydied" not in text:
+        return None, {}
+    import tomllib
+
+    try:
+        table = tomllib.loads(text).get("tool", {}).get("whydied", {})
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    if not isinstance(table, dict):
+        raise InputError(f"{path}: tool.whydied must be a table of options.")
+    return path, table

@@ -1,0 +1,20 @@
+"""whydied doctor"""
+
+from pathlib import Path
+
+import click
+
+from whydied.cli.options import is_stdout, json_option, save_json
+from whydied.model import FORMAT
+from whydied.report.text import printable
+from whydied.supervise.checkup import check_machine
+
+
+@click.command()
+@json_option
+def command(json_path: Path | None) -> None:
+    """Say what this machine lets us see, and how to see more."""
+    checks = check_machine()
+    save_json(json_path, {"format": FORMAT, "checks": checks})
+    for check in () if is_stdout(json_path) else checks:
+        click.echo(printable(f"{'ok' if check.ok else 'NO':<4}{check.name:<15}{check.detail}"))

@@ -1,0 +1,59 @@
+"""whydied list"""
+
+import shlex
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from whydied.cli.options import is_stdout, json_option, save_json
+from whydied.diagnose.run import diagnose
+from whydied.model import FORMAT, InputError
+from whydied.report.text import printable
+from whydied.store.run import load_run
+from whydied.store.store import Store
+
+
+@click.command()
+@json_option
+def command(json_path: Path | None) -> None:
+    """List the stored runs, oldest first."""
+    store = Store()
+    runs = [_summary(folder) for folder in store.runs()]
+    save_json(json_path, {"format": FORMAT, "runs": runs})
+    if is_stdout(json_path):
+        return
+    if not runs:
+        click.echo(printable(f'No runs are stored in {store.root}. Record one with "whydied run -- COMMAND".'))
+        return
+    click.echo(f"{'Run':>4}  {'Started':<16}  {'Exit':<9}  {'Tests':>6}  {'Deaths':>6}  Command")
+    for run in runs:
+        click.echo(printable(f"{run['name']:>4}  {run['problem'] or _row(run)}"))
+
+
+def _summary(folder: Path) -> dict[str, Any]:
+    try:
+        report = diagnose(load_run(folder))
+    except InputError as error:
+        unknown = dict.fromkeys(["start", "status", "live", "command", "tests", "deaths", "causes"])
+        return {"name": folder.name, **unknown, "problem": str(error)}
+    assert report.run is not None
+    return {
+        "name": folder.name,
+        "start": report.run.start,
+        "status": report.run.status,
+        "live": report.run.live,
+        "command": report.run.command,
+        "tests": sum(report.run.tests.values()),
+        "deaths": len(report.deaths),
+        "causes": sorted({death.cause for death in report.deaths}),
+        "problem": None,
+    }
+
+
+def _row(run: dict[str, Any]) -> str:
+    status = run["status"] if run["status"] is not None else "running" if run["live"] else "cut short"
+    causes = f"  [{', '.join(run['causes'])}]" if run["causes"] else ""
+    started = f"{datetime.fromtimestamp(run['start']):%Y-%m-%d %H:%M}"
+    return f"{started}  {status:<9}  {run['tests']:>6}  {run['deaths']:>6}  {shlex.join(run['command'])}{causes}"

@@ -1,0 +1,35 @@
+"""whydied show"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from whydied.cli.options import is_stdout, json_option, save_json
+from whydied.diagnose.run import diagnose
+from whydied.report import terminal
+from whydied.store.run import load_run
+from whydied.store.store import Store
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option("--full", is_flag=True, help="Show every frame of every thread, and all the last words.")
+@json_option
+def command(run: str | None, style: str, full: bool, json_path: Path | None) -> None:
+    """Explain a stored run again: RUN is its number or its folder, by default the latest.
+
+    \b
+    Examples:
+      whydied show
+      whydied show 7 --full
+    """
+    report = diagnose(load_run(Store().find(run)))
+    save_json(json_path, report)
+    if is_stdout(json_path):
+        return
+    if style == "json":
+        save_json(Path("-"), report)
+    else:
+        terminal.write(terminal.stored_lines(report, full=full), sys.stdout)

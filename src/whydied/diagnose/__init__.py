@@ -1,0 +1,1 @@
+"""Evidence to explanations. Pure, so that old runs gain from new rules."""

@@ -1,0 +1,214 @@
+"""Small rules from the facts of a death to its cause. The first that applies wins."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from whydied.diagnose.frames import deepest_cycle, layer
+from whydied.diagnose.messages import Heard
+from whydied.model.death import Cause, Death
+from whydied.model.run import Delivery
+from whydied.model.signals import CRASHES
+
+_NULL_PAGE = 1 << 16
+_SEGV_ACCERR = 2
+_BUS_ADRALN = 1
+_ALLOCATOR = re.compile(r"(__libc_|_int_|c)?(malloc|free|realloc|calloc)(_printerr|_consolidate)?$|unlink_chunk")
+_WINDOWS: dict[int, tuple[Cause, str]] = {
+    0xC0000374: ("heap-corruption", "Windows found the heap damaged"),
+    0xC00000FD: ("stack-overflow", "The thread ran out of stack"),
+    0xC000001D: ("illegal-instruction", "The CPU met an instruction that it does not have"),
+    0xC0000094: ("arithmetic-fault", "An integer was divided by zero"),
+    0x80000003: ("failed-check", "Native code stopped at a breakpoint, as some checks do when they fail"),
+    0xC0000409: ("unknown", "The process ended itself at once, as abort() does on Windows"),
+}
+
+
+class Clues(Struct, frozen=True):
+    """A death before it is explained, with the facts that its report has no key for."""
+
+    death: Death
+    delivery: Delivery | None = None
+    heard: Heard | None = None
+    shared_words: bool = False
+
+    @property
+    def signal(self) -> str | None:
+        """The one that began it: a handler may have turned a fault into an abort or an exit."""
+        return self.delivery.signal if self.delivery else self.death.signal
+
+    def calls(self, pattern: str | re.Pattern[str]) -> bool:
+        """Whether such a function is among the innermost frames, inside the C and C++ runtimes."""
+        for frame in self.death.stack:
+            if layer(frame) != "system":
+                return False
+            if re.match(pattern, frame.function or ""):
+                return True
+        return False
+
+
+class Verdict(NamedTuple):
+    cause: Cause
+    summary: str
+    evidence: tuple[str, ...] = ()
+    advice: str | None = None
+    heard: Heard | None = None
+    """The message that it rests on."""
+
+
+def known_message(clues: Clues) -> Verdict | None:
+    if clues.heard is None or clues.signal == "SIGKILL":
+        return None
+    message = clues.heard.message
+    # A check that fails ends in an abort, an exit or a trap. A fault after one is another story.
+    stops_itself = message.cause in ("failed-check", "uncaught-exception", "early-exit")
+    if stops_itself and clues.signal in ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGTERM"):
+        return None
+    if message.cause == "early-exit" and clues.signal:
+        return None
+    return Verdict(message.cause, message.summary, (f"It printed: {clues.heard.line}",), message.advice, clues.heard)
+
+
+def stack_overflow(clues: Clues) -> Verdict | None:
+    if clues.signal not in ("SIGSEGV", "SIGBUS"):
+        return None
+    cycle = deepest_cycle(clues.death.stack)
+    names = ", ".join(dict.fromkeys(f.function for f in cycle if f.function and layer(f) != "interpreter"))
+    summary = "The thread ran out of stack" + (f", recursing through {names}" if names else "")
+    advice = "Bound the recursion, or give the thread more stack (ulimit -s, threading.stack_size)."
+    if clues.delivery and clues.delivery.stack_exhausted:
+        return Verdict("stack-overflow", summary, ("The stack pointer had reached the end of its stack.",), advice)
+    if cycle and clues.delivery is None:
+        summary = summary.replace("The thread", "The thread probably")
+        return Verdict("stack-overflow", summary, ("The stack shows a deep recursion.",), advice)
+    return None
+
+
+def memory_fault(clues: Clues) -> Verdict | None:
+    delivery = clues.delivery
+    if clues.signal != "SIGSEGV" or (delivery and delivery.sender):
+        return None
+    summary, evidence = "Invalid memory access", []
+    if delivery and delivery.address is None:
+        evidence.append("The kernel gave no address, as for a wild pointer or a misaligned vector access.")
+    elif delivery and delivery.address is not None:
+        is_null = delivery.address < _NULL_PAGE
+        if delivery.bad_jump:
+            summary = f"Call through {'a null' if is_null else 'an invalid'} function pointer"
+        elif is_null:
+            summary = "Access through a null pointer, or a small offset from one"
+        elif delivery.code == _SEGV_ACCERR:
+            summary = "Access to protected memory: read-only, or a guard page past the end of a buffer"
+        else:
+            summary = "Access to memory that is not mapped: freed, unmapped or out of bounds"
+        evidence.append(f"The kernel raised SIGSEGV for address {delivery.address:#x}.")
+    if clues.calls(_ALLOCATOR):
+        evidence.append("The fault is inside the allocator, which usually means that the heap was damaged earlier.")
+    if any(re.match(r"(_?Py)?_?(gc_collect|GC_Collect)", frame.function or "") for frame in clues.death.stack):
+        evidence.append("It was collecting garbage, so the broken object may be an earlier test's.")
+    return Verdict("memory-fault", summary, tuple(evidence))
+
+
+def bus_error(clues: Clues) -> Verdict | None:
+    delivery = clues.delivery
+    if clues.signal != "SIGBUS" or (delivery and delivery.sender):
+        return None
+    if delivery and delivery.code == _BUS_ADRALN:
+        return Verdict("bus-error", "Misaligned memory access")
+    if delivery and delivery.mapped_file:
+        return Verdict(
+            "bus-error",
+            f"A mapped file had no data at that place: {delivery.mapped_file}",
+            ("The file was truncated or rewritten while it was mapped, or its file system is full.",),
+        )
+    return Verdict("bus-error", "Bus error: usually a mapped file that shrank, or a misaligned access")
+
+
+def bad_instruction(clues: Clues) -> Verdict | None:
+    if clues.delivery and clues.delivery.sender:
+        return None
+    if clues.signal == "SIGILL":
+        advice = "If it happens only on some machines, the library was built for a newer CPU than theirs."
+        summary = "An instruction that this CPU does not have, or a trap that the compiler put there"
+        return Verdict("illegal-instruction", summary, advice=advice)
+    if clues.signal == "SIGFPE":
+        return Verdict("arithmetic-fault", "Arithmetic fault, nearly always an integer division by zero")
+    if clues.signal == "SIGTRAP":
+        return Verdict("failed-check", "Native code stopped at a trap, as some checks do when they fail")
+    return None
+
+
+def sent_signal(clues: Clues) -> Verdict | None:
+    death, sender = clues.death, clues.death.sender
+    if clues.signal is None or (clues.signal in CRASHES and (sender is None or sender.pid == death.pid)):
+        return None
+    if sender is not None:
+        who = "itself" if sender.pid == death.pid else f"process {sender.pid}"
+        named = f" ({sender.command})" if sender.command and sender.pid != death.pid else ""
+        return Verdict("killed", f"Sent {clues.signal} by {who}{named}")
+    if clues.signal == "SIGKILL":
+        return Verdict(
+            "killed",
+            "Killed by SIGKILL, which does not name its sender",
+            ("Nothing shows that memory ran out.",),
+            "Look for a timeout in the CI system or the job scheduler, and at the kernel's log (dmesg).",
+        )
+    reason = {
+        "SIGXCPU": ": it used up its CPU time (ulimit -t)",
+        "SIGALRM": ": a timer ran out with no handler",
+    }
+    return Verdict("killed", f"Ended by {clues.signal}{reason.get(clues.signal, '')}")
+
+
+def abort(clues: Clues) -> Verdict | None:
+    if clues.signal != "SIGABRT":
+        return None
+    if clues.calls(r"std::terminate|__cxa_(throw|rethrow|call_terminate)|__gnu_cxx::__verbose_terminate"):
+        return Verdict("uncaught-exception", "C++ code called std::terminate, as for an uncaught exception")
+    if clues.calls(_ALLOCATOR):
+        return Verdict("heap-corruption", "The allocator aborted, as it does when it finds the heap damaged")
+    if clues.calls(r"__assert_(fail|rtn)|__stack_chk_fail|__chk_fail|__fortify_fail"):
+        return Verdict("failed-check", "A C assertion or a hardening check failed")
+    caller = next((frame for frame in clues.death.stack if layer(frame) != "system"), None)
+    if caller and caller.kind == "native" and layer(caller) == "code" and clues.death.said:
+        evidence = (f"Its last line was: {clues.death.said[-1]}",)
+        return Verdict("failed-check", "Native code printed a message and called abort()", evidence)
+    summary = "Aborted, and " + ("its words are none that we know" if clues.death.said else "no reason was seen")
+    return Verdict("unknown", summary, advice="The code that called abort() is the place to look.")
+
+
+def windows_status(clues: Clues) -> Verdict | None:
+    known = _WINDOWS.get((clues.death.exit_code or 0) % 2**32)
+    return Verdict(*known) if known else None
+
+
+def early_exit(clues: Clues) -> Verdict | None:
+    code = clues.death.exit_code
+    if code is None or clues.signal or not 0 <= code < 2**31:
+        return None
+    how = " by calling exit() from native code" if clues.calls(r"exit$|quick_exit") else ""
+    return Verdict("early-exit", f"The process ended itself{how}, with status {code}, before its tests were done")
+
+
+RULES: list[Callable[[Clues], Verdict | None]] = [
+    known_message,
+    stack_overflow,
+    memory_fault,
+    bus_error,
+    bad_instruction,
+    sent_signal,
+    abort,
+    windows_status,
+    early_exit,
+]
+
+
+def find_cause(clues: Clues) -> Verdict:
+    for rule in RULES:
+        if verdict := rule(clues):
+            return verdict
+    if clues.signal:
+        return Verdict("unknown", f"It ended with {clues.signal}, and nothing shows why")
+    return Verdict("unknown", "The process vanished, and its status was not seen")

@@ -1,0 +1,34 @@
+"""Turns the facts of one death, from a run or from a log, into its explanation."""
+
+from msgspec.structs import replace
+
+from whydied.diagnose.causes import Clues, find_cause
+from whydied.diagnose.fingerprint import fingerprint
+from whydied.diagnose.frames import library
+from whydied.diagnose.messages import quote, recognise, spoken_lines
+from whydied.model.death import Death
+from whydied.model.signals import FAULTS
+
+
+def explain(clues: Clues) -> Death:
+    lines = spoken_lines(clues.death.last_words)
+    heard = recognise(lines)
+    clues = replace(clues, heard=heard, death=replace(clues.death, said=quote(lines, heard)))
+    verdict = find_cause(clues)
+    said, evidence = quote(lines, verdict.heard), list(verdict.evidence)
+    if clues.shared_words and not verdict.heard and (clues.signal in FAULTS or verdict.cause == "killed"):
+        said = ()  # these come without warning, so the lines are just the runner's or a neighbour's
+    if clues.shared_words and said and clues.death.role != "main":
+        evidence.append("Other processes write to the same stderr, so the last words may be theirs.")
+    if clues.signal != clues.death.signal:
+        evidence.append(f"It began with {clues.signal}, and ended otherwise while that was being handled.")
+    death = replace(
+        clues.death,
+        cause=verdict.cause,
+        summary=verdict.summary,
+        advice=verdict.advice,
+        said=said,
+        library=library(clues.death.stack),
+        evidence=(*evidence, *clues.death.evidence),
+    )
+    return replace(death, fingerprint=fingerprint(death, verdict.heard))

@@ -1,0 +1,63 @@
+"""Same bug, same value: across runs, machines, addresses and victims."""
+
+import hashlib
+import re
+from pathlib import PureWindowsPath
+
+from whydied.diagnose.frames import deepest_cycle, layer
+from whydied.diagnose.messages import Heard
+from whydied.model.death import Death
+from whydied.model.stack import Frame, Stack
+
+BYSTANDER_CAUSES = frozenset(
+    {"thread-exhaustion", "out-of-memory", "file-descriptor-exhaustion", "shared-memory-exhaustion"}
+    | {"gpu-out-of-memory", "killed"}
+)
+"""Whatever happened to be running when these struck says nothing about which bug it is."""
+
+_DEPTH = 3
+_VARIABLE = re.compile(r"0x[0-9a-f]+|\d+|\S*/\S*")
+_TEST_CODE = re.compile(r"(^|/)(tests?/|test_[^/]*$|[^/]*_test\.py$|conftest\.py$)|^<doctest")
+
+
+def fingerprint(death: Death, heard: Heard | None) -> str:
+    parts: list[str] = [death.cause]
+    if death.cause == "killed":
+        parts.append(death.signal or "")
+    elif heard and heard.message.anywhere:
+        parts.append(heard.message.summary)
+    elif death.cause not in BYSTANDER_CAUSES:
+        parts += _place(death)
+        if heard and len(parts) == 1 + sum(part.startswith("py:") for part in parts):
+            parts.append(_VARIABLE.sub("", heard.line))  # with no native frame, only the words tell bugs apart
+    return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:12]
+
+
+def _place(death: Death) -> list[str]:
+    if death.cause == "stack-overflow" and (cycle := deepest_cycle(death.stack)):
+        # The overflow strikes anywhere in the cycle, or in something that it calls.
+        return sorted({_name(frame) for frame in _own(cycle) or cycle})
+    before_python: list[Frame] = []
+    for frame in death.stack:
+        if frame.kind == "python":
+            break
+        before_python.append(frame)
+    if native := _own(tuple(before_python)):
+        # A stripped function has only its offset to go by. That holds for one build, on any machine.
+        return [_name(frame) for frame in native[:_DEPTH]] + ([] if native[0].function else [native[0].offset or ""])
+    # The fault is in the interpreter or libc, whose symbols depend on the build. Python frames do not.
+    python = [f for f in death.stack if f.kind == "python" and layer(f) in ("code", "stdlib")]
+    outside_tests = [f for f in python[:1] if not _TEST_CODE.search(f.path.replace("\\", "/"))]
+    inside = [f for f in before_python if f.function and layer(f) == "interpreter"]
+    return [_name(frame) for frame in outside_tests or inside[:1] or python[:1]]
+
+
+def _own(stack: Stack) -> list[Frame]:
+    return [frame for frame in stack if layer(frame) in ("code", "stdlib")]
+
+
+def _name(frame: Frame) -> str:
+    file = re.split(r"[.-]", PureWindowsPath(frame.path).name)[0]  # without ABI tags and auditwheel's hashes
+    if frame.kind == "python":
+        return f"py:{file}:{(frame.function or '').rpartition('.')[2]}"
+    return re.sub(r"\d+", "", frame.function) if frame.function and "pyx" in frame.function else frame.function or file

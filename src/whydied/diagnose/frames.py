@@ -1,0 +1,149 @@
+"""Who owns a frame, and which frames say something about a bug."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Literal
+
+from msgspec.structs import replace
+
+from whydied.model.run import Package
+from whydied.model.stack import Frame, Stack
+
+Layer = Literal["system", "interpreter", "runner", "stdlib", "code"]
+"""`code` is everything that can be the user's problem: their project and the packages that it uses."""
+
+_SYSTEM = re.compile(
+    r"(?:^|/)(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|[alt]san|ubsan)(?:-[\d.]+)?\.so"
+    r"|ld-(?:linux|musl|2\.)|\[vdso\]|libsystem_\w+\.dylib|libc\+\+(?:abi)?(?:\.1)?\.dylib|(?:lib)?dyld)[^/]*$"
+)
+_INTERPRETER = re.compile(
+    r"(?:^|/)(?:(?:lib)?python[\d.]*[dtm]*(?:\.so[\d.]*|\.dylib)?|Python|libffi[^/]*|_ctypes\.[^/]*"
+    r"|_cffi_backend\.[^/]*)(?: \(deleted\))?$"
+)
+_RUNNER = re.compile(
+    r"(?:^|/)(?:_pytest|pytest|pluggy|xdist|execnet|flaky|pytest_\w+|whydied/probe)(?:/|\.py$)"
+    r"|/(?:python[\d.t]+|Lib)/(?:unittest/|importlib/|(?:runpy|doctest)\.py)"
+    r"|^<frozen (?:importlib|runpy)|/(?:bin|Scripts)/py\.?test(?:\.exe/__main__\.py)?$"
+)
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/.]+)")
+_STDLIB = re.compile(r"/(?:lib(?:64)?/python[\d.t]+|Lib)/|^<frozen |^<string>$")
+_LONGEST_CYCLE = 64
+_FEWEST_REPEATS = 4
+
+
+def is_system_module(path: str) -> bool:
+    return _SYSTEM.search(path) is not None
+
+
+def is_interpreter_module(path: str) -> bool:
+    return _INTERPRETER.search(path) is not None
+
+
+def layer(frame: Frame) -> Layer:
+    return _layer(frame.kind, frame.path.replace("\\", "/"))
+
+
+@lru_cache(maxsize=4096)
+def _layer(kind: str, path: str) -> Layer:
+    if kind == "native" and is_system_module(path):
+        return "system"
+    if kind == "native" and is_interpreter_module(path):
+        return "interpreter"
+    installed = _INSTALLED.match(path)
+    # A project's own checkout may be called pytest_something, so plugins count only where they are installed.
+    runner = _RUNNER.search(path[installed.start(1) :] if installed else path)
+    if kind == "python" and runner and (installed or "pytest_" not in runner[0]):
+        return "runner"
+    return "stdlib" if not installed and _STDLIB.search(path) else "code"
+
+
+class Owners:
+    """Ties frames to installed packages."""
+
+    def __init__(self, packages: Iterable[Package] = ()) -> None:
+        self._roots = {root.replace("\\", "/"): (name, p) for p in packages for root, name in p.roots}
+
+    def annotate(self, stack: Stack) -> Stack:
+        return tuple(self._annotate(frame) for frame in stack)
+
+    def _annotate(self, frame: Frame) -> Frame:
+        path = whole = frame.path.replace("\\", "/")
+        while path:
+            if path in self._roots:
+                name, package = self._roots[path]
+                return replace(frame, package=name, distribution=package.name, version=package.version)
+            path = path.rpartition("/")[0]
+        installed = _INSTALLED.match(whole)
+        return replace(frame, package=installed[1]) if installed else frame
+
+
+def library(stack: Stack) -> str | None:
+    """Import name of the innermost third-party package."""
+    return next((frame.package for frame in stack if frame.package and layer(frame) == "code"), None)
+
+
+def collapse_recursion(frames: Sequence[Frame]) -> Stack:
+    """Keep one round of each cycle that repeats, and say on its first frame how often it did."""
+    keys = [(frame.function or frame.offset, frame.path) for frame in frames]
+    collapsed: list[Frame] = []
+    start = 0
+    while start < len(frames):
+        cycle, repeats = _cycle_at(keys, start)
+        first = replace(frames[start], cycle=cycle, repeats=repeats) if repeats > 1 else frames[start]
+        collapsed += [first, *frames[start + 1 : start + cycle]]
+        start += cycle * repeats
+    return tuple(collapsed)
+
+
+def _cycle_at(keys: Sequence[object], start: int) -> tuple[int, int]:
+    for cycle in range(1, min(_LONGEST_CYCLE, (len(keys) - start) // _FEWEST_REPEATS) + 1):
+        if keys[start] == keys[start + cycle]:
+            repeats, pattern = 1, keys[start : start + cycle]
+            while keys[start + repeats * cycle : start + (repeats + 1) * cycle] == pattern:
+                repeats += 1
+            if repeats >= _FEWEST_REPEATS:
+                return cycle, repeats
+    return 1, 1
+
+
+def deepest_cycle(stack: Stack) -> Stack:
+    """One round of the recursion that holds the most frames, if that is more than any sane call chain."""
+    start = max(range(len(stack)), key=lambda index: stack[index].cycle * stack[index].repeats, default=None)
+    if start is None or stack[start].cycle * stack[start].repeats < 80:
+        return ()
+    return stack[start : start + stack[start].cycle]
+
+
+_CALLS_A_TEST = {"pytest_pyfunc_call", "_callTestMethod"}
+_PHASE_MARKERS = {
+    "pytest_runtest_setup": "setup",
+    "_callSetUp": "setup",
+    "pytest_runtest_call": "call",
+    "_callTestMethod": "call",
+    "pytest_runtest_teardown": "teardown",
+    "_callTearDown": "teardown",
+    "pytest_collection": "collection",
+    "loadTestsFromName": "collection",
+    "discover": "collection",
+}
+
+
+def test_frame(stack: Stack) -> Frame | None:
+    """The test function, known by the runner's frame that called it; of several, past any decorators."""
+    python = [frame for frame in stack if frame.kind == "python"]
+    for index, frame in enumerate(python):
+        if frame.function in _CALLS_A_TEST and layer(frame) == "runner":
+            called = [inner for inner in reversed(python[:index]) if layer(inner) == "code"]
+            named = [f for f in called if (f.function or "").rpartition(".")[2].startswith("test")]
+            return next(iter(named or called), None)
+    return None
+
+
+def phase_on(stack: Stack) -> str | None:
+    for frame in stack:
+        if frame.function in ("Py_FinalizeEx", "Py_Finalize"):
+            return "shutdown"
+        if frame.function in _PHASE_MARKERS and layer(frame) == "runner":
+            return _PHASE_MARKERS[frame.function]
+    return None

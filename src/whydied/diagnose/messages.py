@@ -1,0 +1,65 @@
+"""Recognises what a dying program said. The messages themselves are data, in messages.toml."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from whydied.model.death import Cause
+
+_VERY_LAST = 6
+_LONGEST_LINE = 1000
+_CONTINUED = re.compile(r"panicked at|terminate called after")
+_RUNNER_OUTPUT = re.compile(
+    r"[.FEsxX]*\s*(\[ *\d+%\])?$|[=_!-]{5,}|\S+\.py [.FEsxX]*\s*(\[ *\d+%\])?$|\d+ (passed|failed)|\S+::\S+ ?$"
+    r"|bringing up nodes|collect(ed|ing) |Ran \d+ tests? in|OK\b|\w+ \([\w.]+\) \.\.\. (ok)?$"
+)
+_PROGRESS = re.compile(r"^(\S+\.py |\S+\.py::\S+ )?\.+[.FEsx]*(?=[A-Za-z*])|^\S+\.py(::\S+)? (?=\S)")
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
+
+
+class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pattern: str
+    cause: Cause
+    summary: str
+    advice: str | None = None
+    survivable: bool = False
+    anywhere: bool = False
+
+
+class Heard(NamedTuple):
+    message: Message
+    line: str
+
+
+@cache
+def known_messages() -> list[tuple[re.Pattern[str], Message]]:
+    table = msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes(), type=dict[str, list[Message]])
+    return [(re.compile(message.pattern), message) for message in table["message"]]
+
+
+def spoken_lines(words: str) -> list[str]:
+    """Without the runner's progress, to which a message is often glued."""
+    lines = (line[:_LONGEST_LINE].rstrip() for line in _ESCAPES.sub("", words).splitlines())
+    return [_PROGRESS.sub("", line) for line in lines if not _RUNNER_OUTPUT.match(line)]
+
+
+def recognise(lines: list[str]) -> Heard | None:
+    for pattern, message in known_messages():
+        for line in reversed(lines[-_VERY_LAST:] if message.survivable else lines):
+            if pattern.search(line):
+                return Heard(message, line)
+    return None
+
+
+def quote(lines: list[str], heard: Heard | None) -> tuple[str, ...]:
+    """The lines to show: the recognised one with those that complete it, or else the last."""
+    if heard is None:
+        return tuple(lines[-3:])
+    chosen = {len(lines) - 1 - lines[::-1].index(heard.line)}
+    start = next((index for index, line in enumerate(lines) if _CONTINUED.search(line)), None)
+    if start is not None:
+        chosen |= {start, min(start + 1, len(lines) - 1)}
+    return tuple(lines[index].strip() for index in sorted(chosen))

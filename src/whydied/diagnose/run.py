@@ -1,0 +1,69 @@
+"""A run's evidence to its report."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from whydied.diagnose.roles import Family
+from whydied.model.death import Death, Report, RunFacts
+from whydied.model.run import Ending, Evidence, Finished, Interpreter, Launched, Notice
+
+
+def diagnose(evidence: Evidence) -> Report:
+    family = Family(evidence)
+    deaths, tolerated = _deaths(evidence, family) if evidence.last(Ending) else ([], [])
+    return Report(
+        deaths=tuple(deaths),
+        tolerated=tuple(tolerated),
+        notices=tuple(notice.text for notice in evidence.all(Notice)),
+        run=_facts(evidence, family),
+    )
+
+
+def exit_status(report: Report, *, keep_status: bool) -> int:
+    assert report.run is not None and report.run.status is not None
+    hidden_death = report.run.status == 0 and any(death.role != "child" for death in report.deaths)
+    return 1 if hidden_death and not keep_status else report.run.status
+
+
+def _deaths(evidence: Evidence, family: Family) -> tuple[list[Death], list[Death]]:
+    # Most runs have no ending, and their fixed cost should not include loading the rules.
+    from whydied.diagnose.deaths import Inquest
+    from whydied.diagnose.explain import explain
+    from whydied.diagnose.steps import next_steps
+
+    inquest = Inquest(evidence)
+    deaths: list[Death] = []
+    tolerated: list[Death] = []
+    for ending in sorted(evidence.all(Ending), key=lambda ending: ending.time):
+        place = family.place(ending)
+        if inquest.is_death(ending, place):
+            death = explain(inquest.clues(ending, place))
+            death = replace(death, next=next_steps(death, evidence))
+            (tolerated if inquest.is_tolerated(ending, place) else deaths).append(death)
+    return deaths, tolerated
+
+
+def _facts(evidence: Evidence, family: Family) -> RunFacts:
+    started, launched, finished = evidence.started, evidence.last(Launched), evidence.last(Finished)
+    runners = [journal for journal in evidence.journals if journal.runner and not family.is_nested(journal)]
+    pythons = {python.executable: python for python in evidence.all(Interpreter)}
+    python = next((pythons[j.executable] for j in runners + evidence.journals if j.executable in pythons), None)
+    in_flight = (journal.position().test for journal in runners if not journal.cut)
+    return RunFacts(
+        name=evidence.name,
+        command=started.spec.command,
+        directory=started.directory,
+        start=started.time,
+        seconds=round(finished.time - started.time, 3) if finished else None,
+        status=finished.status if finished else None,
+        live=evidence.live,
+        traced=bool(launched and launched.traced),
+        tests=dict(Counter(test.outcome for journal in runners for test in journal.tests if test.outcome)),
+        in_flight=tuple(test.id for test in in_flight if test),
+        python=python.version if python else None,
+        executable=python.executable if python else None,
+        packages={package.name: package.version for package in python.packages} if python else {},
+        machine=started.machine,
+        environment=started.environment,
+    )

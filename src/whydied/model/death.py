@@ -1,0 +1,116 @@
+"""What diagnosis concludes. These values are the JSON that users read, so their keys never change."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from whydied.model import FORMAT
+from whydied.model.journal import Phase
+from whydied.model.run import Environment, Machine, Sender
+from whydied.model.stack import Stack, Thread
+
+Role = Literal["main", "worker", "child"]
+Cause = Literal[
+    "memory-fault",
+    "heap-corruption",
+    "stack-overflow",
+    "failed-check",
+    "uncaught-exception",
+    "illegal-instruction",
+    "arithmetic-fault",
+    "bus-error",
+    "thread-exhaustion",
+    "out-of-memory",
+    "file-descriptor-exhaustion",
+    "shared-memory-exhaustion",
+    "gpu-out-of-memory",
+    "duplicate-runtime",
+    "unsafe-fork",
+    "early-exit",
+    "killed",
+    "hang",
+    "unknown",
+]
+Resource = Literal["threads", "memory", "files", "mappings", "shared-memory", "processes", "references"]
+
+
+class Limit(Struct, frozen=True):
+    resource: Resource
+    value: int
+    used: int | None
+    source: str
+
+
+class Suspect(Struct, frozen=True):
+    test: str
+    reason: str
+
+
+class Death(Struct, frozen=True, kw_only=True):
+    role: Role = "main"
+    worker: str | None = None
+    pid: int | None = None
+    command: tuple[str, ...] = ()
+    time: float | None = None
+    signal: str | None = None
+    exit_code: int | None = None
+    fault_address: str | None = None
+    sender: Sender | None = None
+    test: str | None = None
+    phase: Phase | None = None
+    cause: Cause = "unknown"
+    summary: str = ""
+    """The cause in one sentence."""
+    library: str | None = None
+    last_words: str = ""
+    said: tuple[str, ...] = ()
+    """The few lines of the last words that matter most."""
+    stack: Stack = ()
+    threads: tuple[Thread, ...] = ()
+    """The other threads."""
+    limit: Limit | None = None
+    suspects: tuple[Suspect, ...] = ()
+    fingerprint: str = ""
+    evidence: tuple[str, ...] = ()
+    advice: str | None = None
+    next: tuple[str, ...] = ()
+    """Shell lines, each with a comment that says what it is for."""
+    core: str | None = None
+    executable: str | None = None
+
+
+class Leak(Struct, frozen=True, kw_only=True):
+    resource: Resource
+    test: str | None
+    amount: int
+    creator: Stack = ()
+
+
+class RunFacts(Struct, frozen=True, kw_only=True):
+    name: str | None
+    command: tuple[str, ...]
+    directory: str
+    start: float
+    seconds: float | None
+    status: int | None
+    """The command's own exit status; None when the run was cut short or is still going."""
+    live: bool = False
+    traced: bool
+    tests: dict[str, int]
+    """How many ended with each outcome."""
+    in_flight: tuple[str, ...]
+    """Tests that began and never ended."""
+    python: str | None
+    executable: str | None
+    packages: dict[str, str]
+    machine: Machine
+    environment: Environment
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    deaths: tuple[Death, ...] = ()
+    tolerated: tuple[Death, ...] = ()
+    leaks: tuple[Leak, ...] = ()
+    notices: tuple[str, ...] = ()
+    run: RunFacts | None = None

@@ -1,0 +1,77 @@
+"""What the probe saw inside one Python process."""
+
+from bisect import bisect_right
+from typing import Literal
+
+from msgspec import Struct, field
+
+Phase = Literal["startup", "collection", "setup", "call", "teardown", "between-tests", "shutdown"]
+Outcome = Literal["passed", "failed", "skipped", "xfailed"]
+TEST_PHASES = ("setup", "call", "teardown")
+
+
+class Test(Struct, gc=False):
+    """One execution of one test. Times are seconds since the epoch."""
+
+    id: str
+    start: float
+    call: float | None = None
+    teardown: float | None = None
+    end: float | None = None
+    outcome: Outcome | None = None
+    error: str | None = None
+    """The class of the exception that failed it."""
+
+
+class Position(Struct, frozen=True):
+    """Where a process was in its suite at some moment, and since when."""
+
+    phase: Phase
+    since: float
+    test: Test | None = None
+
+
+class Journal(Struct):
+    pid: int
+    ancestors: list[int]
+    """Its parent, then the nearest runner above it."""
+    start: float
+    executable: str
+    version: str
+    path: list[str]
+    command: list[str]
+    runner: str | None = None
+    """`pytest`, `unittest` or `doctest`, once the process has begun to act as one."""
+    worker: str | None = None
+    in_session: bool = False
+    """The runner has promised to reach its end, so that an exit now is an early one."""
+    tests: list[Test] = field(default_factory=list)
+    phases: list[tuple[float, Phase]] = field(default_factory=list)
+    """Changes of phase outside tests."""
+    reaped: list[tuple[float, int, int]] = field(default_factory=list)
+    """Time, pid and return code of each child that it waited for, when nothing traced it."""
+    silenced_faulthandler: bool = False
+    """The probe took the runner's faulthandler over, so the supervisor owes the console its dump."""
+    cut: bool = False
+    """The probe could not write, so the last entry does not tell where the process ended."""
+
+    def position(self, time: float = float("inf")) -> Position:
+        passed = bisect_right(self.phases, time, key=lambda change: change[0])
+        since, phase = self.phases[passed - 1] if passed else (self.start, "startup")
+        started = bisect_right(self.tests, time, key=lambda test: test.start)
+        test = self.tests[started - 1] if started else None
+        if test is None or test.start < since:
+            return Position(phase, since)
+        steps: tuple[tuple[float | None, Phase], ...] = (
+            (test.end, "between-tests"),
+            (test.teardown, "teardown"),
+            (test.call, "call"),
+        )
+        for at, step in steps:
+            if at is not None and at <= time:
+                return Position(step, at, test if step in TEST_PHASES else None)
+        return Position("setup", test.start, test)
+
+    def unfinished(self) -> bool:
+        """Whether an exit now would abandon a test or a suite."""
+        return not self.cut and (self.in_session or self.position().test is not None)

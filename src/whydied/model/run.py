@@ -1,0 +1,161 @@
+"""A run: what was asked for, and the events that the supervisor recorded. Facts only."""
+
+from typing import TypeVar
+
+from msgspec import Struct, field
+
+from whydied.model.journal import Journal
+from whydied.model.stack import Thread
+
+
+class RunSpec(Struct, frozen=True, kw_only=True):
+    command: tuple[str, ...]
+    trace: bool = True
+    keep_core: bool = False
+    keep_status: bool = False
+    record_env: tuple[str, ...] = ()
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    system: str
+    release: str
+    architecture: str
+    cpu: str | None = None
+    cores: int | None = None
+    """Those that the run was allowed to use."""
+    memory: int | None = None
+    libc: str | None = None
+    distribution: str | None = None
+    image: str | None = None
+    gpu_driver: str | None = None
+    rlimits: dict[str, int | None] = {}
+    """Soft limits; None is unlimited."""
+
+
+class Environment(Struct, frozen=True):
+    values: dict[str, str] = {}
+    digests: dict[str, str] = {}
+    """For every other variable: enough to tell that it changed, too little to recover it."""
+
+
+class Package(Struct, frozen=True, omit_defaults=True):
+    name: str
+    version: str
+    roots: tuple[tuple[str, str], ...] = ()
+    """Path and import name of each folder or file that it owns. Read only after a death."""
+
+
+class Sender(Struct, frozen=True):
+    pid: int
+    command: str | None = None
+    in_run: bool = False
+
+
+class Delivery(Struct, frozen=True, kw_only=True):
+    """A signal as the kernel first delivered it, before any handler raised it again."""
+
+    signal: str
+    code: int
+    """si_code: above zero when the kernel raised it."""
+    address: int | None = None
+    sender: Sender | None = None
+    stack_exhausted: bool = False
+    bad_jump: bool = False
+    """The instruction pointer itself was outside any code."""
+    mapped_file: str | None = None
+    """The file that was mapped at `address`."""
+
+
+class Event(Struct, frozen=True, kw_only=True, tag=str.lower, tag_field="event"):
+    time: float
+
+
+class Started(Event, frozen=True, kw_only=True):
+    format: int
+    whydied: str
+    spec: RunSpec
+    directory: str
+    machine: Machine
+    environment: Environment
+
+
+class Launched(Event, frozen=True, kw_only=True):
+    pid: int
+    traced: bool
+
+
+class Interpreter(Event, frozen=True, kw_only=True):
+    """A Python that ran tests or died. A later event for the same executable replaces an earlier one."""
+
+    executable: str
+    version: str
+    packages: tuple[Package, ...] = ()
+
+
+class Ending(Event, frozen=True, kw_only=True):
+    """A process ended in a way that may be a death. Diagnosis decides."""
+
+    id: int
+    pid: int
+    ancestors: tuple[int, ...] = ()
+    """Parent first, up to the command itself."""
+    born: float | None = None
+    command: tuple[str, ...] = ()
+    forked: bool = False
+    """It never called exec, so the command is its parent's."""
+    signal: str | None = None
+    exit_code: int | None = None
+    delivery: Delivery | None = None
+    last_words: str = ""
+    shared_words: bool = False
+    """The last words come from a stream that other processes wrote to as well."""
+    dump: str = ""
+    """What faulthandler wrote."""
+    core: str | None = None
+
+
+class Stacks(Event, frozen=True, kw_only=True):
+    ending: int
+    executable: str | None = None
+    threads: tuple[Thread, ...] = ()
+    """The thread that died comes first."""
+    problem: str | None = None
+
+
+class Interrupted(Event, frozen=True, kw_only=True):
+    """The supervisor itself was told to stop."""
+
+    signal: str
+    sender: Sender | None = None
+
+
+class Notice(Event, frozen=True, kw_only=True):
+    text: str
+    printed: bool = False
+    """It was shown when it happened."""
+
+
+class Finished(Event, frozen=True, kw_only=True):
+    status: int
+    """The command's own, as a shell would give it."""
+
+
+AnyEvent = Started | Launched | Interpreter | Ending | Stacks | Interrupted | Notice | Finished
+E = TypeVar("E", bound=Event)
+
+
+class Evidence(Struct):
+    """Everything known about one run."""
+
+    name: str | None
+    started: Started
+    events: list[AnyEvent] = field(default_factory=list)
+    journals: list[Journal] = field(default_factory=list)
+    live: bool = False
+    """It is still being recorded."""
+
+    def all(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def last(self, kind: type[E]) -> E | None:
+        return next((event for event in reversed(self.events) if isinstance(event, kind)), None)

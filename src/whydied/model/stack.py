@@ -1,0 +1,39 @@
+"""Stacks, always innermost frame first."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Frame(Struct, frozen=True):
+    kind: Literal["python", "native"]
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    module: str | None = None
+    """Path of the executable or shared library that holds a native frame."""
+    offset: str | None = None
+    """Address within `module`, in hex, as addr2line takes it."""
+    build_id: str | None = None
+    package: str | None = None
+    """Import name of the installed package that owns the frame."""
+    distribution: str | None = None
+    version: str | None = None
+    cycle: int = 0
+    """In collapsed recursion: how many frames, starting at this one, repeat."""
+    repeats: int = 0
+    """How many times that cycle was seen."""
+
+    @property
+    def path(self) -> str:
+        """The file on disk that decides who owns the frame."""
+        return (self.module if self.kind == "native" else self.file) or ""
+
+
+Stack = tuple[Frame, ...]
+
+
+class Thread(Struct, frozen=True):
+    id: int
+    name: str | None = None
+    stack: Stack = ()

@@ -1,0 +1,127 @@
+"""Appends one line for each step that this process takes. Each line is one write, so a death loses none."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from _json import encode_basestring_ascii
+
+from .descriptors import Opener
+from .secrets import Secrets
+from .variables import RUNNER
+
+
+class Journal:
+    def __init__(self, folder: str) -> None:
+        # Tests mock these, so they are bound before any test runs.
+        self._write, self._now, self._getpid, self._getppid = os.write, time.time, os.getpid, os.getppid
+        self._rename, self._unlink, self._environ = os.rename, os.unlink, os.environ
+        self.files = Opener()
+        self.mask = Secrets(os.environ).mask
+        self._prefix = os.path.join(folder, "")
+        self._descriptor: int | None = None
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+        self.introduce()
+
+    def _reset(self) -> None:
+        self._release()
+        self.pid = self._getpid()
+        self._path = f"{self._prefix}{self.pid}.jsonl"
+        self._introduced = self._cut = False
+        self.runner: str | None = None
+        self.in_session = False
+        self.test: str | None = None
+
+    def introduce(self) -> None:
+        """Say which Python this is. A forked child does so only once it has something else to say."""
+        self._introduced = True
+        command = getattr(sys, "orig_argv", None) or [sys.executable, *getattr(sys, "argv", ())]
+        version = sys.version.split()[0]
+        above = self._environ.get(RUNNER, "")
+        ancestors = [self._getppid(), *([int(above)] if above.isdecimal() else [])]
+        self.note("python", self.pid, ancestors, sys.executable or "", version, sys.path, command)
+
+    def act_as(self, runner: str, worker: str | None = None) -> None:
+        if self.runner != runner:
+            self.runner = runner
+            self.note("runner", runner, worker, sys.path)
+            self._environ[RUNNER] = str(self.pid)
+
+    def open_session(self) -> None:
+        self.in_session = True
+        self.note("session", True)
+
+    def close_session(self, phase: str = "shutdown") -> None:
+        if self.runner is not None:
+            self.end_test("failed")
+            self.in_session = False
+            self.note("session", False)
+            self.enter(phase)
+
+    def enter(self, phase: str) -> None:
+        self._append(f'["phase",{self._now():.6f},"{phase}"]\n')
+
+    def begin_test(self, test: str) -> None:
+        self.end_test("failed")
+        self.test = test
+        self._append(f'["test",{self._now():.6f},{encode_basestring_ascii(self.mask(test))}]\n')
+
+    def end_test(self, outcome: str, error: str | None = None) -> None:
+        if self.test is not None:
+            self.test = None
+            self._append(f'["done",{self._now():.6f},"{outcome}",{self._encode(error)}]\n')
+
+    def note(self, kind: str, *values: object) -> None:
+        if not self._introduced:
+            self.introduce()
+        self._append(f'["{kind}",{self._now():.6f},{self._encode(values)[1:]}\n')
+
+    def _encode(self, value: object) -> str:
+        if value is None:
+            return "null"
+        if isinstance(value, (bool, int)):
+            return str(value).lower()
+        if isinstance(value, (list, tuple)):
+            return f"[{','.join([self._encode(item) for item in value])}]"
+        return encode_basestring_ascii(self.mask(str(value)))
+
+    def _append(self, line: str) -> None:
+        if self._cut:
+            return
+        data = line.encode()
+        for _attempt in range(2):  # a test may have closed our descriptor
+            try:
+                if self._descriptor is None:
+                    self._descriptor = self.files.open(self._path, self.files.append)
+                if self._write(self._descriptor, data) < len(data):
+                    break
+            except OSError:
+                self._release()
+            else:
+                if self.runner is None:  # a mere child keeps the descriptors that it would have without us
+                    self._release()
+                return
+        self._give_up()
+
+    def _give_up(self) -> None:
+        """A journal that stops silently would look like a death in its last test, so mark it or remove it."""
+        self._cut = True
+        self._release()
+        try:
+            self._rename(self._path, f"{self._prefix}{self.pid}.cut")
+        except OSError:
+            try:
+                self._unlink(self._path)
+            except OSError:
+                pass
+
+    def _release(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            try:
+                self.files.close(descriptor)
+            except OSError:
+                pass

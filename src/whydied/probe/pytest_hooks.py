@@ -1,0 +1,115 @@
+"""Journals a pytest session.
+
+The plugin is added to each plugin manager as it is made. PYTEST_PLUGINS would be simpler, but a pytest that
+inherits the variable and cannot import us, as under `python -I`, refuses to start.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Generator
+    from types import ModuleType
+    from typing import Any, Callable, TypeVar
+
+    from .journal import Journal
+    from .untraced import Witness
+
+    Hook = TypeVar("Hook", bound=Callable[..., Any])
+    Wrapper = Generator[None, Any, None]
+
+
+def hook(**options: bool) -> Callable[[Hook], Hook]:
+    """`pytest.hookimpl`, from the pluggy that pytest has already imported."""
+    return sys.modules["pluggy"].HookimplMarker("pytest")(**options)  # type: ignore[no-any-return]
+
+
+def install(config: ModuleType, journal: Journal, witness: Witness | None) -> None:
+    construct = config.PytestPluginManager.__init__
+
+    def construct_with_probe(manager: Any, *args: Any, **kwargs: Any) -> None:
+        construct(manager, *args, **kwargs)
+        # A session inside a session, as pytester makes, is part of the outer test.
+        if not journal.in_session and journal.test is None:
+            manager.register(Plugin(journal, witness), "whydied-probe")
+
+    config.PytestPluginManager.__init__ = construct_with_probe
+
+
+class Plugin:
+    def __init__(self, journal: Journal, witness: Witness | None) -> None:
+        self._journal = journal
+        self._witness = witness
+        self._outcome = "passed"
+        self._error: str | None = None
+
+    @hook(tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: Any) -> None:
+        # Tests inherit the variable, and a pytest that one of them starts is no worker.
+        is_worker = "execnet" in sys.modules and not hasattr(sys.modules["__main__"], "__file__")
+        self._journal.act_as("pytest", os.environ.get("PYTEST_XDIST_WORKER") if is_worker else None)
+        self._journal.open_session()
+        self._journal.enter("startup")
+        early_config.add_cleanup(self._finish)
+        if self._witness and getattr(early_config.known_args_namespace, "capture", None) == "fd":
+            self._witness.name_capture_file()
+
+    @hook(tryfirst=True)
+    def pytest_sessionstart(self, session: Any) -> None:
+        if self._witness:
+            self._witness.take_faulthandler(echo=session.config.pluginmanager.has_plugin("faulthandler"))
+
+    @hook(hookwrapper=True, tryfirst=True)
+    def pytest_collection(self) -> Wrapper:
+        self._journal.enter("collection")
+        yield
+        self._journal.enter("between-tests")
+
+    @hook(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> Wrapper:
+        self._outcome, self._error = "passed", None
+        self._journal.begin_test(item.nodeid)
+        result = yield
+        self._journal.end_test("failed" if result.excinfo else self._outcome, self._error)
+
+    @hook(tryfirst=True)
+    def pytest_runtest_call(self, item: Any) -> None:
+        self._enter("call")
+        if self._witness and {"capfd", "capfdbinary"} & set(getattr(item, "fixturenames", ())):
+            self._witness.name_capture_file()
+
+    @hook(tryfirst=True)
+    def pytest_runtest_teardown(self) -> None:
+        self._enter("teardown")
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.outcome == "rerun":  # pytest-rerunfailures starts the test again
+            self._outcome, self._error = "passed", None
+            self._enter("setup")
+        elif report.failed:
+            self._outcome = "failed"
+        elif report.skipped and self._outcome == "passed":
+            self._outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
+
+    def pytest_exception_interact(self, call: Any) -> None:
+        self._error = self._error or (call.excinfo.typename if call.excinfo else None)
+
+    @hook(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self) -> Wrapper:
+        # From here on, an exit is the project's own choice: some call os._exit to skip a slow shutdown.
+        self._journal.close_session()
+        yield
+
+    def _enter(self, phase: str) -> None:
+        # In a child that pytest-forked made, the test stays in the parent's journal.
+        if self._journal.test is not None:
+            self._journal.enter(phase)
+
+    def _finish(self) -> None:
+        if self._journal.in_session:
+            self._journal.close_session()
+        if self._witness:  # pytest has just turned faulthandler off
+            self._witness.take_faulthandler(echo=False)

@@ -1,0 +1,155 @@
+"""Journals unittest and doctest, under whichever runner drives them."""
+
+from __future__ import annotations
+
+import functools
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any, Callable
+
+    from .journal import Journal
+
+__unittest = True  # unittest and pytest leave the frames of such a module out of tracebacks
+
+_OUTCOMES = (
+    ("errors", "failed"),
+    ("failures", "failed"),
+    ("unexpectedSuccesses", "failed"),
+    ("expectedFailures", "xfailed"),
+    ("skipped", "skipped"),
+)
+_PHASES = (("_callTestMethod", "call"), ("_callTearDown", "teardown"))
+
+
+def around(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+    """Make `owner.name(...)` call `wrapper(original, ...)`."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    setattr(owner, name, method)
+
+
+def install(unittest: ModuleType, journal: Journal) -> None:
+    hooks = Hooks(journal)
+    around(unittest.TestLoader, "discover", hooks.load)
+    around(unittest.TestLoader, "loadTestsFromName", hooks.load)
+    around(unittest.TestSuite, "run", hooks.run_suite)
+    around(unittest.TestSuite, "_handleModuleFixture", hooks.set_up_fixtures)
+    around(unittest.TestCase, "run", hooks.run_case)
+
+
+class Hooks:
+    """Each hook steps aside under pytest, and for the suites that a test runs inside itself."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._case: Any = None
+        self._followed: set[type] = set()
+
+    def _ours(self) -> bool:
+        return self._journal.runner != "pytest" and self._case is None
+
+    def load(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if not self._ours() or self._journal.in_session:
+            return original(*args, **kwargs)
+        self._journal.act_as("unittest")
+        self._journal.open_session()
+        self._journal.enter("collection")
+        try:
+            return original(*args, **kwargs)
+        finally:
+            self._journal.close_session("between-tests")
+
+    def run_suite(self, original: Callable[..., Any], suite: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._ours() or self._journal.in_session:
+            return original(suite, *args, **kwargs)
+        self._journal.act_as("unittest")
+        self._journal.open_session()
+        self._journal.enter("between-tests")
+        try:
+            return original(suite, *args, **kwargs)
+        finally:
+            self._journal.close_session()
+
+    def set_up_fixtures(self, original: Callable[..., Any], suite: Any, case: Any, result: Any) -> Any:
+        """setUpModule and setUpClass count as the setup of the first test that needs them."""
+        if self._ours():
+            self._journal.begin_test(_id(case))
+        return original(suite, case, result)
+
+    def run_case(self, original: Callable[..., Any], case: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._ours():
+            return original(case, *args, **kwargs)
+        journal = self._journal
+        journal.act_as("unittest")
+        self._follow_phases(type(case))
+        if journal.test != _id(case):
+            journal.begin_test(_id(case))
+        result = args[0] if args else kwargs.get("result")
+        before = _counts(result)
+        outcome, self._case = "failed", case
+        try:
+            returned = original(case, *args, **kwargs)
+            after = _counts(returned if result is None else result)
+            outcome = next((o for (_, o), a, b in zip(_OUTCOMES, after, before) if a > b), "passed")
+            return returned
+        finally:
+            self._case = None
+            journal.end_test(outcome, _timeout_error(result) if outcome == "failed" else None)
+
+    def _follow_phases(self, kind: type) -> None:
+        """Patched at first use, so that pytest's tracebacks keep their depth."""
+        for base in kind.__mro__:
+            if base not in self._followed and base.__module__.startswith("unittest."):
+                self._followed.add(base)
+                for name, phase in _PHASES:
+                    if name in vars(base):
+                        around(base, name, functools.partial(self._in_phase, phase))
+
+    def _in_phase(self, phase: str, original: Callable[..., Any], case: Any, /, *args: Any) -> Any:
+        if case is self._case and self._journal.test is not None:
+            self._journal.enter(phase)
+        return original(case, *args)
+
+
+def _id(case: Any) -> str:
+    try:
+        return str(case.id())
+    except Exception:  # a suite may hold any callable
+        return type(case).__qualname__
+
+
+def _counts(result: Any) -> list[int]:
+    lists = [getattr(result, name, None) for name, _ in _OUTCOMES]
+    return [len(items) if isinstance(items, list) else 0 for items in lists]
+
+
+def _timeout_error(result: Any) -> str | None:
+    """A result keeps only the text of an exception. This is the one class that diagnosis asks about."""
+    errors = getattr(result, "errors", None)
+    if isinstance(errors, list) and errors and "subprocess.TimeoutExpired" in str(errors[-1]):
+        return "TimeoutExpired"
+    return None
+
+
+def install_doctest(doctest: ModuleType, journal: Journal) -> None:
+    def run(original: Callable[..., Any], runner: Any, test: Any, *args: Any, **kwargs: Any) -> Any:
+        if journal.test is not None or journal.runner == "pytest" or not test.examples:
+            return original(runner, test, *args, **kwargs)
+        journal.act_as("doctest")
+        journal.begin_test(test.name)
+        journal.enter("call")
+        outcome = "failed"
+        try:
+            results = original(runner, test, *args, **kwargs)
+            outcome = "failed" if results.failed else "passed"
+            return results
+        finally:
+            journal.end_test(outcome)
+
+    around(doctest.DocTestRunner, "run", run)

@@ -1,0 +1,82 @@
+"""Without a tracer, each process leaves behind what the supervisor would have read from outside."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .journal import Journal
+
+
+class Witness:
+    def __init__(self, journal: Journal, scratch: str) -> None:
+        self._journal = journal
+        self._prefix = os.path.join(scratch, "")
+        self._dump: int | None = None
+        self._captures = 0
+        if not faulthandler.is_enabled():  # else someone expects the dump on stderr
+            self.take_faulthandler(echo=False)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forked)
+            self._note_wait_statuses()
+
+    def take_faulthandler(self, echo: bool) -> None:
+        """Send the dump to a file of this process's own, because workers interleave on stderr."""
+        files = self._journal.files
+        try:
+            if self._dump is None:
+                self._dump = files.open(f"{self._prefix}{self._journal.pid}.dump", files.append)
+            faulthandler.enable(self._dump, all_threads=True)
+        except OSError:
+            return
+        self._journal.note("faulthandler", echo)
+
+    def _forked(self) -> None:
+        inherited, self._dump = self._dump, None
+        if inherited is not None:
+            self.take_faulthandler(echo=False)
+            try:
+                self._journal.files.close(inherited)
+            except OSError:
+                pass
+
+    def _note_wait_statuses(self) -> None:
+        """Only a parent learns how its child ended. subprocess and multiprocessing both ask through here."""
+        wait, journal = os.waitpid, self._journal
+        signaled, signal, exited, code = os.WIFSIGNALED, os.WTERMSIG, os.WIFEXITED, os.WEXITSTATUS
+
+        def waitpid(pid: int, options: int, /) -> tuple[int, int]:
+            child, status = wait(pid, options)
+            if child and (signaled(status) or exited(status)):
+                journal.note("reaped", child, -signal(status) if signaled(status) else code(status))
+            return child, status
+
+        waitpid.__module__, waitpid.__qualname__, waitpid.__doc__ = "os", "waitpid", wait.__doc__
+        os.waitpid = waitpid
+
+    def name_capture_file(self) -> None:
+        """pytest points stderr at an unlinked file, which dies with us. Put a named one in its place."""
+        self._captures += 1
+        try:
+            capture = os.fstat(2)
+            if capture.st_size or not capture.st_ino:
+                return
+            holders = [number for number in range(3, 256) if _same_file(number, capture)]
+            path = f"{self._prefix}{self._journal.pid}.stderr.{self._captures}"
+            named = os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0), 0o600)
+            for number in holders:
+                os.dup2(named, number, inheritable=False)
+            if holders:
+                os.dup2(named, 2)
+            os.close(named)
+        except Exception:  # a fixture may have mocked any of these
+            pass
+
+
+def _same_file(descriptor: int, file: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), file)
+    except OSError:
+        return False

@@ -1,0 +1,13 @@
+"""The environment variables through which the supervisor talks to the probe."""
+
+JOURNALS = "WHYDIED_PROBE"
+"""Names the folder for journals. Without it the probe stays out."""
+
+SCRATCH = "WHYDIED_SCRATCH"
+"""Names a folder for files that must not outlive the run."""
+
+UNTRACED = "WHYDIED_UNTRACED"
+"""Set when no tracer will see this process die."""
+
+RUNNER = "WHYDIED_RUNNER"
+"""Where a runner leaves its pid, so that a child behind a shell can still be tied to it."""

@@ -1,0 +1,78 @@
+"""Reads the dump that CPython's faulthandler prints."""
+
+import re
+
+from msgspec import Struct
+
+from whydied.model.stack import Frame, Thread
+
+_SIGNALS = {
+    "Segmentation fault": "SIGSEGV",
+    "Aborted": "SIGABRT",
+    "Bus error": "SIGBUS",
+    "Illegal instruction": "SIGILL",
+    "Floating point exception": "SIGFPE",
+    "Floating-point exception": "SIGFPE",
+    "access violation": "SIGSEGV",
+}
+_HEADLINE = re.compile(rf"(?:Fatal Python error|Windows fatal exception): ({'|'.join(_SIGNALS)})\s*$")
+_THREAD = re.compile(
+    r"(?:(?P<kind>Current thread|Thread) 0x(?P<id>[0-9a-f]+)(?: \[(?P<name>.*)\])?|Stack) "
+    r"\(most recent call first\):"
+)
+_FRAME = re.compile(r'\s+File "(?P<file>.*)", line (?:(?P<line>\d{1,9})|\?+) in (?P<function>.*)')
+_FILLER = re.compile(
+    r"\s*$|\s+\.\.\.$|\s+<[\w '-]+>$|\s+Garbage-collecting$|\s+Binary file \"|Extension modules: "
+    r"|Current thread's C stack trace|<Cannot show all threads"
+)
+_ESCAPE = re.compile(r"\\x([0-9a-f]{2})|\\u([0-9a-ce-f][0-9a-f]{3})")
+
+
+class Dump(Struct, frozen=True):
+    signal: str | None
+    threads: tuple[Thread, ...]
+    """The thread that died comes first; it has no frames if Python did not know it."""
+
+
+def split_dump(text: str) -> tuple[str, str]:
+    """Separate what a program said from the last faulthandler dump that it printed."""
+    words: list[str] = []
+    dump: list[str] = []
+    inside = False
+    for line in text.splitlines():
+        if headline := _HEADLINE.search(line):
+            inside, dump = True, [headline[0]]
+            words += filter(None, [line[: headline.start()]])
+        elif _THREAD.match(line) or (inside and (_FRAME.match(line) or _FILLER.match(line))):
+            inside = True
+            dump.append(line)
+        else:
+            inside = False
+            words.append(line)
+    return "\n".join(words).strip("\n"), "\n".join(dump)
+
+
+def read_dump(text: str) -> Dump:
+    signal = None
+    threads: list[tuple[re.Match[str], list[Frame]]] = []
+    for line in text.splitlines():
+        if headline := _HEADLINE.search(line):
+            signal, threads = _SIGNALS[headline[1]], []
+        elif header := _THREAD.match(line):
+            threads.append((header, []))
+        elif threads and (frame := _FRAME.match(line)):
+            number = int(frame["line"]) if frame["line"] else None
+            threads[-1][1].append(Frame("python", _unescape(frame["function"]), _unescape(frame["file"]), number))
+    current, others = Thread(0), []
+    for header, frames in threads:
+        thread = Thread(int(header["id"] or "0", 16) % 2**64, header["name"], tuple(frames))
+        if header["kind"] == "Thread":
+            others.append(thread)
+        else:
+            current = thread
+    return Dump(signal, (current, *others) if threads else ())
+
+
+def _unescape(text: str) -> str:
+    """faulthandler writes ASCII only."""
+    return _ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), text)

@@ -1,0 +1,109 @@
+"""Reads the probe's lines, whole or as they are written."""
+
+import msgspec
+
+from whydied.model.journal import Journal, Outcome, Phase, Test
+
+
+class _Line(msgspec.Struct, array_like=True, gc=False, tag=lambda name: name[1:].lower()):
+    time: float
+
+
+class _Python(_Line):
+    pid: int
+    ancestors: list[int]
+    executable: str
+    version: str
+    path: list[str]
+    command: list[str]
+
+
+class _Runner(_Line):
+    name: str
+    worker: str | None
+    path: list[str]
+
+
+class _Session(_Line):
+    open: bool
+
+
+class _Phase(_Line):
+    phase: Phase
+
+
+class _Test(_Line):
+    id: str
+
+
+class _Done(_Line):
+    outcome: Outcome
+    error: str | None
+
+
+class _Reaped(_Line):
+    pid: int
+    code: int
+
+
+class _Faulthandler(_Line):
+    echo: bool
+
+
+_decode = msgspec.json.Decoder(_Python | _Runner | _Session | _Phase | _Test | _Done | _Reaped | _Faulthandler).decode
+
+
+class JournalReader:
+    """One file holds several journals when its process called exec, or its pid was used again."""
+
+    def __init__(self) -> None:
+        self.journals: list[Journal] = []
+        self._partial = b""
+
+    def feed(self, data: bytes) -> None:
+        """Take more of the file. A line without its end waits for the rest, and a damaged one is skipped."""
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        for text in lines:
+            try:
+                line = _decode(text)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue
+            if isinstance(line, _Python):
+                self.journals.append(
+                    Journal(
+                        line.pid,
+                        line.ancestors,
+                        line.time,
+                        line.executable,
+                        line.version,
+                        line.path,
+                        line.command,
+                    )
+                )
+            elif self.journals:
+                _apply(line, self.journals[-1])
+
+
+def _apply(line: _Line, journal: Journal) -> None:
+    test = journal.tests[-1] if journal.tests and journal.tests[-1].end is None else None
+    match line:
+        case _Phase(time, "call") if test:
+            test.call = time
+        case _Phase(time, "teardown") if test:
+            test.teardown = time
+        case _Phase(time, "setup") if test:
+            test.call = test.teardown = None
+        case _Phase(time, phase):
+            journal.phases.append((time, phase))
+        case _Test(time, name):
+            journal.tests.append(Test(name, time))
+        case _Done(time, outcome, error) if test:
+            test.end, test.outcome, test.error = time, outcome, error
+        case _Runner(_, name, worker, path):
+            journal.runner, journal.worker, journal.path = name, worker, path
+        case _Session(_, is_open):
+            journal.in_session = is_open
+        case _Reaped(time, pid, code):
+            journal.reaped.append((time, pid, code))
+        case _Faulthandler(_, echo):
+            journal.silenced_faulthandler = echo

@@ -1,0 +1,105 @@
+"""A death as labelled lines, which the terminal colours and other formats take as they are."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from whydied.model.death import Death
+from whydied.report.stack import Row, all_rows, folded_rows
+from whydied.report.text import count, printable
+
+LABEL_WIDTH = 7
+_PHASES = {
+    "startup": "at start-up",
+    "collection": "during collection",
+    "between-tests": "between tests",
+    "shutdown": "at interpreter shutdown",
+}
+
+
+class Line(NamedTuple):
+    label: str
+    text: str
+    aside: str = ""
+    """The less important end of the line."""
+
+    def __str__(self) -> str:
+        return printable(f"{self.label:<{LABEL_WIDTH}}{self.text}{self.aside}".rstrip())
+
+
+def labelled(label: str, lines: Iterable[str | tuple[str, str]]) -> Iterator[Line]:
+    for line in lines:
+        yield Line(label, line) if isinstance(line, str) else Line(label, *line)
+        label = ""
+
+
+def equal_deaths(deaths: Iterable[Death]) -> list[list[Death]]:
+    groups: dict[str, list[Death]] = {}
+    for death in deaths:
+        groups.setdefault(death.fingerprint, []).append(death)
+    return list(groups.values())
+
+
+def headline(death: Death) -> str:
+    if death.cause == "hang":
+        how = "Hang"
+    elif death.exit_code is not None:
+        how = f"Exit {death.exit_code if death.exit_code < 2**31 else hex(death.exit_code)}"
+    else:
+        how = death.signal or "Process lost"
+    where = f"in {death.test}" if death.test else _PHASES.get(death.phase or "", "")
+    if death.test and death.phase:
+        where += f" ({death.phase})"
+    elif not where and death.command:
+        where = f"in {' '.join(death.command)[:100]}"
+    who = [f"child process {death.pid or ''}".strip()] if death.role == "child" else []
+    who += [f"worker {death.worker or ''}".strip()] if death.worker or death.role == "worker" else []
+    return ", ".join(filter(None, [f"{how} {where}".strip(), " of ".join(who)]))
+
+
+def death_lines(group: list[Death], directory: str, *, full: bool = False, label: str = "DIED") -> Iterator[Line]:
+    death = group[0]
+    yield Line(label, headline(death), f"  ({len(group)} times)" if len(group) > 1 else "")
+    victims = [test for test in dict.fromkeys(other.test for other in group) if test and test != death.test]
+    if len(victims) > 3 and not full:
+        victims[3:] = [f"and {count(len(victims) - 3, 'more test')}"]
+    yield from labelled("Also", victims)
+    address = f", address {death.fault_address}" if death.fault_address and death.signal == "SIGSEGV" else ""
+    yield Line("Cause", death.summary, f"  [{death.cause}{address}]")
+    yield from labelled("Said", death.last_words.splitlines() if full else death.said)
+    rows = (all_rows if full else folded_rows)(death.stack, directory)
+    yield from labelled("Where", table(rows))
+    if death.stack and all(frame.kind == "native" for frame in death.stack) and not full:
+        yield from _python_side(death, directory)
+    for thread in death.threads if full else ():
+        yield Line("Thread", f"{thread.id} {thread.name or ''}")
+        yield from labelled("", table(all_rows(thread.stack, directory)))
+    repeats_said = ("It printed:", "Its last line was:", "The kernel raised")
+    yield from labelled("Facts", [fact for fact in death.evidence if full or not fact.startswith(repeats_said)])
+    yield from labelled("Advice", [death.advice] if death.advice else [])
+    if full:
+        yield Line("Id", death.fingerprint)
+
+
+def _python_side(death: Death, directory: str) -> Iterator[Line]:
+    """A native thread's stack does not show what set it going. The main thread's often does."""
+    main = next((thread for thread in death.threads if thread.id == death.pid), None)
+    if main and (rows := folded_rows(main.stack, directory, most=8)):
+        yield Line("", "", "That thread ran no Python. Meanwhile, the main thread was in:")
+        yield from labelled("", table(rows))
+
+
+def step_lines(steps: Iterable[str]) -> Iterator[Line]:
+    parts = [step.rpartition("  # ") for step in dict.fromkeys(steps)]
+    width = min(72, max((len(command) for command, _, _ in parts), default=0))
+    return labelled("Next", [(command.ljust(width), f"  # {purpose}") for command, _, purpose in parts])
+
+
+def table(rows: list[Row]) -> Iterator[tuple[str, str]]:
+    frames = [row for row in rows if row.kind != "note"]
+    first = min(44, max((len(row.function) for row in frames), default=0))
+    second = min(48, max((len(row.where) for row in frames), default=0))
+    for row in rows:
+        if row.kind == "note":
+            yield "", row.function
+        else:
+            yield row.function.ljust(first), f"  {row.where.ljust(second)}  {row.owner}".rstrip()

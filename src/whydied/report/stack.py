@@ -1,0 +1,105 @@
+"""Folds a stack to the rows that a person needs."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby, takewhile
+from typing import NamedTuple
+
+from whydied.diagnose.frames import layer
+from whydied.model.stack import Frame, Stack
+from whydied.report.text import count
+
+_DYING = re.compile(r"_*(pthread_kill\w*|raise|gsignal|kill|tgkill|run_exit_handlers|libc_message\w*)$")
+
+
+class Row(NamedTuple):
+    function: str
+    where: str = ""
+    owner: str = ""
+    kind: str = "note"
+    """`python` or `native` for a frame."""
+
+
+def all_rows(stack: Stack, directory: str) -> list[Row]:
+    return list(_rows(list(enumerate(stack)), stack, directory, shorten=False))
+
+
+def folded_rows(stack: Stack, directory: str, most: int = 12) -> list[Row]:
+    """Everything of the user's and their packages', and the few frames inside that did the dying."""
+    numbered = list(enumerate(stack))
+    plumbing = list(takewhile(lambda item: layer(item[1]) in ("system", "interpreter"), numbered))
+    named = [item for item in plumbing if item[1].function and not _DYING.match(item[1].function)]
+    system = [item for item in named if layer(item[1]) == "system" and not _is_entry(item[1])]
+    own = [item for item in numbered if layer(item[1]) in ("code", "stdlib")]
+    code = [index for index, frame in own if layer(frame) == "code"]
+    own = [item for item in own if not code or item[0] <= code[-1]]
+    # Of libc, the function that was called from outside; of the interpreter, where it was.
+    inner = sorted({*system[-1:], *[item for item in named if layer(item[1]) == "interpreter"][:3]})
+    shown = [*(inner or (plumbing[:1] if plumbing and not named and not own else [])), *own]
+    rows = list(_rows(shown, stack, directory, shorten=True))
+    return rows if len(rows) <= most else _elide(rows, most)
+
+
+def _is_entry(frame: Frame) -> bool:
+    return bool(re.match(r"_*(libc_start|start_thread|clone)", frame.function or ""))
+
+
+def _elide(rows: list[Row], most: int) -> list[Row]:
+    """Both ends of each stretch of one language matter most: the fault, the call into it, and the test."""
+    stretches = [list(group) for _, group in groupby(rows, key=lambda row: row.kind == "python")]
+    if len(stretches) > 3:
+        stretches = [stretches[0], [row for stretch in stretches[1:] for row in stretch]]
+    share = max(4, most // len(stretches))
+    kept: list[Row] = []
+    for stretch in stretches:
+        if len(stretch) > share + 1:
+            hidden = stretch[share - 2 : -2]
+            kinds = {row.kind for row in hidden} - {"note"}
+            noun = {"native": "native frame", "python": "Python frame"}[kinds.pop()] if len(kinds) == 1 else "frame"
+            stretch = [*stretch[: share - 2], Row(f"... {count(len(hidden), noun)}"), *stretch[-2:]]
+        kept += stretch
+    return kept
+
+
+def _rows(shown: list[tuple[int, Frame]], stack: Stack, directory: str, *, shorten: bool) -> Iterator[Row]:
+    cycles = [(index, frame) for index, frame in enumerate(stack) if frame.repeats]
+    for position, (index, frame) in enumerate(shown):
+        yield _row(frame, directory, shorten)
+        following = shown[position + 1][0] if position + 1 < len(shown) else len(stack)
+        for start, first in cycles:
+            if start <= index < start + first.cycle <= following:
+                members = sum(start <= other < start + first.cycle for other, _ in shown)
+                subject = "this frame" if members == 1 else f"these {members} frames"
+                yield Row(f"... {subject} {first.repeats:,} times or more")
+
+
+def _row(frame: Frame, directory: str, shorten: bool) -> Row:
+    owner = f"{frame.distribution} {frame.version}" if frame.version else frame.package or ""
+    line = f":{frame.line}" if frame.line else ""
+    if frame.kind == "python":
+        return Row(frame.function or "?", _short_path(frame.path, directory) + line, owner, frame.kind)
+    module = _base_name(frame.path)
+    if frame.function is None:
+        build = f"build id {frame.build_id[:12] if shorten else frame.build_id}" if frame.build_id else ""
+        return Row(f"{module}+{frame.offset}" if frame.offset else module or "?", build, owner, frame.kind)
+    function = _without_template_arguments(frame.function) if shorten else frame.function
+    source = f"{_base_name(frame.file)}{line} in " if frame.file else ""
+    return Row(function, source + module, owner, frame.kind)
+
+
+def _without_template_arguments(name: str) -> str:
+    name = name.replace("(anonymous namespace)::", "")
+    if len(name) > 50 and not name.startswith("<"):
+        while (shorter := re.sub(r"<[^<>]*>", "\0", name)) != name:
+            name = shorter
+        name = re.sub(r"\([^()]{20,}\)", "(...)", name).replace("\0", "<>")
+    return name if len(name) <= 90 else f"{name[:87]}..."
+
+
+def _base_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]
+
+
+def _short_path(path: str, directory: str) -> str:
+    installed = re.sub(r".*[/\\]((site|dist)-packages|lib/python[\d.t]+)[/\\]", "", path)
+    return installed.removeprefix(f"{directory}/") if directory else installed

@@ -1,0 +1,92 @@
+"""A report for a person at a terminal, or reading a CI log."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import TextIO
+
+from whydied.model.death import Report, RunFacts
+from whydied.report.death import LABEL_WIDTH, Line, death_lines, equal_deaths, headline, labelled, step_lines
+from whydied.report.text import count, duration, printable
+
+BLANK = Line("", "")
+_MOST_GROUPS = 5
+_STYLES = {"DIED": "bold red", "Note": "bold yellow", "Next": "bold green"}
+
+
+def report_lines(report: Report, *, full: bool = False) -> Iterator[Line]:
+    """What went wrong. Nothing, if nothing did."""
+    directory = report.run.directory if report.run else ""
+    groups = equal_deaths(report.deaths)
+    for group in groups if full else groups[:_MOST_GROUPS]:
+        yield from death_lines(group, directory, full=full)
+        yield BLANK
+    for group in () if full else groups[_MOST_GROUPS:]:
+        yield Line("DIED", headline(group[0]), f"  [{group[0].cause}]")
+
+
+def stored_lines(report: Report, *, full: bool) -> Iterator[Line]:
+    """The same for `show`, which also says what the run was and what it tolerated."""
+    if report.run:
+        yield from _run_lines(report.run)
+        yield BLANK
+    yield from report_lines(report, full=full)
+    for group in equal_deaths(report.tolerated):
+        if full:
+            yield from death_lines(group, report.run.directory if report.run else "", full=True, label="Benign")
+            yield BLANK
+        else:
+            times = f" ({len(group)} times)" if len(group) > 1 else ""
+            yield Line("Benign", headline(group[0]) + times, "  It failed nothing.")
+    if not report.deaths:
+        yield Line("", "No death was recorded.")
+    yield from closing_lines(report, report.notices)
+
+
+def closing_lines(report: Report, notices: Iterable[str]) -> Iterator[Line]:
+    yield from labelled("Note", notices)
+    firsts = [group[0] for group in equal_deaths(report.deaths)]
+    yield from step_lines(step for death in firsts[:_MOST_GROUPS] for step in death.next)
+
+
+def _run_lines(run: RunFacts) -> Iterator[Line]:
+    yield Line("Run", f"{run.name}: {shlex.join(run.command)}")
+    facts = [f"{datetime.fromtimestamp(run.start):%Y-%m-%d %H:%M}"]
+    if run.seconds is not None:
+        facts.append(f"exit {run.status} after {duration(run.seconds)}")
+    facts += [f"{number:,} {outcome}" for outcome, number in run.tests.items()]
+    yield Line("", "", ", ".join(facts))
+    machine = run.machine
+    setting: list[object] = [run.python and f"Python {run.python}", f"{machine.system} {machine.architecture}"]
+    setting += [machine.cores and count(machine.cores, "core"), machine.image, not run.traced and "untraced"]
+    yield Line("", "", ", ".join(str(part) for part in setting if part))
+    if run.status is None:
+        yield Line(
+            "Note",
+            "This run is still going." if run.live else "This run was cut short: its end was not recorded.",
+        )
+        yield from labelled("", [f"In flight: {test}" for test in run.in_flight])
+
+
+def write(lines: Iterable[Line], stream: TextIO) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    encoding = stream.encoding or "utf-8"
+
+    def safe(text: str) -> str:
+        return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+    console = Console(file=stream, soft_wrap=True, highlight=False)
+    rendered = [
+        Text.assemble(
+            (
+                line.label.ljust(LABEL_WIDTH) if line.text or line.aside else "",
+                _STYLES.get(line.label, "bold"),
+            ),
+            (safe(line.text), "bold" if line.label == "DIED" else ""),
+            (safe(line.aside), "dim"),
+        )
+        for line in lines
+    ]
+    console.print(Text("\n").join(rendered))

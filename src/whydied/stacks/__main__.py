@@ -1,0 +1,45 @@
+"""Reads a snapshot's stacks, in a process of its own: the memory of a crashed program may crash its reader.
+
+Takes a Snapshot on stdin and the core's descriptor as its argument. Prints a Reading after each stage, so
+that the last line is the best answer however far it got.
+"""
+
+import os
+import sys
+
+import msgspec
+
+from whydied.diagnose.frames import collapse_recursion, is_interpreter_module
+from whydied.model.stack import Frame, Thread
+from whydied.stacks.core import Snapshot
+from whydied.stacks.merge import Activation, merge
+from whydied.stacks.native import Unwinder, word_reader
+from whydied.stacks.python import python_stacks
+from whydied.stacks.reader import Reading
+
+
+def main(core: int) -> None:
+    snapshot = msgspec.json.decode(sys.stdin.buffer.read(), type=Snapshot)
+    unwinder, read_word = Unwinder(snapshot.mappings), word_reader(core, snapshot.segments)
+    native: dict[int, list[Frame]] = {t.id: unwinder.stack(t.registers, read_word) for t in snapshot.threads}
+
+    def answer(python: dict[int, list[Activation]], problem: str | None) -> None:
+        threads = tuple(
+            Thread(t.id, t.name, collapse_recursion(merge(native[t.id], python.get(t.id, []))))
+            for t in snapshot.threads
+        )
+        sys.stdout.buffer.write(msgspec.json.encode(Reading(threads, problem)) + b"\n")
+        sys.stdout.buffer.flush()
+
+    is_python = any(is_interpreter_module(mapping.path) for mapping in snapshot.mappings)
+    answer({}, "pystack crashed or hung on the interpreter's memory" if is_python else None)
+    if is_python:
+        try:
+            answer(python_stacks(f"/proc/self/fd/{core}", snapshot.executable), None)
+        except Exception as error:
+            answer({}, f"pystack could not read the interpreter ({str(error).strip().splitlines()[0]})")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
+    os._exit(0)

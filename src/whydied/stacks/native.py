@@ -1,0 +1,85 @@
+"""Registers and memory to native frames."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Callable
+
+from whydied.diagnose.frames import is_system_module
+from whydied.model.stack import Frame
+from whydied.stacks.core import Segment
+from whydied.stacks.debuginfod import Debuginfod
+from whydied.stacks.libdw import Session
+from whydied.stacks.memory import Mapping, mapping_at
+from whydied.stacks.names import readable
+from whydied.stacks.registers import HOST, WORD, Registers
+
+MOST_FRAMES = 2000
+"""Enough to show any recursion. The Python frames beyond are kept, without the native ones between them."""
+
+ReadWord = Callable[[int], int | None]
+
+
+def word_reader(file: int, segments: list[Segment]) -> ReadWord:
+    starts = [segment.start for segment in segments]
+
+    def read_word(address: int) -> int | None:
+        index = bisect_right(starts, address) - 1
+        if index < 0 or address + WORD > segments[index].end:
+            return None
+        return int.from_bytes(os.pread(file, WORD, segments[index].position + address - starts[index]), "little")
+
+    return read_word
+
+
+class Unwinder:
+    def __init__(self, mappings: list[Mapping]) -> None:
+        self._mappings = mappings
+        self._frames: dict[int, list[Frame]] = {}
+        self._debuginfod = Debuginfod()
+        self._bases: dict[str, int] = {}
+        first_page: dict[str, int] = {}
+        for mapping in mappings:
+            if mapping.is_file and mapping.offset == 0:
+                first_page[mapping.path] = mapping.start
+            if "x" in mapping.permissions and mapping.path in first_page:
+                self._bases.setdefault(mapping.path, first_page[mapping.path])
+        self._session = Session(self._bases, self._fetch)
+
+    def stack(self, registers: Registers, read_word: ReadWord) -> list[Frame]:
+        if not self._is_code(registers.pc):
+            registers = self._caller(registers, read_word)
+        addresses = self._session.unwind(registers, read_word, MOST_FRAMES)
+        frames = []
+        for address in addresses:
+            if not self._is_code(address):  # the unwinder was guessing, as it must in generated code
+                break
+            if address not in self._frames:
+                self._frames[address] = self._describe(address)
+            frames += self._frames[address]
+        return frames
+
+    def _caller(self, registers: Registers, read_word: ReadWord) -> Registers:
+        """After a call through a bad pointer no instruction ran, so the return address is where it was put."""
+        if HOST.link is not None:
+            return registers.moved(max(registers.words[HOST.link] - 1, 0), registers.sp)
+        return registers.moved((read_word(registers.sp) or 1) - 1, registers.sp + WORD)
+
+    def _is_code(self, address: int) -> bool:
+        mapping = mapping_at(self._mappings, address)
+        return mapping is not None and "x" in mapping.permissions
+
+    def _describe(self, address: int) -> list[Frame]:
+        mapping = mapping_at(self._mappings, address)
+        assert mapping is not None
+        module = self._session.modules.get(mapping.path)
+        if module is None:
+            offset = address - self._bases.get(mapping.path, mapping.start)
+            return [Frame("native", module=mapping.path or "[generated code]", offset=hex(offset))]
+        offset = address - module.bias
+        return [
+            Frame("native", symbol and readable(symbol), file, line, module.path, hex(offset), module.build_id)
+            for symbol, file, line in module.places(address)
+        ]
+
+    def _fetch(self, path: str, build_id: str) -> str | None:
+        return None if is_system_module(path) else self._debuginfod.fetch(build_id)

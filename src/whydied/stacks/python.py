@@ -1,0 +1,21 @@
+"""Python frames from a core, by pystack."""
+
+from pystack.engine import NativeReportingMode, get_process_threads_for_core
+
+from whydied.model.stack import Frame
+from whydied.stacks.merge import Activation
+
+
+def python_stacks(core: str, executable: str) -> dict[int, list[Activation]]:
+    """By thread id."""
+    stacks: dict[int, list[Activation]] = {}
+    for thread in get_process_threads_for_core(core, executable, native_mode=NativeReportingMode.OFF):
+        activations: list[Activation] = []
+        for frame in thread.all_frames:  # outermost first
+            if frame.is_entry or not activations:
+                activations.insert(0, [])
+            if not frame.is_shim:
+                code = frame.code
+                activations[0].insert(0, Frame("python", code.scope, code.filename, code.location.lineno or None))
+        stacks[thread.tid] = activations + stacks.get(thread.tid, [])  # a thread may enter subinterpreters
+    return stacks

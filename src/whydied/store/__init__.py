@@ -1,0 +1,1 @@
+"""Runs on disk. docs/formats.md describes the files."""

@@ -1,0 +1,112 @@
+"""The folder of numbered runs."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from whydied.model import InputError
+
+KEEP_RUNS = 50
+KEEP_BYTES = 1 << 30
+
+
+class Store:
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = (root or Path(os.environ.get("WHYDIED_DIR") or ".whydied")).absolute()
+        self._runs = self.root / "runs"
+
+    def runs(self) -> list[Path]:
+        """Oldest first."""
+        try:
+            names = [name for name in os.listdir(self._runs) if name.isdecimal()]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise InputError(f"Cannot read {self._runs}: {error.strerror}.") from None
+        return [self._runs / name for name in sorted(names, key=int)]
+
+    def find(self, name: str | None) -> Path:
+        """A run by its number or its path; the latest by default."""
+        if name is not None:
+            stored = [self._runs / name, self.root / name] if name.removeprefix("runs/").isdecimal() else []
+            for folder in [*stored, Path(name)]:
+                if folder.exists():
+                    return folder
+            raise InputError(f'{name} is not a recorded run. See "whydied list".')
+        if runs := self.runs():
+            return runs[-1]
+        raise InputError(f'No runs are stored in {self.root}. Record one with "whydied run -- COMMAND".')
+
+    def prepare(self) -> None:
+        with suppress(FileExistsError):
+            self.root.mkdir(mode=0o700, parents=True)
+            (self.root / ".gitignore").write_text("*\n")
+        with suppress(FileExistsError):  # the root may be a folder of the user's own, with other things in it
+            self._runs.mkdir(mode=0o700)
+            (self._runs / ".gitignore").write_text("*\n")
+
+    def new_run(self) -> Path:
+        self.prepare()
+        number = max((int(run.name) for run in self.runs()), default=0)
+        while True:
+            number += 1
+            with suppress(FileExistsError):  # another run took the number
+                (self._runs / str(number)).mkdir(mode=0o700)
+                return self._runs / str(number)
+
+    def key(self) -> bytes:
+        """Random bytes, private to this store, that key the digests of secrets."""
+        path = self._runs / ".key"
+        if not path.exists():
+            draft = path.with_name(f".key.{os.getpid()}")
+            draft.write_bytes(os.urandom(32))
+            draft.replace(path)
+        return path.read_bytes()
+
+    def prune(self, keep_runs: int = KEEP_RUNS, keep_bytes: int = KEEP_BYTES) -> None:
+        """Remove the oldest runs beyond either bound, except the latest and those still being recorded."""
+        total = 0
+        for count, run in enumerate(reversed(self.runs()), start=1):
+            total += _size(run)
+            if count > 1 and (count > keep_runs or total > keep_bytes) and not is_recording(run):
+                shutil.rmtree(run, ignore_errors=True)
+
+
+def _size(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                info = os.lstat(os.path.join(parent, name))
+                total += min(info.st_size, getattr(info, "st_blocks", info.st_size) * 512)  # cores are sparse
+    return total
+
+
+@contextmanager
+def recording(run: Path) -> Iterator[None]:
+    """Mark the run as in progress."""
+    marker = run / "recording"
+    with suppress(OSError):
+        marker.write_text(str(os.getpid()))
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            marker.unlink()
+
+
+def is_recording(run: Path) -> bool:
+    marker = run / "recording"
+    try:
+        pid, marked = int(marker.read_text()), marker.stat().st_mtime
+    except (OSError, ValueError):
+        return False
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE and process.create_time() < marked + 2
+    except (psutil.Error, ValueError, OverflowError):
+        return False

@@ -1,0 +1,91 @@
+"""What the parts of the supervisor share during one run."""
+
+import itertools
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whydied.model.run import Ending, Notice, RunSpec
+from whydied.probe.secrets import Secrets
+from whydied.read.faulthandler import split_dump
+from whydied.report.text import printable
+from whydied.store.run import JOURNALS, Recorder
+from whydied.supervise.journals import Journals
+from whydied.supervise.relay import Relay
+
+KEPT_WORDS = 16_000
+KEPT_DUMP = 128_000
+
+
+def warn(text: str) -> None:
+    with suppress(OSError, ValueError):
+        print(f"whydied: {printable(text)}", file=sys.stderr, flush=True)
+
+
+class Context:
+    def __init__(self, spec: RunSpec, recorder: Recorder, relay: Relay, scratch: Path) -> None:
+        self.spec = spec
+        self.recorder = recorder
+        self.relay = relay
+        self.scratch = scratch
+        self.journals = Journals(recorder.folder / JOURNALS, recorder.evidence.journals)
+        self.mask = Secrets(os.environ).mask
+        self.next_ending = itertools.count(1).__next__
+        self._said: set[str] = set()
+
+    def notice(self, text: str) -> None:
+        """Something that the user needs only if the run goes wrong."""
+        if text not in self._said:
+            self._said.add(text)
+            self.recorder.add(Notice(time=time.time(), text=self.mask(text)))
+
+    def warn(self, text: str) -> None:
+        """Something that the user needs now."""
+        if text not in self._said:
+            self._said.add(text)
+            self.recorder.add(Notice(time=time.time(), text=self.mask(text), printed=True))
+            warn(text)
+
+    @contextmanager
+    def guard(self, doing: str) -> Iterator[None]:
+        """A failure of ours costs a warning, never the suite."""
+        try:
+            yield
+        except Exception as error:
+            if os.environ.get("WHYDIED_DEBUG"):
+                import traceback
+
+                traceback.print_exc()
+            self.warn(f"internal error while {doing}; the run goes on: {error!r}")
+
+    def with_words(self, ending: Ending, own: str | None) -> Ending:
+        """`own` is from a file that the process had for stderr. Without one, ask the relay."""
+        journal = self.journals.refresh(ending.pid)
+        since = ending.born or 0.0
+        if journal is not None:
+            position = journal.position()
+            since = position.test.start if position.test else position.since
+        # pytest has faulthandler write past its capture, so the dump may be in either place.
+        words, dump = split_dump(self.relay.tail(since))
+        if own is not None:
+            words, own_dump = split_dump(own)
+            is_only_runner = journal is not None and journal.runner is not None and journal.worker is None
+            dump = own_dump or (dump if is_only_runner else "")
+        return replace(
+            ending,
+            last_words=self.mask(words)[-KEPT_WORDS:],
+            shared_words=own is None,
+            dump=self.mask(ending.dump or dump)[:KEPT_DUMP],
+        )
+
+    def add_ending(self, ending: Ending) -> None:
+        delivery = ending.delivery
+        if delivery and delivery.sender and delivery.sender.command:
+            sender = replace(delivery.sender, command=self.mask(delivery.sender.command)[:500])
+            delivery = replace(delivery, sender=sender)
+        self.recorder.add(replace(ending, command=tuple(map(self.mask, ending.command)), delivery=delivery))

@@ -1,0 +1,81 @@
+"""Follows the journals of a live run."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from whydied.model.journal import Journal
+from whydied.read.journal import JournalReader
+
+
+@dataclass
+class _File:
+    reader: JournalReader = field(default_factory=JournalReader)
+    position: int = 0
+    live: bool = True
+    precious: bool = False
+
+
+class Journals:
+    def __init__(self, folder: Path, every: list[Journal]) -> None:
+        """`every` gains each journal as it appears."""
+        self.folder = folder
+        self.every = every
+        self._files: dict[int, _File] = {}
+
+    def refresh(self, pid: int) -> Journal | None:
+        """The journal of the process that has this pid now, read up to date."""
+        file = self._files.get(pid) or _File()
+        known = len(file.reader.journals)
+        found = self._read(f"{pid}.jsonl", file)
+        cut = not found and self._read(f"{pid}.cut", file)
+        journals = file.reader.journals
+        if found or cut:
+            self._files[pid] = file
+        if not journals:
+            return None
+        if len(journals) > known:
+            file.live = True
+            self.every += journals[known:]
+        if not found and file.live:
+            journals[-1].cut = True
+        return journals[-1] if file.live else None
+
+    def _read(self, name: str, file: _File) -> bool:
+        try:
+            with open(f"{self.folder}/{name}", "rb", buffering=0) as source:
+                source.seek(file.position)
+                while block := source.read(1 << 16):
+                    file.position += len(block)
+                    file.reader.feed(block)
+        except OSError:
+            return False
+        return True
+
+    def live(self) -> list[Journal]:
+        """Those of the processes that have not been retired, all read up to date."""
+        pids = {pid for pid, file in self._files.items() if file.live}
+        with suppress(OSError):
+            stems = (name.partition(".")[0] for name in os.listdir(self.folder))
+            pids |= {int(stem) for stem in stems if stem.isdecimal()} - self._files.keys()
+        return [journal for pid in sorted(pids) if (journal := self.refresh(pid))]
+
+    def is_runner(self, pid: int) -> bool:
+        journal = self.refresh(pid)
+        return journal is not None and journal.runner is not None
+
+    def retire(self, pid: int, *, keep: bool) -> None:
+        """The process has ended. A suite may start thousands of Pythons, and the uneventful ones go."""
+        journal = self.refresh(pid)
+        if journal is None:
+            return
+        file = self._files[pid]
+        file.live = False
+        is_first = len(journal.ancestors) == 1 and journal is self.every[0]
+        file.precious |= keep or is_first or any(each.runner for each in file.reader.journals)
+        if not file.precious:
+            with suppress(OSError):
+                os.unlink(f"{self.folder}/{pid}.jsonl")
+                del self._files[pid]
+                self.every[:] = [each for each in self.every if each.pid != pid]

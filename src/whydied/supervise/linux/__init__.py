@@ -1,0 +1,1 @@
+"""Tracing. Nothing outside this package makes a Linux-only call."""

@@ -1,0 +1,187 @@
+"""Examines a traced process as it dies, and records what it finds."""
+
+import os
+import signal
+import stat
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from typing import IO
+
+from msgspec.structs import replace
+
+from whydied.model.run import Ending, Stacks
+from whydied.model.signals import CRASHES, signal_name
+from whydied.stacks.core import StoppedThread, write_core
+from whydied.stacks.memory import Memory
+from whydied.stacks.reader import Reading, StackReader
+from whydied.supervise.context import Context
+from whydied.supervise.linux import procfs
+from whydied.supervise.linux.origin import describe, find_origin
+from whydied.supervise.linux.tracer import Process, Received
+from whydied.supervise.words import file_tail
+
+STACKS_PER_CHILD_SITE = 20
+"""A fuzzer or a respawning pool can crash children without end, and each stack costs a core."""
+_BACKLOG = 128
+_KEPT_CORES = 5
+
+
+class Coroner:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.reader = StackReader()
+        self._examined: dict[Process, Ending] = {}
+        self._sites: Counter[object] = Counter()
+        self._cores = 0
+
+    def should_hold(self, process: Process, status: int) -> bool:
+        journal = self._context.journals.refresh(process.pid)
+        if not os.WIFSIGNALED(status):
+            return journal.unfinished() if journal else _is_unprobed_runner(process)
+        if signal_name(os.WTERMSIG(status)) in CRASHES:
+            return True
+        if os.WTERMSIG(status) == signal.SIGPIPE:
+            return False
+        if os.WTERMSIG(status) == signal.SIGKILL and _may_have_crashed(process):
+            return True
+        return bool(journal and journal.runner) or not self._under_runner(process)
+
+    def examine(self, process: Process) -> None:
+        assert process.status is not None
+        fatal = os.WTERMSIG(process.status) if os.WIFSIGNALED(process.status) else None
+        # It is no use asking through the leader if that thread has already gone.
+        witness = next(iter(process.held), process.pid)
+        ending = self._examined[process] = self._with_words(self._describe(process, None), process, witness)
+        try:
+            memory = Memory(witness)
+        except OSError as error:
+            self._deliver(ending, Reading(problem=f"its memory could not be read ({error.strerror})"))
+            return
+        with memory:
+            found = find_origin(process, fatal, memory)
+            if found is not None:
+                self._examined[process] = ending = replace(ending, delivery=describe(found[1], memory))
+            self._examined[process] = replace(ending, core=self._snapshot(process, ending, found, memory))
+
+    def conclude(self, process: Process, status: int) -> bool:
+        """Record the process's end if it may be a death."""
+        ending = self._examined.pop(process, None)
+        fatal = os.WTERMSIG(status) if os.WIFSIGNALED(status) else None
+        if ending is None:  # no thread stopped on its way out, or there was no reason to hold it
+            journal = self._context.journals.refresh(process.pid)
+            if fatal == signal.SIGPIPE or (fatal is None and not (journal and journal.unfinished())):
+                return False
+            ending = self._describe(process, fatal)
+        elif ending.delivery is None and fatal is not None:
+            ending = replace(ending, delivery=self._describe(process, fatal).delivery)
+        exit_code = None if fatal else os.WEXITSTATUS(status)
+        self._context.add_ending(replace(ending, signal=signal_name(fatal) if fatal else None, exit_code=exit_code))
+        return True
+
+    def _describe(self, process: Process, fatal: int | None) -> Ending:
+        found = find_origin(process, fatal, None) if fatal else None
+        return Ending(
+            time=time.time(),
+            id=self._context.next_ending(),
+            pid=process.pid,
+            ancestors=tuple(ancestor.pid for ancestor in process.ancestors()),
+            born=process.born,
+            command=process.command,
+            forked=process.forked,
+            delivery=describe(found[1], None) if found else None,
+        )
+
+    def _under_runner(self, process: Process) -> bool:
+        return any(self._context.journals.is_runner(ancestor.pid) for ancestor in process.ancestors())
+
+    def _with_words(self, ending: Ending, process: Process, thread: int) -> Ending:
+        context = self._context
+        try:
+            stderr = os.stat(f"/proc/{thread}/fd/2")
+        except OSError:
+            return context.with_words(ending, None)
+        if stat.S_ISREG(stderr.st_mode):
+            words = file_tail(f"/proc/{thread}/fd/2")
+            if not words.strip() and os.WIFEXITED(process.status or 0):  # Fortran and BLAS complain on stdout
+                words = file_tail(f"/proc/{thread}/fd/1")
+            return context.with_words(ending, words)
+        if context.relay.is_channel(stderr):
+            return context.with_words(ending, None)
+        if self._under_runner(process) and not context.journals.is_runner(process.pid):
+            return ending  # a pipe that the test reads
+        time.sleep(0.05)  # as in `pytest 2>&1 | tee log`: give the words time to come round to the relay
+        return context.with_words(ending, None)
+
+    def _snapshot(
+        self, process: Process, ending: Ending, found: tuple[int, Received] | None, memory: Memory
+    ) -> str | None:
+        """Returns the path of the core, if it is kept."""
+        threads = dict(process.held)
+        if found is not None:
+            victim, threads[found[0]] = found[0], found[1].registers
+        else:
+            default = process.pid if process.pid in threads else memory.thread
+            victim = next((thread for thread, registers in threads.items() if registers.ends_process), default)
+        if victim not in threads or not memory.mappings:
+            self._deliver(ending, Reading(problem="it was gone before it could be examined"))
+            return None
+        if self._under_runner(process) and not self._context.journals.is_runner(process.pid):
+            site = (process.command, threads[victim].pc % 4096)  # the part that no load address changes
+            self._sites[site] += 1
+            if self._sites[site] > STACKS_PER_CHILD_SITE or len(self.reader) > _BACKLOG:
+                self._deliver(ending, Reading(problem="too many children crashed in the same way"))
+                return None
+        order = [victim, *sorted(threads.keys() - {victim})]
+        stopped = [StoppedThread(thread, procfs.thread_name(thread), threads[thread]) for thread in order]
+        keep = self._context.spec.keep_core and self._cores < _KEPT_CORES
+        path = self._context.recorder.folder / f"core.{process.pid}" if keep else None
+        core: IO[bytes] | None = None
+        try:
+            # A core holds secrets. Unless it is wanted it has no name, so not even a killed supervisor leaks it.
+            core = open(path, "w+b", opener=_private) if path else tempfile.TemporaryFile()  # noqa: SIM115
+            info = found[1].info.raw if found else b""
+            snapshot = write_core(core.fileno(), process.pid, memory, stopped, info, whole=keep)
+        except OSError as error:
+            with suppress(OSError):
+                if core is not None:
+                    core.close()
+                if path is not None:
+                    path.unlink()
+            self._deliver(ending, Reading(problem=f"its core could not be written ({error.strerror})"))
+            return None
+        self._cores += keep
+        kept = str(path) if path else None
+        self.reader.submit(snapshot, core, lambda reading: self._deliver(ending, reading, snapshot.executable))
+        return kept
+
+    def _deliver(self, ending: Ending, reading: Reading, executable: str | None = None) -> None:
+        self._context.recorder.add(
+            Stacks(
+                time=time.time(),
+                ending=ending.id,
+                executable=executable,
+                threads=reading.threads,
+                problem=reading.problem,
+            )
+        )
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _may_have_crashed(process: Process) -> bool:
+    return any(signal_name(r.info.number) in CRASHES for history in process.signals.values() for r in history)
+
+
+def _is_unprobed_runner(process: Process) -> bool:
+    """Under `python -I`, only the stack can tell whether an exit came in the middle of a test."""
+    command = process.command
+    is_python = bool(command) and os.path.basename(command[0]).startswith("python")
+    return (
+        is_python
+        and not process.forked
+        and any(os.path.basename(word) in ("pytest", "unittest") for word in command[1:6])
+    )

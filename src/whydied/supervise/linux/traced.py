@@ -1,0 +1,93 @@
+"""A command that runs under the tracer."""
+
+import os
+
+from whydied.probe import variables
+from whydied.supervise.context import Context
+from whydied.supervise.launch import Launch, probe_variables
+from whydied.supervise.linux import conflicts, procfs
+from whydied.supervise.linux.coroner import Coroner
+from whydied.supervise.linux.startup import set_variables
+from whydied.supervise.linux.tracer import Process, Tracer
+
+
+class TracedCommand:
+    def __init__(self, context: Context, launch: Launch) -> None:
+        """Raises OSError if tracing is refused."""
+        self._context = context
+        self._coroner = Coroner(context)
+        self._tracer = Tracer(launch.pid, context.spec.command, self)
+        self.pid = launch.pid
+        self.saw_root_end = False
+
+    @property
+    def returncode(self) -> int | None:
+        status = self._tracer.status
+        return None if status is None else os.waitstatus_to_exitcode(status)
+
+    def serve(self, until: float) -> bool:
+        busy = self._tracer.serve(until)
+        if self._coroner.reader:
+            self._coroner.reader.poll(last_chance=self.returncode is not None)
+        return busy
+
+    def has_work(self) -> bool:
+        dying = any(process.status is not None for process in self._tracer.processes.values())
+        return dying or bool(self._coroner.reader)
+
+    def watches(self, pid: int) -> bool:
+        return pid in self._tracer.processes
+
+    def has_received(self, number: int, since: float) -> bool:
+        histories = self._tracer.root.signals.values()
+        return any(r.info.number == number and r.time >= since for history in histories for r in history)
+
+    def executed(self, process: Process) -> None:
+        with self._context.guard("preparing a new process"):
+            environment = procfs.environment(process.pid)
+            changes = {}
+            if self._step_aside(process, environment):
+                changes[variables.UNTRACED] = "1"
+            if self._lost_probe(process):
+                wanted = probe_variables(environment, self._context)
+                changes |= {name: value for name, value in wanted.items() if environment.get(name) != value}
+            if changes:
+                set_variables(process.pid, changes)
+
+    def _lost_probe(self, process: Process) -> bool:
+        """A test may start Python in an environment of its own making, but a wrapper should not lose us."""
+        is_python = bool(process.command) and os.path.basename(process.command[0]).startswith("python")
+        line = [process, *process.ancestors()]
+        return is_python and not any(self._context.journals.is_runner(member.pid) for member in line)
+
+    def _step_aside(self, process: Process, environment: dict[str, str]) -> bool:
+        program = os.path.basename(process.command[0]) if process.command else "a program"
+        if debugger := conflicts.debugger(process.command):
+            reason = f"{debugger} needs ptrace for itself"
+            for pid in conflicts.targets(process.command) & self._tracer.processes.keys():
+                self._tracer.leave(self._tracer.processes[pid])
+                self._context.notice(f"Stopped tracing process {pid}, so that {debugger} could attach to it.")
+        elif conflicts.checks_leaks(process.pid, environment):
+            reason = f"LeakSanitizer in {program} needs ptrace for itself (ASAN_OPTIONS=detect_leaks=0 turns it off)"
+        else:
+            if conflicts.lost_privilege(process.pid):
+                self._context.warn(f"{program} is setuid and lost its privilege under tracing. Use --no-trace.")
+            return False
+        self._context.notice(f"{reason}, so it ran untraced, as under --no-trace.")
+        process.leaving = True
+        return True
+
+    def should_hold(self, process: Process, status: int) -> bool | None:
+        with self._context.guard("judging an exit"):
+            return self._coroner.should_hold(process, status)
+        return None
+
+    def dying(self, process: Process) -> None:
+        with self._context.guard("examining a death"):
+            self._coroner.examine(process)
+
+    def ended(self, process: Process, status: int) -> None:
+        self.saw_root_end |= process is self._tracer.root
+        with self._context.guard("recording a death"):
+            recorded = self._coroner.conclude(process, status)
+            self._context.journals.retire(process.pid, keep=recorded)

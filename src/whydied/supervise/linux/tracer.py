@@ -1,0 +1,249 @@
+"""Follows a process tree with ptrace, and holds a dying process still while a listener looks at it."""
+
+import os
+import signal
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from whydied.stacks.registers import Registers
+from whydied.supervise.linux import procfs, ptrace
+from whydied.supervise.linux.ptrace import Event, Siginfo
+
+HOLD_PATIENCE = 0.25
+"""Seconds without news after which we stop waiting for a dying process's other threads.
+
+Some never report: a SIGKILL that follows a fault can turn the leader into a zombie silently, and before
+Linux 5.16 the thread that dumps core waits for the very threads that we hold.
+"""
+
+_JOB_STOPS = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+_HARMLESS = {signal.SIGCHLD, signal.SIGURG, signal.SIGWINCH, signal.SIGCONT, *_JOB_STOPS}
+
+
+class Received(NamedTuple):
+    """A signal on its way to a thread. It may yet be handled."""
+
+    time: float
+    info: Siginfo
+    registers: Registers
+    sender_command: tuple[str, ...]
+    sender_in_run: bool
+
+
+@dataclass(eq=False)
+class Process:
+    pid: int
+    parent: "Process | None"
+    command: tuple[str, ...]
+    born: float = field(default_factory=time.time)
+    threads: set[int] = field(default_factory=set)
+    """Those that have not begun to exit."""
+    signals: dict[int, deque[Received]] = field(default_factory=dict)
+    """The last few of each thread."""
+    held: dict[int, Registers] = field(default_factory=dict)
+    status: int | None = None
+    """The wait status that it is dying with."""
+    hold_until: float | None = None
+    forked: bool = True
+    leaving: bool = False
+
+    def ancestors(self) -> Iterator["Process"]:
+        process = self.parent
+        while process is not None:
+            yield process
+            process = process.parent
+
+
+class Listener(Protocol):
+    """None of these may raise."""
+
+    def executed(self, process: Process) -> None:
+        """It is stopped before the first instruction of a new program."""
+
+    def should_hold(self, process: Process, status: int) -> bool | None: ...
+
+    def dying(self, process: Process) -> None:
+        """Its memory and descriptors are still there, and `held` has the threads that stopped in time."""
+
+    def ended(self, process: Process, status: int) -> None: ...
+
+
+class Tracer:
+    def __init__(self, pid: int, command: tuple[str, ...], listener: Listener) -> None:
+        ptrace.seize(pid)
+        self.root = Process(pid, None, command, threads={pid})
+        self.status: int | None = None
+        """The root's wait status, once it has ended."""
+        self.processes = {pid: self.root}
+        self.dying: set[Process] = set()
+        self._owners = {pid: self.root}
+        self._listener = listener
+        self._postponed: list[tuple[float, int, Process]] = []
+
+    def serve(self, until: float) -> bool:
+        """Handle the stops that are waiting. Returns whether more may be."""
+        while busy := self._serve_one():
+            if time.monotonic() > until:
+                break
+        now = time.monotonic()
+        for process in [p for p in self.dying if p.hold_until is not None and p.hold_until < now]:
+            self._release(process)
+        if self._postponed:
+            self._resume_postponed(now)
+        return busy
+
+    def leave(self, process: Process) -> None:
+        """Stop tracing a process and what it starts from now on. Each thread is let go at its next stop."""
+        process.leaving = True
+        for thread in process.threads:
+            with suppress(OSError):
+                ptrace.interrupt(thread)
+
+    def _serve_one(self) -> bool:
+        try:
+            thread, status = os.waitpid(-1, os.WNOHANG | ptrace.WAIT_ALL)
+        except ChildProcessError:
+            return False
+        if thread == 0:
+            return False
+        if not os.WIFSTOPPED(status):
+            self._reaped(thread, status)
+            return True
+        try:
+            self._stopped(thread, status >> 16, os.WSTOPSIG(status))
+        except ProcessLookupError:
+            pass  # killed while stopped; it will be reported again
+        except Exception:
+            with suppress(OSError):
+                ptrace.resume(thread, 0 if status >> 16 else os.WSTOPSIG(status))
+            raise
+        return True
+
+    def _stopped(self, thread: int, event: int, number: int) -> None:
+        # A new thread can report before the one that made it does.
+        process = self._owners.get(thread) or self._adopt(thread)
+        if process is None:
+            ptrace.resume(thread, 0 if event else number)
+        elif event == Event.EXIT:
+            self._exiting(process, thread)
+        elif event == Event.STOP and number in _JOB_STOPS and not process.leaving:
+            ptrace.listen(thread)
+        elif event == Event.EXEC:
+            self._executed(process)
+        elif event == Event.STOP:
+            self._resume(process, thread)
+        elif event:
+            self._spawned(process, ptrace.event_message(thread), event)
+            self._resume(process, thread)
+        else:
+            if number not in _HARMLESS:
+                self._note_signal(process, thread)
+            self._resume(process, thread, number)
+
+    def _resume(self, process: Process, thread: int, number: int = 0) -> None:
+        if not process.leaving:
+            ptrace.resume(thread, number)
+            return
+        ptrace.detach(thread, number)
+        self._forget(process, thread)
+        if not process.threads:
+            self.processes.pop(process.pid, None)
+
+    def _spawned(self, parent: Process, child: int, event: int) -> None:
+        if child in self._owners:
+            return
+        if event == Event.CLONE and procfs.is_thread_of(parent.pid, child):
+            self._owners[child] = parent
+            parent.threads.add(child)
+        else:
+            self._adopt(child, parent)
+
+    def _adopt(self, thread: int, parent: Process | None = None) -> Process | None:
+        status = procfs.status(thread)
+        if not status or (parent is not None and status.get("TracerPid") == "0"):
+            return None  # it has come and gone already
+        pid = int(status["Tgid"])
+        if pid not in self.processes:
+            parent = parent or self.processes.get(int(status["PPid"]))
+            self.processes[pid] = Process(pid, parent, parent.command if parent else ())
+        process = self._owners[thread] = self.processes[pid]
+        process.threads.add(thread)
+        return process
+
+    def _executed(self, process: Process) -> None:
+        # Whichever thread called exec has taken the leader's id, and the others are gone.
+        for thread in process.threads - {process.pid}:
+            self._forget(process, thread)
+        process.threads, process.status, process.forked = {process.pid}, None, False
+        process.signals.clear()
+        process.command = procfs.command(process.pid)
+        self._listener.executed(process)
+        if process.leaving:  # a debugger must not start before its target is free
+            self._postponed.append((time.monotonic() + 1, process.pid, process))
+        else:
+            ptrace.resume(process.pid)
+
+    def _resume_postponed(self, now: float) -> None:
+        waiting = {process for _, _, process in self._postponed}
+        if self._postponed[0][0] < now or all(p in waiting for p in self.processes.values() if p.leaving):
+            postponed, self._postponed = self._postponed, []
+            for _, thread, process in postponed:
+                with suppress(ProcessLookupError):
+                    self._resume(process, thread)
+
+    def _note_signal(self, process: Process, thread: int) -> None:
+        info = ptrace.siginfo(thread)
+        sender = None if info.from_kernel else self.processes.get(info.sender)
+        command = sender.command if sender else () if info.from_kernel else procfs.command(info.sender)
+        received = Received(time.time(), info, ptrace.registers(thread), command, sender is not None)
+        process.signals.setdefault(thread, deque(maxlen=6)).append(received)
+
+    def _exiting(self, process: Process, thread: int) -> None:
+        process.threads.discard(thread)
+        registers = ptrace.registers(thread)
+        if process.status is None:
+            status = ptrace.event_message(thread)
+            if os.WIFSIGNALED(status) or registers.ends_process:
+                process.status = status
+                if self._listener.should_hold(process, status):
+                    self.dying.add(process)
+        if process not in self.dying:
+            if process.status is None:
+                process.signals.pop(thread, None)
+            ptrace.resume(thread)
+            return
+        process.held[thread] = registers
+        process.hold_until = time.monotonic() + HOLD_PATIENCE
+        if not process.threads:
+            self._release(process)
+
+    def _release(self, process: Process) -> None:
+        self.dying.discard(process)
+        self._listener.dying(process)
+        for thread in process.held:
+            with suppress(ProcessLookupError):
+                ptrace.resume(thread)
+        process.held.clear()
+
+    def _reaped(self, thread: int, status: int) -> None:
+        if thread == self.root.pid and self.status is None:
+            self.status = status
+        process = self._owners.get(thread)
+        if process is None:
+            return
+        self._forget(process, thread)
+        process.held.pop(thread, None)
+        if thread == process.pid:  # the leader is reported last
+            self.dying.discard(process)
+            self.processes.pop(thread, None)
+            self._listener.ended(process, status)
+        elif process in self.dying and not process.threads:
+            self._release(process)
+
+    def _forget(self, process: Process, thread: int) -> None:
+        self._owners.pop(thread, None)
+        process.threads.discard(thread)

@@ -1,0 +1,93 @@
+"""Opens a run in the store, and closes it whatever happens."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+import whydied
+from whydied.model import FORMAT, InputError
+from whydied.model.run import Evidence, Finished, RunSpec, Started
+from whydied.probe.secrets import Secrets
+from whydied.store.run import Recorder
+from whydied.store.store import Store, recording
+from whydied.supervise.context import Context, warn
+from whydied.supervise.environment import record_environment
+from whydied.supervise.launch import LaunchError, original_environment
+from whydied.supervise.machine import describe_machine
+from whydied.supervise.relay import NoRelay, Relay, open_relay
+from whydied.supervise.signals import Signals
+from whydied.supervise.supervisor import Supervisor
+
+
+def record(spec: RunSpec, store: Store) -> Evidence:
+    """Run the command to its end. Raises LaunchError if it cannot be started."""
+    with ExitStack() as stack:
+        relay = _relay()  # first, so that it holds as few of our descriptors and pages as possible
+        stack.callback(relay.close)
+        scratch = stack.enter_context(_scratch())
+        recorder = _recorder(spec, store, scratch)
+        stack.callback(recorder.close)
+        stack.enter_context(recording(recorder.folder))
+        context = Context(spec, recorder, relay, scratch)
+        try:
+            status = Supervisor(context, stack.enter_context(Signals())).wait()
+        except LaunchError:
+            shutil.rmtree(recorder.folder, ignore_errors=True)
+            raise
+        if any(journal.cut for journal in recorder.evidence.journals):
+            context.warn(f"the probe could not write to {recorder.folder}, so some tests went unrecorded.")
+        recorder.add(Finished(time=time.time(), status=status))
+        with suppress(OSError, InputError):
+            store.prune()
+    recorder.evidence.journals.sort(key=lambda journal: journal.start)
+    return recorder.evidence
+
+
+def _relay() -> Relay:
+    try:
+        return open_relay()
+    except OSError as error:
+        warn(f"cannot relay stderr ({error.strerror}), so last words may be missing.")
+        return NoRelay()
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="whydied-"))
+    except OSError:
+        folder = Path(os.devnull, "scratch")  # every use of it fails, and each is prepared for that
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _recorder(spec: RunSpec, store: Store, scratch: Path) -> Recorder:
+    name: str | None
+    try:
+        store.prepare()
+        key = store.key()
+        folder = store.new_run()
+        name = folder.name
+    except (OSError, InputError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        warn(f"cannot write to {store.root} ({reason}), so this run will not be stored. Set WHYDIED_DIR.")
+        folder, name, key = scratch, None, os.urandom(32)
+    mask = Secrets(os.environ).mask
+    started = Started(
+        time=time.time(),
+        format=FORMAT,
+        whydied=whydied.__version__,
+        spec=replace(spec, command=tuple(map(mask, spec.command))),
+        directory=mask(os.getcwd()),
+        machine=describe_machine(),
+        environment=record_environment(original_environment(), spec.record_env, key),
+    )
+    return Recorder(folder, name, started, warn)

@@ -1,0 +1,124 @@
+"""One command, from launch to the last stack read."""
+
+import os
+import time
+from typing import Protocol
+
+from whydied.model.run import Interrupted, Launched, Sender
+from whydied.model.signals import signal_name
+from whydied.supervise.context import Context
+from whydied.supervise.inventory import Inventory
+from whydied.supervise.launch import Launch, command_environment
+from whydied.supervise.signals import Arrival, Signals
+from whydied.supervise.support import explain_refusal, tracing_obstacle
+from whydied.supervise.untraced import Bystander, UntracedCommand
+
+TICK = 0.1
+_LAST_RITES = 300.0
+"""Seconds that we wait, after the command has ended, for stacks that are still being read."""
+_STOP_REQUESTS = {"SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"}
+
+
+class Command(Protocol):
+    pid: int
+    saw_root_end: bool
+    """It has recorded the end of the command's own process by itself."""
+
+    @property
+    def returncode(self) -> int | None:
+        """Negative for a signal."""
+
+    def serve(self, until: float) -> bool:
+        """Deal with what has happened, without waiting. Returns whether it stopped short."""
+
+    def has_work(self) -> bool:
+        """Whether evidence is still on its way."""
+
+    def watches(self, pid: int) -> bool:
+        """Whether it will report this process's end by itself."""
+
+    def has_received(self, number: int, since: float) -> bool: ...
+
+
+class Supervisor:
+    def __init__(self, context: Context, signals: Signals) -> None:
+        self._context, self._signals = context, signals
+        self._launch: Launch | None = None
+        self._command = self._start()
+        context.relay.launched()
+        traced = self._command.watches(self._command.pid)
+        context.recorder.add(Launched(time=time.time(), pid=self._command.pid, traced=traced))
+        self._bystander = Bystander(context, self._command.watches)
+        self._inventory = Inventory(context)
+
+    def _start(self) -> Command:
+        context = self._context
+        obstacle = tracing_obstacle() if context.spec.trace else None
+        if context.spec.trace and obstacle is None:
+            from whydied.supervise.linux.traced import TracedCommand
+
+            launch = Launch(context, command_environment(context, traced=True), self._signals.original_mask)
+            try:
+                return self._proceed(launch, TracedCommand(context, launch))
+            except OSError as error:
+                launch.abandon()
+                obstacle = explain_refusal(error)
+        if obstacle is not None:
+            context.warn(f"running with --no-trace, so without native frames: {obstacle}.")
+        environment = command_environment(context, traced=False)
+        if not hasattr(os, "fork"):
+            return UntracedCommand.spawned(context, environment)
+        launch = Launch(context, environment, self._signals.original_mask)
+        return self._proceed(launch, UntracedCommand.forked(launch))
+
+    def _proceed(self, launch: Launch, command: Command) -> Command:
+        self._launch = launch
+        launch.proceed()
+        return command
+
+    def wait(self) -> int:
+        """The command's status, as a shell would give it. Raises LaunchError if it never started."""
+        command, context = self._command, self._context
+        next_tick = time.monotonic() + TICK
+        while command.returncode is None:
+            self._step(next_tick)
+            if time.monotonic() >= next_tick:
+                next_tick = time.monotonic() + TICK
+                self._tick()
+        if self._launch is not None:
+            self._launch.check()
+        deadline = time.monotonic() + _LAST_RITES
+        while command.has_work() and time.monotonic() < deadline and not self._step(time.monotonic() + 0.01):
+            pass
+        with context.guard("closing the run"):
+            if not command.saw_root_end:
+                self._bystander.root_ended(command.pid, command.returncode)
+            self._bystander.finish()
+            self._inventory.update()
+        context.relay.flush()
+        return command.returncode if command.returncode >= 0 else 128 - command.returncode
+
+    def _step(self, until: float) -> bool:
+        """Returns whether we were asked to stop."""
+        command, busy = self._command, False
+        running = command.returncode is None
+        with self._context.guard("following the command"):
+            busy = command.serve(until)
+        if running and command.returncode is not None:
+            return False
+        arrivals = self._signals.wait(0 if busy else max(0.0, until - time.monotonic()))
+        stops = [arrival for arrival in arrivals if signal_name(arrival.number) in _STOP_REQUESTS]
+        if running:
+            for arrival in stops:
+                self._interrupted(arrival)
+            self._signals.forward(command)
+        return bool(stops)
+
+    def _interrupted(self, arrival: Arrival) -> None:
+        sender = Sender(arrival.sender) if arrival.sender else None
+        self._context.recorder.add(Interrupted(time=arrival.time, signal=signal_name(arrival.number), sender=sender))
+
+    def _tick(self) -> None:
+        with self._context.guard("reading the journals"):
+            self._bystander.poll(self._context.journals.live())
+            self._inventory.update()

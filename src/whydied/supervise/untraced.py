@@ -1,0 +1,159 @@
+"""Runs a command without ptrace, and pieces the deaths of untraced processes together from what they left."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from whydied.model.journal import Journal
+from whydied.model.run import Ending
+from whydied.model.signals import signal_name
+from whydied.read.faulthandler import read_dump
+from whydied.supervise.context import Context
+from whydied.supervise.launch import Launch, LaunchError
+from whydied.supervise.words import file_tail
+
+_ACCESS_VIOLATION = 0xC0000005
+
+
+class UntracedCommand:
+    def __init__(self, pid: int, poll: Callable[[], int | None]) -> None:
+        self.pid, self._poll = pid, poll
+        self.returncode: int | None = None
+        self.saw_root_end = False
+
+    @classmethod
+    def forked(cls, launch: Launch) -> "UntracedCommand":
+        def poll() -> int | None:
+            pid, status = os.waitpid(launch.pid, os.WNOHANG)
+            return os.waitstatus_to_exitcode(status) if pid else None
+
+        return cls(launch.pid, poll)
+
+    @classmethod
+    def spawned(cls, context: Context, environment: dict[str, str]) -> "UntracedCommand":
+        """Where there is no fork."""
+        stdout, stderr = (context.relay.redirects.get(number) for number in (1, 2))
+        try:
+            process = subprocess.Popen(context.spec.command, env=environment, stdout=stdout, stderr=stderr)
+        except OSError as error:
+            raise LaunchError(context.spec.command[0], error.errno) from None
+        return cls(process.pid, process.poll)
+
+    def serve(self, until: float) -> bool:
+        if self.returncode is None:
+            self.returncode = self._poll()
+        return False
+
+    def has_work(self) -> bool:
+        return False
+
+    def watches(self, pid: int) -> bool:
+        return False
+
+    def has_received(self, number: int, since: float) -> bool:
+        return False
+
+
+class Bystander:
+    """Has two sources: a process's own remains, and the status that its parent's probe noted, often later."""
+
+    def __init__(self, context: Context, is_traced: Callable[[int], bool]) -> None:
+        self._context, self._is_traced = context, is_traced
+        self._awaiting_status: dict[int, tuple[Ending, bool]] = {}
+        self._statuses: dict[int, tuple[Ending, int]] = {}
+
+    def root_ended(self, pid: int, returncode: int) -> None:
+        self._statuses[pid] = (self._ending(pid, (), self._context.spec.command), returncode)
+
+    def poll(self, journals: list[Journal]) -> None:
+        for journal in journals:
+            self._collect_statuses(journal)
+        statuses, self._statuses = self._statuses, {}
+        for journal in self._context.journals.live() if statuses else journals:
+            if not self._is_traced(journal.pid) and (journal.pid in statuses or not _is_alive(journal.pid)):
+                self._examine(journal, killed=journal.pid in statuses and statuses[journal.pid][1] < 0)
+        for pid, (hearsay, returncode) in statuses.items():
+            ending, unfinished = self._awaiting_status.pop(pid, (None, False))
+            if ending is None and returncode < 0:
+                ending = hearsay if hearsay.ancestors else self._context.with_words(hearsay, None)
+            if ending is not None:
+                self._conclude(ending, returncode, unfinished)
+
+    def finish(self) -> None:
+        for _ in range(2):  # a parent that is found dead in one round may hold statuses for the next
+            self.poll(self._context.journals.live())
+        for ending, unfinished in self._awaiting_status.values():
+            self._conclude(ending, None, unfinished)
+        self._awaiting_status.clear()
+
+    def _collect_statuses(self, parent: Journal) -> None:
+        for reaped_at, pid, returncode in parent.reaped:
+            hearsay = self._ending(pid, (parent.pid, *parent.ancestors), ())
+            self._statuses[pid] = (replace(hearsay, time=reaped_at), returncode)
+        parent.reaped.clear()
+
+    def _ending(self, pid: int, ancestors: tuple[int, ...], command: tuple[str, ...]) -> Ending:
+        return Ending(time=time.time(), id=self._context.next_ending(), pid=pid, ancestors=ancestors, command=command)
+
+    def _examine(self, journal: Journal, killed: bool) -> None:
+        context = self._context
+        context.journals.refresh(journal.pid)
+        self._collect_statuses(journal)
+        dump_file = context.scratch / f"{journal.pid}.dump"
+        captures = sorted(context.scratch.glob(f"{journal.pid}.stderr.*"), key=lambda path: int(path.suffix[1:]))
+        dump = file_tail(dump_file)
+        eventful = bool(dump or killed or journal.runner)
+        if eventful:
+            ending = self._ending(journal.pid, tuple(journal.ancestors), tuple(journal.command))
+            died = dump_file.stat().st_mtime + 0.004 if dump else ending.time  # file times lag by a clock tick
+            ending = replace(ending, time=min(died, ending.time), born=journal.start, dump=dump)
+            self._awaiting_status[journal.pid] = self._with_words(ending, journal), journal.unfinished()
+        if dump and journal.silenced_faulthandler:
+            context.relay.flush()
+            with suppress(OSError):
+                print(dump, end="", file=sys.stderr, flush=True)
+        for path in [dump_file, *captures]:
+            with suppress(OSError):
+                path.unlink()
+        context.journals.retire(journal.pid, keep=eventful)
+
+    def _with_words(self, ending: Ending, journal: Journal) -> Ending:
+        """A child writes to the capture file of the runner above it."""
+        for pid in (journal.pid, *journal.ancestors):
+            captures = self._context.scratch.glob(f"{pid}.stderr.*")
+            # The first is pytest's own. Later ones are capfd's, which are emptied when their test ends.
+            if texts := [file_tail(path) for path in sorted(captures, key=lambda path: -int(path.suffix[1:]))]:
+                if journal.position().phase != "shutdown":
+                    return self._context.with_words(ending, next(filter(None, texts), ""))
+                break
+        return self._context.with_words(ending, None)
+
+    def _conclude(self, ending: Ending, returncode: int | None, unfinished: bool) -> None:
+        signal = None
+        if returncode is not None and returncode < 0:
+            signal = signal_name(-returncode)
+        elif returncode == _ACCESS_VIOLATION:
+            signal = "SIGSEGV"
+        elif returncode is None or (os.name == "nt" and returncode != 0):
+            signal = read_dump(ending.dump).signal
+        is_windows_crash = returncode is not None and returncode >= 0x80000000
+        if signal or unfinished or is_windows_crash:
+            self._context.add_ending(replace(ending, signal=signal, exit_code=None if signal else returncode))
+
+
+def _is_alive(pid: int) -> bool:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        # A main thread that has exited makes its process look like a zombie.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.Error:
+        return True
