@@ -1,5 +1,7 @@
 """The command line: one thin module a command, imported only when it is asked for."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -58,4 +60,7 @@ def main() -> None:
             os.fstat(descriptor)
         except OSError:
             os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
+    # Our start and exit are added to every run. Collecting while modules load, or at exit, finds nothing.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     sys.exit(cli(prog_name="whydied"))

@@ -28,8 +28,10 @@ def fingerprint(death: Death, heard: Heard | None) -> str:
         parts.append(heard.message.summary)
     elif death.cause not in BYSTANDER_CAUSES:
         parts += _place(death)
-        if heard and len(parts) == 1 + sum(part.startswith("py:") for part in parts):
-            parts.append(_VARIABLE.sub("", heard.line))  # with no native frame, only the words tell bugs apart
+        if not any(frame.kind == "native" for frame in _own(death.stack)):
+            # With no native frame only the words tell bugs apart; and with no words either, only the test.
+            words = [_VARIABLE.sub("", line) for line in death.said] if heard or not death.stack else []
+            parts += words or ([] if death.stack else [(death.test or "").partition("[")[0], death.signal or ""])
     return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:12]
 
 

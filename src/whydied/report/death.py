@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from whydied.diagnose.frames import test_frame
 from whydied.model.death import Death
 from whydied.report.stack import Row, all_rows, folded_rows
 from whydied.report.text import count, printable
@@ -68,7 +69,7 @@ def death_lines(group: list[Death], directory: str, *, full: bool = False, label
     yield from labelled("Said", death.last_words.splitlines() if full else death.said)
     rows = (all_rows if full else folded_rows)(death.stack, directory)
     yield from labelled("Where", table(rows))
-    if death.stack and all(frame.kind == "native" for frame in death.stack) and not full:
+    if all(frame.kind == "native" for frame in death.stack) and not full:
         yield from _python_side(death, directory)
     for thread in death.threads if full else ():
         yield Line("Thread", f"{thread.id} {thread.name or ''}")
@@ -82,9 +83,12 @@ def death_lines(group: list[Death], directory: str, *, full: bool = False, label
 
 def _python_side(death: Death, directory: str) -> Iterator[Line]:
     """A native thread's stack does not show what set it going. The main thread's often does."""
-    main = next((thread for thread in death.threads if thread.id == death.pid), None)
+    threads = [thread for thread in death.threads if thread.id == death.pid or test_frame(thread.stack)]
+    main = next(iter(threads), None)
     if main and (rows := folded_rows(main.stack, directory, most=8)):
-        yield Line("", "", "That thread ran no Python. Meanwhile, the main thread was in:")
+        yield Line(
+            "" if death.stack else "Where", "", "A thread that ran no Python. Meanwhile, the main thread was in:"
+        )
         yield from labelled("", table(rows))
 
 

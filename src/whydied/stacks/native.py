@@ -46,8 +46,10 @@ class Unwinder:
         self._session = Session(self._bases, self._fetch)
 
     def stack(self, registers: Registers, read_word: ReadWord) -> list[Frame]:
-        if not self._is_code(registers.pc):
-            registers = self._caller(registers, read_word)
+        # glibc's clone has no unwind table at its system call, because it would be wrong for the child.
+        if not self._is_code(registers.pc) or registers.starts_thread:
+            caller = self._caller(registers, read_word)
+            registers = caller if self._is_code(caller.pc) else registers
         addresses = self._session.unwind(registers, read_word, MOST_FRAMES)
         frames = []
         for address in addresses:
@@ -59,7 +61,7 @@ class Unwinder:
         return frames
 
     def _caller(self, registers: Registers, read_word: ReadWord) -> Registers:
-        """After a call through a bad pointer no instruction ran, so the return address is where it was put."""
+        """For when nothing has been pushed since the call, as after one through a bad pointer."""
         if HOST.link is not None:
             return registers.moved(max(registers.words[HOST.link] - 1, 0), registers.sp)
         return registers.moved((read_word(registers.sp) or 1) - 1, registers.sp + WORD)

@@ -18,7 +18,7 @@ class Architecture(NamedTuple):
     """Where a call leaves its return address; None when it is pushed."""
     dwarf_order: tuple[int, ...]
     elf_machine: int
-    sys_exit: int
+    sys_clone: tuple[int, ...]
     sys_exit_group: int
 
 
@@ -31,7 +31,7 @@ ARCHITECTURES = {
         link=None,
         dwarf_order=(10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16),
         elf_machine=62,
-        sys_exit=60,
+        sys_clone=(56, 435),
         sys_exit_group=231,
     ),
     "aarch64": Architecture(
@@ -42,7 +42,7 @@ ARCHITECTURES = {
         link=30,
         dwarf_order=tuple(range(32)),
         elf_machine=183,
-        sys_exit=93,
+        sys_clone=(220, 435),
         sys_exit_group=94,
     ),
 }
@@ -62,8 +62,8 @@ class Registers(Struct, frozen=True):
         return self.words[HOST.sp]
 
     @property
-    def ends_thread(self) -> bool:
-        return self.words[HOST.syscall] == HOST.sys_exit
+    def starts_thread(self) -> bool:
+        return self.words[HOST.syscall] in HOST.sys_clone
 
     @property
     def ends_process(self) -> bool:

@@ -20,6 +20,7 @@ from whydied.supervise.words import TAIL, Tail
 STDOUT, STDERR = 1, 2
 _REQUEST, _REPLY = struct.Struct("<Qd"), struct.Struct("<QQ?")
 _BLOCK = 1 << 16
+_TRICKLE, _NAP = 64, 0.005
 
 
 class Relay(Protocol):
@@ -120,8 +121,9 @@ class _Pump:
             self._isolate()
             while self._open:
                 ready = select.select(self._open, [], [])[0]
-                if self._source in ready:
-                    self._pass_on()
+                if self._source in ready and 0 < self._pass_on() < _TRICKLE:
+                    # Waking us for every progress dot would cost the writer more than its test does.
+                    select.select(self._open[1:], [], [], _NAP)
                 if self._requests in ready:
                     self._answer()
         finally:

@@ -111,7 +111,8 @@ class Coroner:
             return context.with_words(ending, None)
         if self._under_runner(process) and not context.journals.is_runner(process.pid):
             return ending  # a pipe that the test reads
-        time.sleep(0.05)  # as in `pytest 2>&1 | tee log`: give the words time to come round to the relay
+        if context.journals.is_runner(process.pid):
+            time.sleep(0.05)  # as in `pytest 2>&1 | tee log`: give the words time to come round to the relay
         return context.with_words(ending, None)
 
     def _snapshot(
@@ -127,7 +128,7 @@ class Coroner:
         if victim not in threads or not memory.mappings:
             self._deliver(ending, Reading(problem="it was gone before it could be examined"))
             return None
-        if self._under_runner(process) and not self._context.journals.is_runner(process.pid):
+        if process.parent is not None and not self._context.journals.is_runner(process.pid):
             site = (process.command, threads[victim].pc % 4096)  # the part that no load address changes
             self._sites[site] += 1
             if self._sites[site] > STACKS_PER_CHILD_SITE or len(self.reader) > _BACKLOG:

@@ -1,0 +1,26 @@
+# Each target sets up what it needs in .venv. PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: example test lint
+
+# pytest fails here on purpose, with status 1.
+example: .venv/ready examples/resample/libresample.so
+	cd examples/resample && { whydied run -- pytest -n2 || test $$? = 1; }
+
+test: .venv/ready
+	.venv/bin/pytest -n2
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+.venv/ready: pyproject.toml
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable '.[dev]'
+	touch $@
+
+examples/resample/libresample.so: examples/resample/resample.cpp
+	$(CXX) -g -O0 -shared -fPIC $< -o $@

@@ -1,0 +1,61 @@
+"""What the benchmarks share: throwaway environments, interleaved timing, and tables."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+WHYDIED = str(Path(sys.executable).with_name("whydied"))
+CACHE = Path(tempfile.gettempdir(), f"whydied-benchmarks-{os.getuid()}")
+# Users have compiled bytecode and buffered output.
+ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED")}
+
+
+def python_with(*requirements: str) -> str:
+    """A Python that has these packages and no others, so that no baseline pays for a peer's plugin."""
+    folder = CACHE / "+".join(requirements)
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "-q", *requirements], check=True, capture_output=True)
+        (folder / "ready").touch()
+    return str(folder / "bin/python")
+
+
+def run(command: Sequence[str], folder: Path) -> float:
+    """Seconds of wall time, with the output going to a file as it does in CI."""
+    with open(folder / "output.txt", "wb") as output:
+        start = time.perf_counter()
+        subprocess.run(command, cwd=folder, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        return time.perf_counter() - start
+
+
+def race(commands: Mapping[str, Sequence[str]], folder: Path, rounds: int) -> dict[str, list[float]]:
+    """Each round runs every command once, in alternating order, so that drift hits them all alike."""
+    for command in list(commands.values())[:2]:
+        run(command, folder)
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    for number in range(rounds):
+        for name in list(commands)[:: -1 if number % 2 else 1]:
+            times[name].append(run(commands[name], folder))
+    return times
+
+
+def print_ratios(title: str, times: Mapping[str, list[float]]) -> None:
+    """Against the first entry, round by round."""
+    baseline = next(iter(times.values()))
+    rows = []
+    for name, seconds in times.items():
+        ratios = [ours / theirs for ours, theirs in zip(seconds, baseline, strict=True)]
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        rows.append([name, f"{statistics.median(seconds):.3f} s", f"{statistics.median(ratios):.2f}", spread])
+    print_table([title, "Median", "Ratio", "Range"], rows)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)

@@ -1,0 +1,129 @@
+"""What `whydied run` costs. Usage: overhead.py [NAME...], with names from BENCHMARKS."""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from common import ENVIRONMENT, WHYDIED, print_ratios, python_with, race, run
+
+RUN = [WHYDIED, "run", "--"]
+PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider"]
+EMPTY = "import pytest\n@pytest.mark.parametrize('n', range({}))\ndef test_empty(n):\n    pass\n"
+THREADS = """
+import threading
+def test_threads():
+    for _ in range(20_000):
+        thread = threading.Thread(target=int)
+        thread.start()
+        thread.join()
+"""
+
+
+def pair(command: list[str]) -> dict[str, list[str]]:
+    return {"bare": command, "whydied": [*RUN, *command]}
+
+
+def fixed(folder: Path) -> None:
+    times = race(pair([python_with("pytest"), "-c", "pass"]), folder, 30)
+    print_ratios("python -c pass", times)
+    print(f"Fixed cost: {(statistics.median(times['whydied']) - statistics.median(times['bare'])) * 1000:.0f} ms\n")
+
+
+def empty(folder: Path) -> None:
+    (folder / "test_empty.py").write_text(EMPTY.format(5000))
+    pytest = [python_with("pytest"), *PYTEST]
+    commands = pair(pytest) | {"whydied --no-trace": [WHYDIED, "run", "--no-trace", "--", *pytest]}
+    print_ratios("5,000 empty tests", race(commands, folder, 9))
+
+
+def peers(folder: Path) -> None:
+    (folder / "test_empty.py").write_text(EMPTY.format(5000))
+    instrumented = python_with("pytest", "pytest-failure-instrumentation")
+    commands = pair([python_with("pytest"), *PYTEST]) | {
+        "pytest-failure-instrumentation": [instrumented, *PYTEST, "--failure-instrumentation"],
+        "pytest-forked": [python_with("pytest", "pytest-forked"), *PYTEST, "--forked"],
+    }
+    print_ratios("5,000 empty tests", race(commands, folder, 1))
+
+
+def numpy(folder: Path) -> None:
+    python = python_with("pytest", "numpy", "hypothesis")
+    print_ratios("numpy.lib", race(pair([python, *PYTEST, "--pyargs", "numpy.lib", "-m", "not slow"]), folder, 4))
+
+
+def threads(folder: Path) -> None:
+    (folder / "test_threads.py").write_text(THREADS)
+    commands = pair([python_with("pytest"), *PYTEST])
+    print_ratios("20,000 threads, idle machine", race(commands, folder, 3))
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]
+    try:
+        print_ratios("20,000 threads, every core busy", race(commands, folder, 2))
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+def crowd(folder: Path) -> None:
+    """Accounting must cost the same for each test however many threads are alive."""
+    for live in (1, 2000):
+        (folder / "test_empty.py").write_text(EMPTY.format(5000))
+        (folder / "conftest.py").write_text(
+            f"import threading\nfor _ in range({live} - 1):\n"
+            "    threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+            "import time\ndef pytest_collection_finish():\n    global START; START = time.perf_counter()\n"
+            "def pytest_sessionfinish():\n    print(time.perf_counter() - START, file=open('spent', 'w'))\n"
+        )
+        times: dict[str, list[float]] = {"bare": [], "whydied": []}
+        for _ in range(5):
+            for name, command in pair([python_with("pytest"), *PYTEST]).items():
+                run(command, folder)
+                times[name].append(float((folder / "spent").read_text()))
+        print_ratios(f"5,000 empty tests beside {live:,} live threads, tests alone", times)
+
+
+def latency(folder: Path) -> None:
+    (folder / "test_crash.py").write_text(
+        "import ctypes, time\ndef test_crash():\n"
+        "    print(time.time(), file=open('died', 'w'), flush=True)\n    ctypes.string_at(8)\n"
+    )
+    delays = []
+    for _ in range(10):
+        run([WHYDIED, "run", "--json", "out.json", "--", python_with("pytest"), *PYTEST], folder)
+        delays.append(time.time() - float((folder / "died").read_text()))
+        assert json.loads((folder / "out.json").read_text())["deaths"][0]["stack"]
+    print(f"From the fault to our exit: median {statistics.median(delays):.2f} s, longest {max(delays):.2f} s\n")
+
+
+def memory(folder: Path) -> None:
+    (folder / "test_loud.py").write_text(
+        "import os, pytest\n@pytest.mark.parametrize('n', range(50_000))\n"
+        "def test_a_name_of_ordinary_length(n):\n    os.write(2, b'x' * 21_474 + b'\\n')\n"
+    )
+    command = [*RUN, python_with("pytest"), *PYTEST, "-s"]
+    quiet = subprocess.DEVNULL
+    supervisor = psutil.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=quiet, stderr=quiet)
+    peak = relay = 0
+    while supervisor.poll() is None:
+        with contextlib.suppress(psutil.Error, IndexError, OSError):
+            status = Path(f"/proc/{supervisor.pid}/status").read_text()
+            peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024
+            first_child = min(supervisor.children(), key=lambda child: child.pid)
+            relay = max(relay, first_child.memory_full_info().uss)
+        time.sleep(0.01)
+    print(f"50,000 tests and 1 GiB of output: supervisor {peak / 1e6:.0f} MB, and {relay / 1e6:.0f} MB for the relay\n")
+
+
+BENCHMARKS = {each.__name__: each for each in (fixed, empty, peers, numpy, threads, crowd, latency, memory)}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            BENCHMARKS[name](Path(scratch))
