@@ -1,0 +1,97 @@
+// A stand-in for a native extension: each function goes wrong in one ordinary way.
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cassert>
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+
+#define API extern "C"
+
+// Hidden, so that stripping the library takes its name away.
+extern "C" __attribute__((visibility("hidden"))) int read_header(volatile int *block) { return *block; }
+API int parse_block(long address) { return read_header((int *)address) + 1; }
+
+API void check_rank(int rank) {
+  if (rank == 2) return;
+  fprintf(stderr, "F shape.cc:41] Check failed: rank == 2 (%d vs. 2)\n", rank);
+  abort();
+}
+
+API void set_stride(int stride) { assert(stride > 0); }
+
+API void *prefetch_loop(void *) { return (void *)(long)parse_block(16); }
+API void prefetch() {
+  pthread_t thread;
+  pthread_create(&thread, nullptr, prefetch_loop, nullptr);
+  pthread_join(thread, nullptr);
+}
+
+API int walk_tree(int depth) {
+  volatile char label[128] = {1};
+  return depth < 0 ? 0 : walk_tree(depth + 1) + label[0];
+}
+
+API void release_buffer() {
+  void *volatile buffer = malloc(48);
+  free(buffer);
+  free(buffer);
+}
+
+API void lookup_key() { throw std::out_of_range("no such key: weights"); }
+API int bucket_mean(int total, int count) { return total / count; }
+API int call_back(int (*callback)()) { return callback() + 1; }
+
+API void wide_kernel() {
+#ifdef __aarch64__
+  asm("udf #0");  // there, __builtin_trap is a breakpoint
+#else
+  __builtin_trap();
+#endif
+}
+
+API void solver_stop() {
+  fputs("solver: parameter 4 had an illegal value\n", stderr);
+  exit(0);
+}
+
+API void destroy_cache() { parse_block(0); }
+API void open_cache() { atexit(destroy_cache); }
+
+// A fault that its owner handles, as a JVM or a garbage collector does.
+static char *guard;
+static void open_guard(int) { mprotect(guard, 4096, PROT_READ | PROT_WRITE); }
+API int touch_guard() {
+  guard = (char *)mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  struct sigaction ours = {}, theirs;
+  ours.sa_handler = open_guard;
+  sigaction(SIGSEGV, &ours, &theirs);
+  *(volatile char *)guard = 7;
+  sigaction(SIGSEGV, &theirs, nullptr);
+  return *guard;
+}
+
+// A crash reporter that turns a fault into an abort.
+API void install_crash_reporter() {
+  signal(SIGSEGV, [](int) { abort(); });
+}
+
+// All threads but the first fault at once. The first joins in, or races them with SIGKILL.
+static pthread_barrier_t gate;
+static void *stampede_thread(void *) {
+  pthread_barrier_wait(&gate);
+  return (void *)(long)parse_block(8);
+}
+API void stampede(int threads, bool then_kill) {
+  pthread_barrier_init(&gate, nullptr, threads);
+  for (int i = 1; i < threads; i++) {
+    pthread_t thread;
+    pthread_create(&thread, nullptr, stampede_thread, nullptr);
+  }
+  pthread_barrier_wait(&gate);
+  if (then_kill) kill(getpid(), SIGKILL);
+  parse_block(8);
+}
