@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from whydied.cli.options import json_option, save_json
+from whydied.cli.options import hang_option, imitation_options, json_option, save_json, take_imitation
 from whydied.diagnose.run import diagnose, exit_status
 from whydied.model import InputError
 from whydied.model.death import Report
@@ -22,6 +22,8 @@ from whydied.supervise.recording import record
 @click.option("--keep-core", is_flag=True, help="Keep a core for gdb. It holds the process's secrets.")
 @click.option("--keep-status", is_flag=True, help="Exit 0 if COMMAND did, even when a runner or worker died.")
 @click.option("--record-env", metavar="NAME", multiple=True, help="Store this variable's value too.")
+@hang_option
+@imitation_options
 @json_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def command(json_path: Path | None, **options: Any) -> None:
@@ -32,7 +34,7 @@ def command(json_path: Path | None, **options: Any) -> None:
       whydied run -- pytest -n auto tests
       whydied run --json deaths.json -- ./runtests.sh
     """
-    spec = RunSpec(**options)
+    spec = RunSpec(imitation=take_imitation(options), **options)
     try:
         evidence = record(spec, Store())
     except LaunchError as error:
@@ -43,7 +45,7 @@ def command(json_path: Path | None, **options: Any) -> None:
     status = finished.status
     try:
         report = diagnose(evidence)
-        status = exit_status(report, keep_status=spec.keep_status)
+        status = exit_status(report, evidence)
         try:
             _tell(report, evidence, status)
         finally:
@@ -57,11 +59,11 @@ def command(json_path: Path | None, **options: Any) -> None:
 
 def _tell(report: Report, evidence: Evidence, status: int) -> None:
     notices = [notice.text for notice in evidence.all(Notice) if not notice.printed]
-    if not (report.deaths or (notices and status)):
+    if not (report.deaths or report.leaks or (notices and status)):
         return
     from whydied.report import terminal
 
-    if report.run and report.run.status == 0 and status:
+    if report.run and report.run.status == 0 and status == 1:
         notices.append(f"The command exited 0 in spite of this, so we exit {status}. --keep-status turns that off.")
     lines = [terminal.BLANK, *terminal.report_lines(report), *terminal.closing_lines(report, notices)]
     terminal.write(lines, sys.stderr)

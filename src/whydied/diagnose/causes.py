@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
 
-from msgspec import Struct
-
+from whydied.diagnose.clues import Clues, Verdict
+from whydied.diagnose.exhaustion import describe, limit_reached, nearest_limit, oom_kill
 from whydied.diagnose.frames import deepest_cycle, layer
-from whydied.diagnose.messages import Heard
-from whydied.model.death import Cause, Death
-from whydied.model.run import Delivery
+from whydied.model.death import Cause
 from whydied.model.signals import CRASHES
+from whydied.model.wording import duration
 
 _NULL_PAGE = 1 << 16
+_IDLE = 0.1
 _SEGV_ACCERR = 2
 _BUS_ADRALN = 1
 _ALLOCATOR = re.compile(r"(__libc_|_int_|c)?(malloc|free|realloc|calloc)(_printerr|_consolidate)?$|unlink_chunk")
@@ -26,36 +25,18 @@ _WINDOWS: dict[int, tuple[Cause, str]] = {
 }
 
 
-class Clues(Struct, frozen=True):
-    """A death before it is explained, with the facts that its report has no key for."""
-
-    death: Death
-    delivery: Delivery | None = None
-    heard: Heard | None = None
-    shared_words: bool = False
-
-    @property
-    def signal(self) -> str | None:
-        """The one that began it: a handler may have turned a fault into an abort or an exit."""
-        return self.delivery.signal if self.delivery else self.death.signal
-
-    def calls(self, pattern: str | re.Pattern[str]) -> bool:
-        """Whether such a function is among the innermost frames, inside the C and C++ runtimes."""
-        for frame in self.death.stack:
-            if layer(frame) != "system":
-                return False
-            if re.match(pattern, frame.function or ""):
-                return True
-        return False
-
-
-class Verdict(NamedTuple):
-    cause: Cause
-    summary: str
-    evidence: tuple[str, ...] = ()
-    advice: str | None = None
-    heard: Heard | None = None
-    """The message that it rests on."""
+def hang(clues: Clues) -> Verdict | None:
+    if clues.timed_out_by:
+        return Verdict("hang", f"It took too long, and {clues.timed_out_by} ended the process")
+    if clues.stall is None:
+        return None
+    summary, cpu = f"No progress for {duration(clues.stall.seconds)}, so we ended it", clues.stall.cpu
+    if cpu is None:
+        return Verdict("hang", summary)
+    if cpu < _IDLE:
+        return Verdict("hang", f"{summary}. It was blocked", ("It was using no CPU.",))
+    advice = "If the work is only slow, raise --hang-timeout."
+    return Verdict("hang", f"{summary}. It was spinning", (f"It was using {cpu:.0%} of a core.",), advice)
 
 
 def known_message(clues: Clues) -> Verdict | None:
@@ -68,7 +49,13 @@ def known_message(clues: Clues) -> Verdict | None:
         return None
     if message.cause == "early-exit" and clues.signal:
         return None
-    return Verdict(message.cause, message.summary, (f"It printed: {clues.heard.line}",), message.advice, clues.heard)
+    if message.cause == "shared-memory-exhaustion" and any(
+        limit.resource == "shared-memory" and limit.fullness < 0.5 for limit in clues.limits
+    ):
+        return None  # PyTorch only guesses, and we measured
+    limit = nearest_limit(message.cause, clues)
+    evidence = (f"It printed: {clues.heard.line}", *([f"The nearest limit: {describe(limit)}."] if limit else []))
+    return Verdict(message.cause, message.summary, evidence, message.advice, clues.heard, limit)
 
 
 def stack_overflow(clues: Clues) -> Verdict | None:
@@ -144,6 +131,8 @@ def sent_signal(clues: Clues) -> Verdict | None:
     death, sender = clues.death, clues.death.sender
     if clues.signal is None or (clues.signal in CRASHES and (sender is None or sender.pid == death.pid)):
         return None
+    if clues.signal == "SIGINT" and sender and sender.pid == death.pid:
+        return Verdict("killed", "Native code raised SIGINT on its own process, which then passed for Ctrl-C")
     if sender is not None:
         who = "itself" if sender.pid == death.pid else f"process {sender.pid}"
         named = f" ({sender.command})" if sender.command and sender.pid != death.pid else ""
@@ -193,6 +182,9 @@ def early_exit(clues: Clues) -> Verdict | None:
 
 
 RULES: list[Callable[[Clues], Verdict | None]] = [
+    hang,
+    oom_kill,
+    limit_reached,
     known_message,
     stack_overflow,
     memory_fault,

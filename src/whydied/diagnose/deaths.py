@@ -5,30 +5,37 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from whydied.diagnose.causes import Clues
-from whydied.diagnose.frames import Owners, collapse_recursion, phase_on, test_frame
+from whydied.diagnose.clues import Clues
+from whydied.diagnose.frames import Owners, collapse_recursion, layer, phase_on, test_frame
+from whydied.diagnose.messages import recognise, spoken_lines
 from whydied.diagnose.roles import Place
 from whydied.model.death import Death
 from whydied.model.journal import Phase
-from whydied.model.run import Ending, Evidence, Finished, Interpreter, Interrupted, Sender, Stacks
+from whydied.model.run import Ending, Evidence, Finished, Interrupted, Sender, Stacks
 from whydied.model.signals import CRASHES
 from whydied.model.stack import Thread
 from whydied.read.faulthandler import read_dump
 
 
 class Inquest:
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, owners: Owners) -> None:
         self._evidence = evidence
         self._stacks = {stacks.ending: stacks for stacks in evidence.all(Stacks)}
         self._endings = evidence.all(Ending)
         self._interruptions = evidence.all(Interrupted)
         self._finished = evidence.last(Finished)
-        self.owners = Owners(package for python in evidence.all(Interpreter) for package in python.packages)
+        self._owners = owners
 
     def is_death(self, ending: Ending, place: Place) -> bool:
         began = ending.delivery.signal if ending.delivery else ending.signal
         sender = ending.delivery.sender if ending.delivery else None
-        if self._echoes_a_child(ending, place):
+        if ending.stall or any(limit.hit and limit.resource == "memory" for limit in ending.limits):
+            return True
+        if self._echoes_a_child(ending, place) or self._fell_with_a_hang(ending):
+            return False
+        if ending.signal == "SIGINT" and self._native_interrupt(ending, place):
+            return True
+        if ending.self_interrupted:
             return False
         if began in CRASHES or (ending.exit_code or 0) >= 2**31:
             return not (place.role == "child" and sender and sender.pid in ending.ancestors)
@@ -46,6 +53,26 @@ class Inquest:
             return False
         # Python ends itself with SIGINT after an unhandled KeyboardInterrupt.
         return ending.signal != "SIGINT" or (sender is not None and not sender.in_run)
+
+    def _fell_with_a_hang(self, ending: Ending) -> bool:
+        """We end a hung process's whole tree, idle workers and old helpers included."""
+        return ending.signal in ("SIGKILL", None) and any(e.stall and e.pid in ending.ancestors for e in self._endings)
+
+    def _native_interrupt(self, ending: Ending, place: Place) -> bool:
+        same = [other for other in self._endings if other.pid == ending.pid and other.signal == "SIGINT"]
+        if self._interruption(ending) or ending is not same[0]:
+            return False
+        if ending.self_interrupted and len(same) == 1:  # it did not die of it, so did it stop the suite?
+            test = place.position.test if place.position and place.role != "child" else None
+            stopped = test.outcome in ("failed", None) if test else place.own and place.own.interrupted
+            if not stopped and not (place.role == "main" and self._finished and self._finished.status and not test):
+                return False
+        threads = self.threads(ending)
+        caller = next((f for thread in threads[:1] for f in thread.stack if layer(f) != "system"), None)
+        if caller is not None and caller.kind == "native":
+            return layer(caller) == "code"
+        heard = recognise(spoken_lines(ending.last_words))
+        return heard is not None and not heard.message.survivable
 
     def _interruption(self, ending: Ending) -> Interrupted | None:
         # When a whole process group is signalled, the command may die before we have read our own copy.
@@ -89,7 +116,7 @@ class Inquest:
         return place.own.unfinished()
 
     def is_tolerated(self, ending: Ending, place: Place) -> bool:
-        if place.role != "child":
+        if place.role != "child" or ending.stall:
             return False
         if self._finished and self._finished.status == 0:
             return True
@@ -109,10 +136,13 @@ class Inquest:
             if threads and dumped:
                 threads = (replace(threads[0], stack=threads[0].stack + dumped[0].stack), *threads[1:])
             threads = threads or tuple(dumped)
-        return tuple(replace(thread, stack=self.owners.annotate(thread.stack)) for thread in threads)
+        return tuple(replace(thread, stack=self._owners.annotate(thread.stack)) for thread in threads)
 
     def clues(self, ending: Ending, place: Place) -> Clues:
         threads = self.threads(ending)
+        timed_out_by = _timeout_plugin(threads) if ending.exit_code is not None else None
+        if timed_out_by or ending.stall:  # what matters is where the test was
+            threads = tuple(sorted(threads, key=lambda thread: phase_on(thread.stack) is None))
         stacks, delivery = self._stacks.get(ending.id), ending.delivery
         test, phase = self._test_in_flight(place, threads)
         sender = delivery.sender if delivery else None
@@ -128,7 +158,7 @@ class Inquest:
             pid=ending.pid,
             command=ending.command,
             time=ending.time,
-            signal=ending.signal,
+            signal=None if ending.stall else ending.signal,
             exit_code=ending.exit_code,
             fault_address=hex(delivery.address) if delivery and delivery.address is not None else None,
             sender=sender,
@@ -136,12 +166,13 @@ class Inquest:
             phase=phase,
             last_words=ending.last_words,
             stack=threads[0].stack if threads else (),
+            thread=threads[0].id if threads else None,
             threads=threads[1:],
             evidence=tuple(evidence),
             core=ending.core,
             executable=stacks.executable if stacks else None,
         )
-        return Clues(death, delivery, shared_words=ending.shared_words)
+        return Clues(death, delivery, None, ending.shared_words, ending.limits, ending.stall, timed_out_by)
 
     def _test_in_flight(self, place: Place, threads: tuple[Thread, ...]) -> tuple[str | None, Phase | None]:
         if place.position is not None:
@@ -153,3 +184,13 @@ class Inquest:
                 name = f"{file}::{(frame.function or '').replace('.', '::')}" if frame else None
                 return name, cast(Phase, phase)
         return None, None
+
+
+def _timeout_plugin(threads: tuple[Thread, ...]) -> str | None:
+    """Both of these watch from a thread of their own, and end the process with _exit."""
+    for frame in threads[0].stack if threads else ():
+        if frame.function == "timeout_timer" and "pytest_timeout" in frame.path:
+            return "pytest-timeout"
+        if frame.function == "faulthandler_thread":
+            return "faulthandler's timeout"
+    return None

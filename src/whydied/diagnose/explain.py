@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from whydied.diagnose.causes import Clues, find_cause
+from whydied.diagnose.causes import find_cause
+from whydied.diagnose.clues import Clues
 from whydied.diagnose.fingerprint import fingerprint
 from whydied.diagnose.frames import library
 from whydied.diagnose.messages import quote, recognise, spoken_lines
@@ -16,7 +17,11 @@ def explain(clues: Clues) -> Death:
     clues = replace(clues, heard=heard, death=replace(clues.death, said=quote(lines, heard)))
     verdict = find_cause(clues)
     said, evidence = quote(lines, verdict.heard), list(verdict.evidence)
-    if clues.shared_words and not verdict.heard and (clues.signal in FAULTS or verdict.cause == "killed"):
+    if (
+        clues.shared_words
+        and not verdict.heard
+        and (clues.signal in FAULTS or verdict.cause in ("killed", "hang", "out-of-memory"))
+    ):
         said = ()  # these come without warning, so the lines are just the runner's or a neighbour's
     if clues.shared_words and said and clues.death.role != "main":
         evidence.append("Other processes write to the same stderr, so the last words may be theirs.")
@@ -27,6 +32,7 @@ def explain(clues: Clues) -> Death:
         cause=verdict.cause,
         summary=verdict.summary,
         advice=verdict.advice,
+        limit=verdict.limit,
         said=said,
         library=library(clues.death.stack),
         evidence=(*evidence, *clues.death.evidence),

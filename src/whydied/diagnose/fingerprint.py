@@ -24,6 +24,8 @@ def fingerprint(death: Death, heard: Heard | None) -> str:
     parts: list[str] = [death.cause]
     if death.cause == "killed":
         parts.append(death.signal or "")
+    elif death.cause == "hang":
+        parts += _waiting_place(death)
     elif heard and heard.message.anywhere:
         parts.append(heard.message.summary)
     elif death.cause not in BYSTANDER_CAUSES:
@@ -52,6 +54,13 @@ def _place(death: Death) -> list[str]:
     outside_tests = [f for f in python[:1] if not _TEST_CODE.search(f.path.replace("\\", "/"))]
     inside = [f for f in before_python if f.function and layer(f) == "interpreter"]
     return [_name(frame) for frame in outside_tests or inside[:1] or python[:1]]
+
+
+def _waiting_place(death: Death) -> list[str]:
+    """A spinning thread is caught anywhere inside its loop, so go by where Python called into it."""
+    python = next((i for i, f in enumerate(death.stack) if f.kind == "python" and layer(f) == "code"), len(death.stack))
+    entered = [frame for frame in death.stack[:python] if frame.kind == "native" and layer(frame) == "code"]
+    return [_name(frame) for frame in entered[-1:] or death.stack[python : python + 1]] or [*death.command[:1]]
 
 
 def _own(stack: Stack) -> list[Frame]:

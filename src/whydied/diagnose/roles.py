@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from math import inf
 from typing import NamedTuple
 
 from whydied.model.death import Role
@@ -50,7 +51,9 @@ class Family:
         above = [j for j in self.runners_above(ending.ancestors, ending.time) if not self.is_nested(j)]
         if own and own.runner and not self.is_nested(own):
             role: Role = "worker" if own.worker or above else "main"
-            return Place(role, own, own, None if own.cut else own.position())
+            return Place(
+                role, own, own, None if own.cut else own.position(ending.time if ending.self_interrupted else inf)
+            )
         if above:
             runner = above[0]
             position = None if runner.cut else runner.position(ending.time)

@@ -4,43 +4,59 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from whydied.diagnose.frames import Owners
+from whydied.diagnose.leaks import Books
 from whydied.diagnose.roles import Family
 from whydied.model.death import Death, Report, RunFacts
 from whydied.model.run import Ending, Evidence, Finished, Interpreter, Launched, Notice
 
+HANG = 124
+"""As `timeout` exits."""
+
 
 def diagnose(evidence: Evidence) -> Report:
     family = Family(evidence)
-    deaths, tolerated = _deaths(evidence, family) if evidence.last(Ending) else ([], [])
+    books = Books(evidence, family)
+    owners = Owners(package for python in evidence.all(Interpreter) for package in python.packages)
+    deaths, tolerated = _deaths(evidence, family, books, owners) if evidence.last(Ending) else ([], [])
+    leaks, trends = books.conclude(owners)
     return Report(
         deaths=tuple(deaths),
         tolerated=tuple(tolerated),
+        leaks=tuple(leaks),
+        trends=tuple(trends),
         notices=tuple(notice.text for notice in evidence.all(Notice)),
         run=_facts(evidence, family),
     )
 
 
-def exit_status(report: Report, *, keep_status: bool) -> int:
+def exit_status(report: Report, evidence: Evidence) -> int:
     assert report.run is not None and report.run.status is not None
+    if any(ending.stall for ending in evidence.all(Ending)):
+        return HANG
     hidden_death = report.run.status == 0 and any(death.role != "child" for death in report.deaths)
-    return 1 if hidden_death and not keep_status else report.run.status
+    return 1 if hidden_death and not evidence.started.spec.keep_status else report.run.status
 
 
-def _deaths(evidence: Evidence, family: Family) -> tuple[list[Death], list[Death]]:
+def _deaths(evidence: Evidence, family: Family, books: Books, owners: Owners) -> tuple[list[Death], list[Death]]:
     # Most runs have no ending, and their fixed cost should not include loading the rules.
     from whydied.diagnose.deaths import Inquest
     from whydied.diagnose.explain import explain
+    from whydied.diagnose.hazards import hazards
     from whydied.diagnose.steps import next_steps
+    from whydied.diagnose.suspects import with_suspects
 
-    inquest = Inquest(evidence)
+    inquest = Inquest(evidence, owners)
     deaths: list[Death] = []
     tolerated: list[Death] = []
     for ending in sorted(evidence.all(Ending), key=lambda ending: ending.time):
         place = family.place(ending)
         if inquest.is_death(ending, place):
             death = explain(inquest.clues(ending, place))
-            death = replace(death, next=next_steps(death, evidence))
-            (tolerated if inquest.is_tolerated(ending, place) else deaths).append(death)
+            benign = inquest.is_tolerated(ending, place)
+            death = death if benign else with_suspects(death, place.runner or place.own, books)
+            death = replace(death, warnings=hazards(ending, place, evidence, family), next=next_steps(death, evidence))
+            (tolerated if benign else deaths).append(death)
     return deaths, tolerated
 
 

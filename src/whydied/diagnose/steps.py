@@ -2,6 +2,7 @@
 
 import shlex
 
+from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.model.death import Death
 from whydied.model.run import Evidence, Launched
 
@@ -23,7 +24,7 @@ def next_steps(death: Death, evidence: Evidence) -> tuple[str, ...]:
         steps.append(step([*debug, "whydied", "run", "--", *command], "die nearer to the damage"))
     if launched and not launched.traced:
         steps.append(step(["whydied", "doctor"], "how to get native frames"))
-    elif not death.core and death.cause != "killed" and not steps:
+    elif not death.core and death.cause not in ("hang", *BYSTANDER_CAUSES) and not steps:
         steps.append(step(["whydied", "run", "--keep-core", "--", *command], "keep a core for gdb"))
     if evidence.name:
         steps.append(step(["whydied", "show", evidence.name, "--full"], "every frame of every thread"))

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from whydied.model import FORMAT
 from whydied.model.journal import Phase
+from whydied.model.limit import Limit, Resource
 from whydied.model.run import Environment, Machine, Sender
 from whydied.model.stack import Stack, Thread
 
@@ -31,14 +32,6 @@ Cause = Literal[
     "hang",
     "unknown",
 ]
-Resource = Literal["threads", "memory", "files", "mappings", "shared-memory", "processes", "references"]
-
-
-class Limit(Struct, frozen=True):
-    resource: Resource
-    value: int
-    used: int | None
-    source: str
 
 
 class Suspect(Struct, frozen=True):
@@ -66,12 +59,18 @@ class Death(Struct, frozen=True, kw_only=True):
     said: tuple[str, ...] = ()
     """The few lines of the last words that matter most."""
     stack: Stack = ()
+    thread: int | None = None
+    """The id of the thread that died."""
     threads: tuple[Thread, ...] = ()
     """The other threads."""
     limit: Limit | None = None
     suspects: tuple[Suspect, ...] = ()
     fingerprint: str = ""
     evidence: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """Risky things that the process had loaded or done. They need not be the cause."""
+    blame: str | None = None
+    """What the measurements say about whose fault it was."""
     advice: str | None = None
     next: tuple[str, ...] = ()
     """Shell lines, each with a comment that says what it is for."""
@@ -84,6 +83,24 @@ class Leak(Struct, frozen=True, kw_only=True):
     test: str | None
     amount: int
     creator: Stack = ()
+    worker: str | None = None
+
+
+class Trend(Struct, frozen=True, kw_only=True):
+    """The leaks of one resource, taken together."""
+
+    resource: Resource
+    total: int
+    tests: int
+    shared: str | None
+    """The fixture or file that the leaking tests have in common."""
+    points: tuple[int, ...]
+    """Evenly spaced readings from the process that leaked most."""
+    subject: str | None = None
+    """For references, to what."""
+    limit: Limit | None = None
+    tests_left: int | None = None
+    """How many more tests fit under that limit at this rate."""
 
 
 class RunFacts(Struct, frozen=True, kw_only=True):
@@ -112,5 +129,6 @@ class Report(Struct, frozen=True, kw_only=True):
     deaths: tuple[Death, ...] = ()
     tolerated: tuple[Death, ...] = ()
     leaks: tuple[Leak, ...] = ()
+    trends: tuple[Trend, ...] = ()
     notices: tuple[str, ...] = ()
     run: RunFacts | None = None

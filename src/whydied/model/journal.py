@@ -1,5 +1,6 @@
 """What the probe saw inside one Python process."""
 
+from array import array
 from bisect import bisect_right
 from typing import Literal
 
@@ -21,6 +22,28 @@ class Test(Struct, gc=False):
     outcome: Outcome | None = None
     error: str | None = None
     """The class of the exception that failed it."""
+    fixtures: tuple[str, ...] = ()
+    """Noted only for a test that left something behind."""
+
+
+class Readings:
+    """The process's usage after each test and each step of collection, packed: there may be 50,000."""
+
+    COLUMNS = ("threads", "memory", "files", "processes", "None", "True", "False")
+    """The last three are reference counts. A value below zero is unknown."""
+
+    def __init__(self) -> None:
+        self.times = array("d")
+        self.tests: list[Test | None] = []
+        self._values = array("q")
+
+    def add(self, time: float, test: Test | None, values: tuple[int, ...]) -> None:
+        self.times.append(time)
+        self.tests.append(test)
+        self._values.extend(values)
+
+    def column(self, name: str) -> "array[int]":
+        return self._values[self.COLUMNS.index(name) :: len(self.COLUMNS)]
 
 
 class Position(Struct, frozen=True):
@@ -50,6 +73,13 @@ class Journal(Struct):
     """Changes of phase outside tests."""
     reaped: list[tuple[float, int, int]] = field(default_factory=list)
     """Time, pid and return code of each child that it waited for, when nothing traced it."""
+    readings: Readings = field(default_factory=Readings)
+    forks: list[tuple[float, int]] = field(default_factory=list)
+    """When it forked while native threads were running, and how many."""
+    interrupted: float | None = None
+    """When a KeyboardInterrupt ended its session."""
+    in_debugger: bool = False
+    last_entry: float = 0.0
     silenced_faulthandler: bool = False
     """The probe took the runner's faulthandler over, so the supervisor owes the console its dump."""
     cut: bool = False

@@ -5,7 +5,16 @@ from typing import TypeVar
 from msgspec import Struct, field
 
 from whydied.model.journal import Journal
-from whydied.model.stack import Thread
+from whydied.model.limit import Limit
+from whydied.model.stack import Stack, Thread
+
+
+class Imitation(Struct, frozen=True, kw_only=True):
+    """Another machine's cores and limits."""
+
+    cpus: int | None = None
+    max_threads: int | None = None
+    max_memory: int | None = None
 
 
 class RunSpec(Struct, frozen=True, kw_only=True):
@@ -14,6 +23,8 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     keep_core: bool = False
     keep_status: bool = False
     record_env: tuple[str, ...] = ()
+    hang_timeout: float | None = None
+    imitation: Imitation = Imitation()
 
 
 class Machine(Struct, frozen=True, kw_only=True):
@@ -23,6 +34,8 @@ class Machine(Struct, frozen=True, kw_only=True):
     cpu: str | None = None
     cores: int | None = None
     """Those that the run was allowed to use."""
+    cpu_quota: float | None = None
+    """In cores."""
     memory: int | None = None
     libc: str | None = None
     distribution: str | None = None
@@ -30,6 +43,8 @@ class Machine(Struct, frozen=True, kw_only=True):
     gpu_driver: str | None = None
     rlimits: dict[str, int | None] = {}
     """Soft limits; None is unlimited."""
+    limits: dict[str, int] = {}
+    """Those of cgroups and of the kernel, by source."""
 
 
 class Environment(Struct, frozen=True):
@@ -64,6 +79,14 @@ class Delivery(Struct, frozen=True, kw_only=True):
     """The instruction pointer itself was outside any code."""
     mapped_file: str | None = None
     """The file that was mapped at `address`."""
+
+
+class Stall(Struct, frozen=True):
+    """Why we ended a process."""
+
+    seconds: float
+    cpu: float | None
+    """Cores that it kept busy just before."""
 
 
 class Event(Struct, frozen=True, kw_only=True, tag=str.lower, tag_field="event"):
@@ -112,6 +135,11 @@ class Ending(Event, frozen=True, kw_only=True):
     dump: str = ""
     """What faulthandler wrote."""
     core: str | None = None
+    limits: tuple[Limit, ...] = ()
+    libraries: tuple[str, ...] = ()
+    stall: Stall | None = None
+    self_interrupted: bool = False
+    """It raised SIGINT on itself at this time, and ended later."""
 
 
 class Stacks(Event, frozen=True, kw_only=True):
@@ -120,6 +148,41 @@ class Stacks(Event, frozen=True, kw_only=True):
     threads: tuple[Thread, ...] = ()
     """The thread that died comes first."""
     problem: str | None = None
+
+
+class Sample(Event, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """A process seen from outside, perhaps in the middle of a test."""
+
+    pid: int
+    threads: int | None = None
+    memory: int | None = None
+    files: int | None = None
+    mappings: int | None = None
+    shared_memory: int | None = None
+    """In use in /dev/shm, by anyone."""
+
+
+class Limits(Event, frozen=True, kw_only=True):
+    """The limits of a process that lives. Only the latest for each matters."""
+
+    pid: int
+    limits: tuple[Limit, ...]
+
+
+class Survivor(Struct, frozen=True, array_like=True):
+    """A thread that was still there when its process began its last test, or ended."""
+
+    id: int
+    born: float
+    ended: float | None
+    creator: int | None
+    """An index into the creators beside it."""
+
+
+class Survivors(Event, frozen=True, kw_only=True):
+    pid: int
+    threads: tuple[Survivor, ...]
+    creators: tuple[Stack, ...]
 
 
 class Interrupted(Event, frozen=True, kw_only=True):
@@ -140,7 +203,9 @@ class Finished(Event, frozen=True, kw_only=True):
     """The command's own, as a shell would give it."""
 
 
-AnyEvent = Started | Launched | Interpreter | Ending | Stacks | Interrupted | Notice | Finished
+AnyEvent = (
+    Started | Launched | Interpreter | Ending | Stacks | Sample | Limits | Survivors | Interrupted | Notice | Finished
+)
 E = TypeVar("E", bound=Event)
 
 

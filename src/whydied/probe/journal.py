@@ -9,7 +9,12 @@ from _json import encode_basestring_ascii
 
 from .descriptors import Opener
 from .secrets import Secrets
+from .usage import Meter
 from .variables import RUNNER
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
 
 
 class Journal:
@@ -21,6 +26,8 @@ class Journal:
         self.mask = Secrets(os.environ).mask
         self._prefix = os.path.join(folder, "")
         self._descriptor: int | None = None
+        self.meter = Meter(self.files)
+        self.on_runner: Callable[[], None] | None = None
         self._reset()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
@@ -28,6 +35,8 @@ class Journal:
 
     def _reset(self) -> None:
         self._release()
+        self.meter.close()
+        self.meter = Meter(self.files)
         self.pid = self._getpid()
         self._path = f"{self._prefix}{self.pid}.jsonl"
         self._introduced = self._cut = False
@@ -49,6 +58,9 @@ class Journal:
             self.runner = runner
             self.note("runner", runner, worker, sys.path)
             self._environ[RUNNER] = str(self.pid)
+            if self.on_runner is not None:
+                self.on_runner()
+            self.measure()
 
     def open_session(self) -> None:
         self.in_session = True
@@ -72,7 +84,12 @@ class Journal:
     def end_test(self, outcome: str, error: str | None = None) -> None:
         if self.test is not None:
             self.test = None
-            self._append(f'["done",{self._now():.6f},"{outcome}",{self._encode(error)}]\n')
+            self._append(f'["done",{self._now():.6f},"{outcome}",{self._encode(error)},{self.meter.read()}]\n')
+
+    def measure(self) -> None:
+        """Take a reading outside any test."""
+        if self.test is None and self.runner is not None:
+            self._append(f'["usage",{self._now():.6f},{self.meter.read()}]\n')
 
     def note(self, kind: str, *values: object) -> None:
         if not self._introduced:

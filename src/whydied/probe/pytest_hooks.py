@@ -65,15 +65,33 @@ class Plugin:
     @hook(hookwrapper=True, tryfirst=True)
     def pytest_collection(self) -> Wrapper:
         self._journal.enter("collection")
-        yield
+        self._note_interrupt((yield))
         self._journal.enter("between-tests")
+        self._journal.measure()
+
+    def pytest_collectreport(self) -> None:
+        self._journal.measure()
 
     @hook(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Wrapper:
         self._outcome, self._error = "passed", None
         self._journal.begin_test(item.nodeid)
         result = yield
+        self._note_interrupt(result)
         self._journal.end_test("failed" if result.excinfo else self._outcome, self._error)
+        if self._journal.meter.grew:
+            parameters = getattr(getattr(item, "callspec", None), "params", ())
+            self._journal.note("fixtures", [n for n in getattr(item, "fixturenames", ()) if n not in parameters])
+
+    def _note_interrupt(self, result: Any) -> None:
+        if result.excinfo and result.excinfo[0] is KeyboardInterrupt:
+            self._journal.note("interrupted")
+
+    def pytest_enter_pdb(self) -> None:
+        self._journal.note("debugger", True)
+
+    def pytest_leave_pdb(self) -> None:
+        self._journal.note("debugger", False)
 
     @hook(tryfirst=True)
     def pytest_runtest_call(self, item: Any) -> None:

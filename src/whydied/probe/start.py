@@ -7,7 +7,8 @@ import os
 
 from .imports import ImportWatcher
 from .journal import Journal
-from .variables import JOURNALS, SCRATCH, UNTRACED
+from .threads import note_forks, offer_stacks
+from .variables import JOURNALS, RUNNER, SCRATCH, UNTRACED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,11 +19,17 @@ def start() -> None:
     journal = Journal(os.environ[JOURNALS])
     atexit.register(journal.close_session)
 
-    witness = None
+    witness, scratch = None, os.environ[SCRATCH]
     if os.environ.get(UNTRACED):
         from .untraced import Witness
 
-        witness = Witness(journal, os.environ[SCRATCH])
+        witness = Witness(journal, scratch)
+    elif RUNNER in os.environ:  # a test's child is spared the extra descriptor, unless it runs tests itself
+        journal.on_runner = lambda: offer_stacks(journal, scratch)
+    else:
+        offer_stacks(journal, scratch)
+    if hasattr(os, "register_at_fork"):
+        note_forks(journal)
 
     def watch_pytest(config: ModuleType) -> None:
         from .pytest_hooks import install

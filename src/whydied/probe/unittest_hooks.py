@@ -64,6 +64,7 @@ class Hooks:
             return original(*args, **kwargs)
         finally:
             self._journal.close_session("between-tests")
+            self._journal.measure()
 
     def run_suite(self, original: Callable[..., Any], suite: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not self._ours() or self._journal.in_session:
@@ -71,6 +72,7 @@ class Hooks:
         self._journal.act_as("unittest")
         self._journal.open_session()
         self._journal.enter("between-tests")
+        self._journal.measure()
         try:
             return original(suite, *args, **kwargs)
         finally:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import faulthandler
 import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import NoReturn
+
     from .journal import Journal
 
 
@@ -18,6 +21,7 @@ class Witness:
         self._captures = 0
         if not faulthandler.is_enabled():  # else someone expects the dump on stderr
             self.take_faulthandler(echo=False)
+        self._dump_at_exit()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forked)
             self._note_wait_statuses()
@@ -29,6 +33,8 @@ class Witness:
             if self._dump is None:
                 self._dump = files.open(f"{self._prefix}{self._journal.pid}.dump", files.append)
             faulthandler.enable(self._dump, all_threads=True)
+            if hasattr(_signal, "SIGURG") and _signal.getsignal(_signal.SIGURG) == _signal.SIG_DFL:
+                faulthandler.register(_signal.SIGURG, self._dump)  # the supervisor's way to look at a hang
         except OSError:
             return
         self._journal.note("faulthandler", echo)
@@ -41,6 +47,20 @@ class Witness:
                 self._journal.files.close(inherited)
             except OSError:
                 pass
+
+    def _dump_at_exit(self) -> None:
+        """pytest-timeout ends a hung test with os._exit, and only the stacks show that."""
+        leave = os._exit
+
+        def _exit(status: int) -> NoReturn:
+            try:
+                if self._dump is not None and self._journal.test is not None:
+                    faulthandler.dump_traceback(self._dump)
+            finally:
+                leave(status)
+
+        _exit.__module__, _exit.__qualname__, _exit.__doc__ = "os", "_exit", leave.__doc__
+        os._exit = _exit
 
     def _note_wait_statuses(self) -> None:
         """Only a parent learns how its child ended. subprocess and multiprocessing both ask through here."""

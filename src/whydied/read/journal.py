@@ -1,8 +1,13 @@
 """Reads the probe's lines, whole or as they are written."""
 
+from typing import Annotated
+
 import msgspec
 
 from whydied.model.journal import Journal, Outcome, Phase, Test
+
+_Count = Annotated[int, msgspec.Meta(ge=-2, lt=2**62)]
+_Values = tuple[_Count, _Count, _Count, _Count, _Count, _Count, _Count]
 
 
 class _Line(msgspec.Struct, array_like=True, gc=False, tag=lambda name: name[1:].lower()):
@@ -39,6 +44,27 @@ class _Test(_Line):
 class _Done(_Line):
     outcome: Outcome
     error: str | None
+    usage: _Values
+
+
+class _Usage(_Line):
+    usage: _Values
+
+
+class _Fixtures(_Line):
+    names: tuple[str, ...]
+
+
+class _Forked(_Line):
+    threads: int
+
+
+class _Interrupted(_Line):
+    pass
+
+
+class _Debugger(_Line):
+    active: bool
 
 
 class _Reaped(_Line):
@@ -50,7 +76,21 @@ class _Faulthandler(_Line):
     echo: bool
 
 
-_decode = msgspec.json.Decoder(_Python | _Runner | _Session | _Phase | _Test | _Done | _Reaped | _Faulthandler).decode
+_decode = msgspec.json.Decoder(
+    _Python
+    | _Runner
+    | _Session
+    | _Phase
+    | _Test
+    | _Done
+    | _Reaped
+    | _Faulthandler
+    | _Usage
+    | _Fixtures
+    | _Forked
+    | _Interrupted
+    | _Debugger
+).decode
 
 
 class JournalReader:
@@ -86,6 +126,8 @@ class JournalReader:
 
 def _apply(line: _Line, journal: Journal) -> None:
     test = journal.tests[-1] if journal.tests and journal.tests[-1].end is None else None
+    if not isinstance(line, _Reaped | _Forked):  # a test that polls its children is not getting anywhere
+        journal.last_entry = line.time
     match line:
         case _Phase(time, "call") if test:
             test.call = time
@@ -97,8 +139,20 @@ def _apply(line: _Line, journal: Journal) -> None:
             journal.phases.append((time, phase))
         case _Test(time, name):
             journal.tests.append(Test(name, time))
-        case _Done(time, outcome, error) if test:
+        case _Done(time, outcome, error, usage) if test:
             test.end, test.outcome, test.error = time, outcome, error
+            journal.readings.add(time, test, usage)
+            journal.in_debugger = False
+        case _Usage(time, usage):
+            journal.readings.add(time, None, usage)
+        case _Fixtures(_, names) if journal.tests:
+            journal.tests[-1].fixtures = names
+        case _Forked(time, threads):
+            journal.forks.append((time, threads))
+        case _Interrupted(time):
+            journal.interrupted = time
+        case _Debugger(_, active):
+            journal.in_debugger = active
         case _Runner(_, name, worker, path):
             journal.runner, journal.worker, journal.path = name, worker, path
         case _Session(_, is_open):

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from whydied.diagnose.frames import test_frame
 from whydied.model.death import Death
+from whydied.model.wording import count
 from whydied.report.stack import Row, all_rows, folded_rows
-from whydied.report.text import count, printable
+from whydied.report.text import printable
 
 LABEL_WIDTH = 7
 _PHASES = {
@@ -76,6 +77,11 @@ def death_lines(group: list[Death], directory: str, *, full: bool = False, label
         yield from labelled("", table(all_rows(thread.stack, directory)))
     repeats_said = ("It printed:", "Its last line was:", "The kernel raised")
     yield from labelled("Facts", [fact for fact in death.evidence if full or not fact.startswith(repeats_said)])
+    if death.blame:
+        yield Line("Blame", death.blame)
+        named = death.suspects if full else death.suspects[:3] if death.limit is None else ()
+        yield from labelled("", [(suspect.test, f"  {suspect.reason}") for suspect in named])
+    yield from labelled("Beware", death.warnings)
     yield from labelled("Advice", [death.advice] if death.advice else [])
     if full:
         yield Line("Id", death.fingerprint)

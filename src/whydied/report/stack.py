@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from whydied.diagnose.frames import layer
 from whydied.model.stack import Frame, Stack
-from whydied.report.text import count
+from whydied.model.wording import count
 
 _DYING = re.compile(r"_*(pthread_kill\w*|raise|gsignal|kill|tgkill|run_exit_handlers|libc_message\w*)$")
 

@@ -6,12 +6,15 @@ from datetime import datetime
 from typing import TextIO
 
 from whydied.model.death import Report, RunFacts
+from whydied.model.wording import count, duration
 from whydied.report.death import LABEL_WIDTH, Line, death_lines, equal_deaths, headline, labelled, step_lines
-from whydied.report.text import count, duration, printable
+from whydied.report.leaks import BARS, leak_lines
+from whydied.report.text import printable
 
 BLANK = Line("", "")
-_MOST_GROUPS = 5
-_STYLES = {"DIED": "bold red", "Note": "bold yellow", "Next": "bold green"}
+_MOST_GROUPS, _MOST_TRENDS = 5, 3
+_PLAIN = str.maketrans({**dict(zip(BARS, "_.:-=+*#", strict=True)), "→": "->"})
+_STYLES = {"DIED": "bold red", "LEAK": "bold yellow", "Note": "bold yellow", "Next": "bold green"}
 
 
 def report_lines(report: Report, *, full: bool = False) -> Iterator[Line]:
@@ -23,6 +26,9 @@ def report_lines(report: Report, *, full: bool = False) -> Iterator[Line]:
         yield BLANK
     for group in () if full else groups[_MOST_GROUPS:]:
         yield Line("DIED", headline(group[0]), f"  [{group[0].cause}]")
+    for trend in report.trends if full else report.trends[:_MOST_TRENDS]:
+        yield from leak_lines(trend, report, full=full)
+        yield BLANK
 
 
 def stored_lines(report: Report, *, full: bool) -> Iterator[Line]:
@@ -75,6 +81,7 @@ def write(lines: Iterable[Line], stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
 
     def safe(text: str) -> str:
+        text = text if encoding.lower().startswith("utf") else text.translate(_PLAIN)
         return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
     console = Console(file=stream, soft_wrap=True, highlight=False)

@@ -21,7 +21,10 @@ from whydied.stacks.reader import Reading
 def main(core: int) -> None:
     snapshot = msgspec.json.decode(sys.stdin.buffer.read(), type=Snapshot)
     unwinder, read_word = Unwinder(snapshot.mappings), word_reader(core, snapshot.segments)
-    native: dict[int, list[Frame]] = {t.id: unwinder.stack(t.registers, read_word) for t in snapshot.threads}
+    native: dict[int, list[Frame]] = {
+        t.id: unwinder.stack(t.registers, word_reader(core, [t.own_stack]) if t.own_stack else read_word)
+        for t in snapshot.threads
+    }
 
     def answer(python: dict[int, list[Activation]], problem: str | None) -> None:
         threads = tuple(
@@ -31,7 +34,7 @@ def main(core: int) -> None:
         sys.stdout.buffer.write(msgspec.json.encode(Reading(threads, problem)) + b"\n")
         sys.stdout.buffer.flush()
 
-    is_python = any(is_interpreter_module(mapping.path) for mapping in snapshot.mappings)
+    is_python = bool(snapshot.segments) and any(is_interpreter_module(mapping.path) for mapping in snapshot.mappings)
     answer({}, "pystack crashed or hung on the interpreter's memory" if is_python else None)
     if is_python:
         try:

@@ -23,18 +23,20 @@ _HEADER, _SEGMENT = struct.Struct("<16sHHIQQQIHHHHHH"), struct.Struct("<IIQQQQQQ
 Span = tuple[int, int]
 
 
-class StoppedThread(Struct, frozen=True):
-    id: int
-    name: str | None
-    registers: Registers
-
-
 class Segment(Struct, frozen=True, array_like=True):
     """Where a stretch of the process's memory lies in a file."""
 
     start: int
     end: int
     position: int
+
+
+class StoppedThread(Struct, frozen=True):
+    id: int
+    name: str | None
+    registers: Registers
+    own_stack: Segment | None = None
+    """For a thread that was copied alone, at a moment of its own."""
 
 
 class Snapshot(Struct, frozen=True):

@@ -20,6 +20,7 @@ class Architecture(NamedTuple):
     elf_machine: int
     sys_clone: tuple[int, ...]
     sys_exit_group: int
+    sys_tgkill: int
 
 
 ARCHITECTURES = {
@@ -33,6 +34,7 @@ ARCHITECTURES = {
         elf_machine=62,
         sys_clone=(56, 435),
         sys_exit_group=231,
+        sys_tgkill=234,
     ),
     "aarch64": Architecture(
         words=34,
@@ -44,6 +46,7 @@ ARCHITECTURES = {
         elf_machine=183,
         sys_clone=(220, 435),
         sys_exit_group=94,
+        sys_tgkill=131,
     ),
 }
 HOST = ARCHITECTURES[os.uname().machine]

@@ -10,13 +10,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from whydied.model.run import Ending, Notice, RunSpec
+from whydied.model.run import Ending, Notice, RunSpec, Stall
 from whydied.probe.secrets import Secrets
 from whydied.read.faulthandler import split_dump
 from whydied.report.text import printable
 from whydied.store.run import JOURNALS, Recorder
 from whydied.supervise.journals import Journals
+from whydied.supervise.limits.gauges import Gauges
 from whydied.supervise.relay import Relay
+from whydied.supervise.sampler import Sampler
 
 KEPT_WORDS = 16_000
 KEPT_DUMP = 128_000
@@ -34,6 +36,10 @@ class Context:
         self.relay = relay
         self.scratch = scratch
         self.journals = Journals(recorder.folder / JOURNALS, recorder.evidence.journals)
+        self.gauges = Gauges()
+        self.sampler = Sampler(recorder, self.journals, self.gauges)
+        self.stalls: dict[int, Stall] = {}
+        """The processes that we are ending because they hang."""
         self.mask = Secrets(os.environ).mask
         self.next_ending = itertools.count(1).__next__
         self._said: set[str] = set()
@@ -57,21 +63,23 @@ class Context:
         try:
             yield
         except Exception as error:
-            if os.environ.get("WHYDIED_DEBUG"):
-                import traceback
+            self.failed(doing, error)
 
-                traceback.print_exc()
-            self.warn(f"internal error while {doing}; the run goes on: {error!r}")
+    def failed(self, doing: str, error: Exception) -> None:
+        if os.environ.get("WHYDIED_DEBUG"):
+            import traceback
 
-    def with_words(self, ending: Ending, own: str | None) -> Ending:
+            traceback.print_exception(error)
+        self.warn(f"internal error while {doing}; the run goes on: {error!r}")
+
+    def with_words(self, ending: Ending, own: str | None, since: float | None = None) -> Ending:
         """`own` is from a file that the process had for stderr. Without one, ask the relay."""
         journal = self.journals.refresh(ending.pid)
-        since = ending.born or 0.0
-        if journal is not None:
+        if since is None and journal is not None:
             position = journal.position()
             since = position.test.start if position.test else position.since
         # pytest has faulthandler write past its capture, so the dump may be in either place.
-        words, dump = split_dump(self.relay.tail(since))
+        words, dump = split_dump(self.relay.tail(since or ending.born or 0.0))
         if own is not None:
             words, own_dump = split_dump(own)
             is_only_runner = journal is not None and journal.runner is not None and journal.worker is None
@@ -84,7 +92,7 @@ class Context:
         )
 
     def add_ending(self, ending: Ending) -> None:
-        delivery = ending.delivery
+        ending, delivery = replace(ending, stall=self.stalls.pop(ending.pid, None)), ending.delivery
         if delivery and delivery.sender and delivery.sender.command:
             sender = replace(delivery.sender, command=self.mask(delivery.sender.command)[:500])
             delivery = replace(delivery, sender=sender)

@@ -3,7 +3,7 @@
 import time
 
 from whydied.model.journal import Journal
-from whydied.model.run import Ending, Interpreter
+from whydied.model.run import Ending, Interpreter, Survivors
 from whydied.supervise.context import Context
 from whydied.supervise.packages import list_packages
 
@@ -18,6 +18,7 @@ class Inventory:
         evidence = self._context.recorder.evidence
         fresh, self._events_seen = evidence.events[self._events_seen :], len(evidence.events)
         ended = {pid for e in fresh if isinstance(e, Ending) for pid in (e.pid, *e.ancestors[:1])}
+        ended |= {event.pid for event in fresh if isinstance(event, Survivors)}
         runners = [journal for journal in evidence.journals if journal.runner]
         for journal in runners or evidence.journals[:1]:
             self.record(journal, with_roots=False)

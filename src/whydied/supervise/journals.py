@@ -61,6 +61,17 @@ class Journals:
             pids |= {int(stem) for stem in stems if stem.isdecimal()} - self._files.keys()
         return [journal for pid in sorted(pids) if (journal := self.refresh(pid))]
 
+    def known(self) -> list[Journal]:
+        """The same, as last read."""
+        return [file.reader.journals[-1] for file in self._files.values() if file.live and file.reader.journals]
+
+    def length(self, pid: int) -> int:
+        """A cheap way to tell whether the process has moved on."""
+        try:
+            return os.stat(f"{self.folder}/{pid}.jsonl").st_size
+        except OSError:
+            return -1
+
     def is_runner(self, pid: int) -> bool:
         journal = self.refresh(pid)
         return journal is not None and journal.runner is not None

@@ -3,12 +3,13 @@
 import errno
 import os
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import NoReturn
 
 from whydied.probe import variables
 from whydied.supervise.context import Context
+from whydied.supervise.limits.stage import Stage
 
 PROBE_SITE = os.path.join(os.path.dirname(variables.__file__), "site")
 
@@ -43,8 +44,8 @@ def original_environment() -> dict[str, str]:
     return environment
 
 
-def command_environment(context: Context, *, traced: bool) -> dict[str, str]:
-    environment = original_environment()
+def command_environment(context: Context, stage: Stage, *, traced: bool) -> dict[str, str]:
+    environment = original_environment() | stage.variables
     for name in (variables.RUNNER, variables.UNTRACED):  # from a run around this one
         environment.pop(name, None)
     environment |= probe_variables(environment, context)
@@ -60,7 +61,9 @@ def command_environment(context: Context, *, traced: bool) -> dict[str, str]:
 class Launch:
     """A forked child that waits for `proceed`, so that it can be traced from its first instruction."""
 
-    def __init__(self, context: Context, environment: dict[str, str], signal_mask: Iterable[int]) -> None:
+    def __init__(
+        self, context: Context, environment: dict[str, str], signal_mask: Iterable[int], prepare: Callable[[], None]
+    ) -> None:
         self._command = context.spec.command
         gate, self._gate = os.pipe()
         self._errors, errors = os.pipe()
@@ -69,6 +72,7 @@ class Launch:
             try:
                 os.close(self._gate)
                 if os.read(gate, 1):
+                    prepare()
                     self._execute(context, environment, signal_mask)
             except OSError as error:
                 os.write(errors, str(error.errno).encode())

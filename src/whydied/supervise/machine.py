@@ -6,18 +6,22 @@ import re
 from contextlib import suppress
 
 from whydied.model.run import Machine
+from whydied.supervise.limits.cgroups import cgroups_of, cpu_quota
+from whydied.supervise.limits.gauges import shared_limits
 
 _RLIMITS = ("AS", "DATA", "NOFILE", "NPROC", "STACK", "CORE", "CPU", "FSIZE", "MEMLOCK")
 _IMAGE_VARIABLES = ("CI_JOB_IMAGE", "APPTAINER_CONTAINER", "SINGULARITY_CONTAINER", "CODEBUILD_BUILD_IMAGE")
 
 
 def describe_machine() -> Machine:
+    groups = cgroups_of("self")
     return Machine(
         system=platform.system().lower(),
         release=platform.release(),
         architecture=platform.machine(),
         cpu=_find("/proc/cpuinfo", r"^(?:model name|CPU part)\s*: (.*)"),
         cores=usable_cores(),
+        cpu_quota=cpu_quota(groups),
         memory=_memory(),
         libc=_libc(),
         distribution=_find("/etc/os-release", r'^PRETTY_NAME="?([^"\n]*)'),
@@ -25,6 +29,7 @@ def describe_machine() -> Machine:
         gpu_driver=_find("/proc/driver/nvidia/version", r"\s(\d+\.\d+(?:\.\d+)?)\s")
         or _find("/sys/module/amdgpu/version", r"(.+)"),
         rlimits=_rlimits(),
+        limits={limit.source: limit.value for limit in reversed(shared_limits(groups))},
     )
 
 

@@ -19,6 +19,7 @@ from whydied.store.store import Store, recording
 from whydied.supervise.context import Context, warn
 from whydied.supervise.environment import record_environment
 from whydied.supervise.launch import LaunchError, original_environment
+from whydied.supervise.limits.stage import set_stage
 from whydied.supervise.machine import describe_machine
 from whydied.supervise.relay import NoRelay, Relay, open_relay
 from whydied.supervise.signals import Signals
@@ -31,12 +32,15 @@ def record(spec: RunSpec, store: Store) -> Evidence:
         relay = _relay()  # first, so that it holds as few of our descriptors and pages as possible
         stack.callback(relay.close)
         scratch = stack.enter_context(_scratch())
+        stage = stack.enter_context(set_stage(spec.imitation, scratch))
         recorder = _recorder(spec, store, scratch)
         stack.callback(recorder.close)
         stack.enter_context(recording(recorder.folder))
         context = Context(spec, recorder, relay, scratch)
+        for caveat in stage.caveats:
+            context.warn(caveat)
         try:
-            status = Supervisor(context, stack.enter_context(Signals())).wait()
+            status = Supervisor(context, stack.enter_context(Signals()), stage).wait()
         except LaunchError:
             shutil.rmtree(recorder.folder, ignore_errors=True)
             raise

@@ -2,47 +2,32 @@
 
 import os
 import time
-from typing import Protocol
+from contextlib import suppress
 
+from whydied.model.journal import Journal
 from whydied.model.run import Interrupted, Launched, Sender
 from whydied.model.signals import signal_name
+from whydied.supervise.command import Command
 from whydied.supervise.context import Context
 from whydied.supervise.inventory import Inventory
 from whydied.supervise.launch import Launch, command_environment
+from whydied.supervise.limits.stage import Stage
 from whydied.supervise.signals import Arrival, Signals
 from whydied.supervise.support import explain_refusal, tracing_obstacle
 from whydied.supervise.untraced import Bystander, UntracedCommand
+from whydied.supervise.watchdog import Watchdog
 
 TICK = 0.1
 _LAST_RITES = 300.0
 """Seconds that we wait, after the command has ended, for stacks that are still being read."""
-_STOP_REQUESTS = {"SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"}
-
-
-class Command(Protocol):
-    pid: int
-    saw_root_end: bool
-    """It has recorded the end of the command's own process by itself."""
-
-    @property
-    def returncode(self) -> int | None:
-        """Negative for a signal."""
-
-    def serve(self, until: float) -> bool:
-        """Deal with what has happened, without waiting. Returns whether it stopped short."""
-
-    def has_work(self) -> bool:
-        """Whether evidence is still on its way."""
-
-    def watches(self, pid: int) -> bool:
-        """Whether it will report this process's end by itself."""
-
-    def has_received(self, number: int, since: float) -> bool: ...
+_CANCEL_PATIENCE = 2.0
+_CANCELS = {"SIGTERM", "SIGHUP"}
+_STOP_REQUESTS = {"SIGINT", "SIGQUIT", *_CANCELS}
 
 
 class Supervisor:
-    def __init__(self, context: Context, signals: Signals) -> None:
-        self._context, self._signals = context, signals
+    def __init__(self, context: Context, signals: Signals, stage: Stage) -> None:
+        self._context, self._signals, self._stage = context, signals, stage
         self._launch: Launch | None = None
         self._command = self._start()
         context.relay.launched()
@@ -50,6 +35,8 @@ class Supervisor:
         context.recorder.add(Launched(time=time.time(), pid=self._command.pid, traced=traced))
         self._bystander = Bystander(context, self._command.watches)
         self._inventory = Inventory(context)
+        self._watchdog = Watchdog(context, self._command, self._bystander)
+        self._cancelled_by: int | None = None
 
     def _start(self) -> Command:
         context = self._context
@@ -57,7 +44,7 @@ class Supervisor:
         if context.spec.trace and obstacle is None:
             from whydied.supervise.linux.traced import TracedCommand
 
-            launch = Launch(context, command_environment(context, traced=True), self._signals.original_mask)
+            launch = self._fork(command_environment(context, self._stage, traced=True))
             try:
                 return self._proceed(launch, TracedCommand(context, launch))
             except OSError as error:
@@ -65,11 +52,14 @@ class Supervisor:
                 obstacle = explain_refusal(error)
         if obstacle is not None:
             context.warn(f"running with --no-trace, so without native frames: {obstacle}.")
-        environment = command_environment(context, traced=False)
+        environment = command_environment(context, self._stage, traced=False)
         if not hasattr(os, "fork"):
             return UntracedCommand.spawned(context, environment)
-        launch = Launch(context, environment, self._signals.original_mask)
+        launch = self._fork(environment)
         return self._proceed(launch, UntracedCommand.forked(launch))
+
+    def _fork(self, environment: dict[str, str]) -> Launch:
+        return Launch(self._context, environment, self._signals.original_mask, self._stage.enter)
 
     def _proceed(self, launch: Launch, command: Command) -> Command:
         self._launch = launch
@@ -87,12 +77,14 @@ class Supervisor:
                 self._tick()
         if self._launch is not None:
             self._launch.check()
+        if self._cancelled_by is not None:
+            self._cancel_orphans(self._cancelled_by)
         deadline = time.monotonic() + _LAST_RITES
         while command.has_work() and time.monotonic() < deadline and not self._step(time.monotonic() + 0.01):
             pass
         with context.guard("closing the run"):
             if not command.saw_root_end:
-                self._bystander.root_ended(command.pid, command.returncode)
+                self._bystander.ended(command.pid, (), context.spec.command, command.returncode)
             self._bystander.finish()
             self._inventory.update()
         context.relay.flush()
@@ -118,7 +110,31 @@ class Supervisor:
         sender = Sender(arrival.sender) if arrival.sender else None
         self._context.recorder.add(Interrupted(time=arrival.time, signal=signal_name(arrival.number), sender=sender))
 
+        if signal_name(arrival.number) in _CANCELS:
+            self._cancelled_by = arrival.number
+            # Said at once, because SIGKILL may follow before any stack has been read.
+            tests = [test.id for journal in self._busy_runners() if (test := journal.position().test)]
+            if tests:
+                self._context.warn(f"got {signal_name(arrival.number)} while running {', '.join(tests)}")
+
+    def _busy_runners(self) -> list[Journal]:
+        return [journal for journal in self._context.journals.live() if journal.runner and journal.unfinished()]
+
+    def _cancel_orphans(self, number: int) -> None:
+        """A shell or an xdist controller dies of the signal without passing it on. Their tests are the news."""
+        for journal in self._busy_runners():
+            with suppress(OSError):
+                os.kill(journal.pid, number)
+        deadline = time.monotonic() + _CANCEL_PATIENCE
+        while self._busy_runners() and time.monotonic() < deadline:
+            self._step(time.monotonic() + 0.01)
+            self._tick()
+
     def _tick(self) -> None:
         with self._context.guard("reading the journals"):
             self._bystander.poll(self._context.journals.live())
             self._inventory.update()
+        with self._context.guard("measuring"):
+            self._context.sampler.tick()
+        with self._context.guard("watching for hangs"):
+            self._watchdog.tick()

@@ -10,6 +10,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from whydied.model.journal import Journal
+from whydied.model.limit import Limit
 from whydied.model.run import Ending
 from whydied.model.signals import signal_name
 from whydied.read.faulthandler import read_dump
@@ -18,6 +19,7 @@ from whydied.supervise.launch import Launch, LaunchError
 from whydied.supervise.words import file_tail
 
 _ACCESS_VIOLATION = 0xC0000005
+_KILLED = -9
 
 
 class UntracedCommand:
@@ -65,10 +67,12 @@ class Bystander:
     def __init__(self, context: Context, is_traced: Callable[[int], bool]) -> None:
         self._context, self._is_traced = context, is_traced
         self._awaiting_status: dict[int, tuple[Ending, bool]] = {}
+        self._concluded: set[int] = set()
         self._statuses: dict[int, tuple[Ending, int]] = {}
 
-    def root_ended(self, pid: int, returncode: int) -> None:
-        self._statuses[pid] = (self._ending(pid, (), self._context.spec.command), returncode)
+    def ended(self, pid: int, ancestors: tuple[int, ...], command: tuple[str, ...], returncode: int) -> None:
+        """A status that the supervisor knows at first hand."""
+        self._statuses[pid] = (self._ending(pid, ancestors, command), returncode)
 
     def poll(self, journals: list[Journal]) -> None:
         for journal in journals:
@@ -79,7 +83,8 @@ class Bystander:
                 self._examine(journal, killed=journal.pid in statuses and statuses[journal.pid][1] < 0)
         for pid, (hearsay, returncode) in statuses.items():
             ending, unfinished = self._awaiting_status.pop(pid, (None, False))
-            if ending is None and returncode < 0:
+            if ending is None and returncode < 0 and pid not in self._concluded:
+                hearsay = replace(hearsay, limits=self._limits(hearsay.pid, hearsay.ancestors, returncode))
                 ending = hearsay if hearsay.ancestors else self._context.with_words(hearsay, None)
             if ending is not None:
                 self._conclude(ending, returncode, unfinished)
@@ -112,6 +117,12 @@ class Bystander:
             ending = self._ending(journal.pid, tuple(journal.ancestors), tuple(journal.command))
             died = dump_file.stat().st_mtime + 0.004 if dump else ending.time  # file times lag by a clock tick
             ending = replace(ending, time=min(died, ending.time), born=journal.start, dump=dump)
+            if journal.interrupted is not None:  # diagnosis tells a library's interrupt from a user's
+                interrupt = replace(context.with_words(ending, None, since=journal.start), time=journal.interrupted)
+                interrupt = replace(interrupt, limits=self._limits(journal.pid, (), None), id=context.next_ending())
+                context.add_ending(replace(interrupt, signal="SIGINT", self_interrupted=True))
+            if killed or journal.unfinished() or dump:
+                ending = replace(ending, limits=self._limits(journal.pid, ending.ancestors, None))
             self._awaiting_status[journal.pid] = self._with_words(ending, journal), journal.unfinished()
         if dump and journal.silenced_faulthandler:
             context.relay.flush()
@@ -121,6 +132,9 @@ class Bystander:
             with suppress(OSError):
                 path.unlink()
         context.journals.retire(journal.pid, keep=eventful)
+
+    def _limits(self, pid: int, ancestors: tuple[int, ...], returncode: int | None) -> tuple[Limit, ...]:
+        return self._context.gauges.after_death([pid, *ancestors], killed=returncode == _KILLED)
 
     def _with_words(self, ending: Ending, journal: Journal) -> Ending:
         """A child writes to the capture file of the runner above it."""
@@ -142,7 +156,13 @@ class Bystander:
         elif returncode is None or (os.name == "nt" and returncode != 0):
             signal = read_dump(ending.dump).signal
         is_windows_crash = returncode is not None and returncode >= 0x80000000
-        if signal or unfinished or is_windows_crash:
+        if signal == "SIGKILL" or (signal is None and returncode is None and unfinished):
+            if not any(limit.hit and limit.resource == "memory" for limit in ending.limits):
+                after = self._limits(ending.pid, ending.ancestors, _KILLED)
+                ending = replace(ending, limits=(*ending.limits, *(each for each in after if each.hit)))
+        if signal or unfinished or is_windows_crash or ending.pid in self._context.stalls:
+            if ending.pid in self._context.stalls:  # its parent will report it again
+                self._concluded.add(ending.pid)
             self._context.add_ending(replace(ending, signal=signal, exit_code=None if signal else returncode))
 
 

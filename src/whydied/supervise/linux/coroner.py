@@ -11,10 +11,12 @@ from typing import IO
 
 from msgspec.structs import replace
 
+from whydied.diagnose.frames import is_interpreter_module, is_system_module
+from whydied.model.limit import Limit
 from whydied.model.run import Ending, Stacks
 from whydied.model.signals import CRASHES, signal_name
 from whydied.stacks.core import StoppedThread, write_core
-from whydied.stacks.memory import Memory
+from whydied.stacks.memory import Memory, mapping_at
 from whydied.stacks.reader import Reading, StackReader
 from whydied.supervise.context import Context
 from whydied.supervise.linux import procfs
@@ -26,6 +28,7 @@ STACKS_PER_CHILD_SITE = 20
 """A fuzzer or a respawning pool can crash children without end, and each stack costs a core."""
 _BACKLOG = 128
 _KEPT_CORES = 5
+_INTERRUPTS = 2
 
 
 class Coroner:
@@ -35,9 +38,21 @@ class Coroner:
         self._examined: dict[Process, Ending] = {}
         self._sites: Counter[object] = Counter()
         self._cores = 0
+        self._limits: dict[Process, tuple[Limit, ...]] = {}
+        self._interrupted: Counter[Process] = Counter()
 
-    def should_hold(self, process: Process, status: int) -> bool:
+    def should_hold(self, process: Process, status: int, thread: int) -> bool:
         journal = self._context.journals.refresh(process.pid)
+        if process.pid in self._context.stalls:
+            return True
+        if status == signal.SIGKILL:
+            limits = self._limits[process] = self._context.gauges.at_death(process.pid, thread, killed=True)
+            if any(limit.resource == "memory" and limit.hit for limit in limits):
+                if not self._context.gauges.shares_memory_with(process.pid):
+                    return True
+                # Its memory is freed only when we let it go, and until then we can allocate none ourselves.
+                self._examined[process] = self._with_words(self._describe(process, None), process, thread)
+                return False
         if not os.WIFSIGNALED(status):
             return journal.unfinished() if journal else _is_unprobed_runner(process)
         if signal_name(os.WTERMSIG(status)) in CRASHES:
@@ -53,6 +68,8 @@ class Coroner:
         fatal = os.WTERMSIG(process.status) if os.WIFSIGNALED(process.status) else None
         # It is no use asking through the leader if that thread has already gone.
         witness = next(iter(process.held), process.pid)
+        if process not in self._limits:
+            self._limits[process] = self._context.gauges.at_death(process.pid, witness, killed=False)
         ending = self._examined[process] = self._with_words(self._describe(process, None), process, witness)
         try:
             memory = Memory(witness)
@@ -63,19 +80,44 @@ class Coroner:
             found = find_origin(process, fatal, memory)
             if found is not None:
                 self._examined[process] = ending = replace(ending, delivery=describe(found[1], memory))
-            self._examined[process] = replace(ending, core=self._snapshot(process, ending, found, memory))
+            self._examined[process] = self._with_snapshot(process, ending, found, memory)
+
+    def examine_interrupt(self, process: Process, thread: int, received: Received) -> None:
+        """OpenBLAS gives up by raising SIGINT, which then passes for Ctrl-C. Look while the caller is there."""
+        with Memory(thread) as memory:
+            if self._interrupted[process] >= _INTERRUPTS or _called_by_interpreter(received, memory):
+                return
+            self._interrupted[process] += 1
+            ending = replace(
+                self._with_words(self._describe(process, None), process, thread),
+                signal="SIGINT",
+                self_interrupted=True,
+                delivery=describe(received, memory),
+                limits=self._context.gauges.at_death(process.pid, thread, killed=False),
+            )
+            self._context.add_ending(self._with_snapshot(process, ending, (thread, received), memory))
+
+    def _with_snapshot(
+        self, process: Process, ending: Ending, found: tuple[int, Received] | None, memory: Memory
+    ) -> Ending:
+        libraries = {mapping.path for mapping in memory.mappings if "x" in mapping.permissions and mapping.is_file}
+        return replace(ending, libraries=tuple(sorted(libraries)), core=self._snapshot(process, ending, found, memory))
 
     def conclude(self, process: Process, status: int) -> bool:
         """Record the process's end if it may be a death."""
-        ending = self._examined.pop(process, None)
+        ending, limits = self._examined.pop(process, None), self._limits.pop(process, None)
+        interrupted = self._interrupted.pop(process, 0) > 0
         fatal = os.WTERMSIG(status) if os.WIFSIGNALED(status) else None
         if ending is None:  # no thread stopped on its way out, or there was no reason to hold it
             journal = self._context.journals.refresh(process.pid)
             if fatal == signal.SIGPIPE or (fatal is None and not (journal and journal.unfinished())):
-                return False
+                return interrupted
             ending = self._describe(process, fatal)
         elif ending.delivery is None and fatal is not None:
             ending = replace(ending, delivery=self._describe(process, fatal).delivery)
+        if limits is None and fatal == signal.SIGKILL:
+            limits = self._context.gauges.at_death(process.pid, process.pid, killed=True)
+        ending = replace(ending, limits=limits or ())
         exit_code = None if fatal else os.WEXITSTATUS(status)
         self._context.add_ending(replace(ending, signal=signal_name(fatal) if fatal else None, exit_code=exit_code))
         return True
@@ -171,6 +213,15 @@ class Coroner:
 
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
+
+
+def _called_by_interpreter(received: Received, memory: Memory) -> bool:
+    """A glance that spares tests of signal handling a core each: whose is the nearest return address?"""
+    for address in memoryview(memory.read(received.registers.sp, 512)).cast("Q"):
+        code = mapping_at(memory.mappings, address)
+        if code and "x" in code.permissions and not is_system_module(code.path):
+            return is_interpreter_module(code.path)
+    return False
 
 
 def _may_have_crashed(process: Process) -> bool:

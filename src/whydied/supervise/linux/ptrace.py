@@ -28,7 +28,8 @@ _NT_PRSTATUS = 1
 # Without EXITKILL, so that the suite outlives a killed supervisor.
 _OPTIONS = sum(1 << event for event in Event if event != Event.STOP)
 
-_ptrace = ctypes.CDLL(None, use_errno=True).ptrace
+_libc = ctypes.CDLL(None, use_errno=True)
+_ptrace = _libc.ptrace
 _ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
 _ptrace.restype = ctypes.c_long
 
@@ -115,3 +116,7 @@ def registers(thread: int) -> Registers:
 def set_registers(thread: int, values: Registers) -> None:
     _words[:], _vector[1] = list(values.words), ctypes.sizeof(_words)
     _call(_SETREGSET, thread, _NT_PRSTATUS, _vector)
+
+
+def signal_thread(pid: int, thread: int, signal: int) -> None:
+    _libc.syscall(HOST.sys_tgkill, pid, thread, signal)

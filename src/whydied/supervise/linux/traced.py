@@ -7,8 +7,9 @@ from whydied.supervise.context import Context
 from whydied.supervise.launch import Launch, probe_variables
 from whydied.supervise.linux import conflicts, procfs
 from whydied.supervise.linux.coroner import Coroner
+from whydied.supervise.linux.creators import Creators
 from whydied.supervise.linux.startup import set_variables
-from whydied.supervise.linux.tracer import Process, Tracer
+from whydied.supervise.linux.tracer import Process, Received, Tracer
 
 
 class TracedCommand:
@@ -16,6 +17,7 @@ class TracedCommand:
         """Raises OSError if tracing is refused."""
         self._context = context
         self._coroner = Coroner(context)
+        self._creators = Creators(context, self._coroner.reader)
         self._tracer = Tracer(launch.pid, context.spec.command, self)
         self.pid = launch.pid
         self.saw_root_end = False
@@ -44,6 +46,7 @@ class TracedCommand:
 
     def executed(self, process: Process) -> None:
         with self._context.guard("preparing a new process"):
+            self._creators.forget(process)
             environment = procfs.environment(process.pid)
             changes = {}
             if self._step_aside(process, environment):
@@ -77,9 +80,25 @@ class TracedCommand:
         process.leaving = True
         return True
 
-    def should_hold(self, process: Process, status: int) -> bool | None:
+    def thread_started(self, process: Process, creator: int, thread: int) -> None:
+        try:
+            self._creators.started(process, creator, thread)
+        except ProcessLookupError:
+            pass
+        except Exception as error:
+            self._context.failed("noting a new thread", error)
+
+    def thread_ended(self, process: Process, thread: int) -> None:
+        self._creators.ended(process, thread)
+
+    def interrupting_itself(self, process: Process, thread: int, received: Received) -> None:
+        with self._context.guard("examining an interrupt"):
+            self._coroner.examine_interrupt(process, thread, received)
+
+    def should_hold(self, process: Process, status: int, thread: int) -> bool | None:
         with self._context.guard("judging an exit"):
-            return self._coroner.should_hold(process, status)
+            self._context.sampler.last_look(process.pid, thread)
+            return self._coroner.should_hold(process, status, thread)
         return None
 
     def dying(self, process: Process) -> None:
@@ -90,4 +109,5 @@ class TracedCommand:
         self.saw_root_end |= process is self._tracer.root
         with self._context.guard("recording a death"):
             recorded = self._coroner.conclude(process, status)
+            self._creators.conclude(process, died=recorded)
             self._context.journals.retire(process.pid, keep=recorded)

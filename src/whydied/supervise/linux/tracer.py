@@ -64,7 +64,16 @@ class Listener(Protocol):
     def executed(self, process: Process) -> None:
         """It is stopped before the first instruction of a new program."""
 
-    def should_hold(self, process: Process, status: int) -> bool | None: ...
+    def thread_started(self, process: Process, creator: int, thread: int) -> None:
+        """The creator is stopped in its call."""
+
+    def thread_ended(self, process: Process, thread: int) -> None: ...
+
+    def interrupting_itself(self, process: Process, thread: int, received: Received) -> None:
+        """The thread is stopped with a SIGINT from its own process."""
+
+    def should_hold(self, process: Process, status: int, thread: int) -> bool | None:
+        """Asked once, when the first thread stops on its way out."""
 
     def dying(self, process: Process) -> None:
         """Its memory and descriptors are still there, and `held` has the threads that stopped in time."""
@@ -137,7 +146,7 @@ class Tracer:
         elif event == Event.STOP:
             self._resume(process, thread)
         elif event:
-            self._spawned(process, ptrace.event_message(thread), event)
+            self._spawned(process, thread, ptrace.event_message(thread), event)
             self._resume(process, thread)
         else:
             if number not in _HARMLESS:
@@ -153,14 +162,15 @@ class Tracer:
         if not process.threads:
             self.processes.pop(process.pid, None)
 
-    def _spawned(self, parent: Process, child: int, event: int) -> None:
-        if child in self._owners:
-            return
-        if event == Event.CLONE and procfs.is_thread_of(parent.pid, child):
-            self._owners[child] = parent
-            parent.threads.add(child)
-        else:
-            self._adopt(child, parent)
+    def _spawned(self, parent: Process, creator: int, child: int, event: int) -> None:
+        if child not in self._owners:
+            if event == Event.CLONE and procfs.is_thread_of(parent.pid, child):
+                self._owners[child] = parent
+                parent.threads.add(child)
+            else:
+                self._adopt(child, parent)
+        if child in parent.threads:
+            self._listener.thread_started(parent, creator, child)
 
     def _adopt(self, thread: int, parent: Process | None = None) -> Process | None:
         status = procfs.status(thread)
@@ -201,6 +211,8 @@ class Tracer:
         command = sender.command if sender else () if info.from_kernel else procfs.command(info.sender)
         received = Received(time.time(), info, ptrace.registers(thread), command, sender is not None)
         process.signals.setdefault(thread, deque(maxlen=6)).append(received)
+        if sender is process and info.number == signal.SIGINT:
+            self._listener.interrupting_itself(process, thread, received)
 
     def _exiting(self, process: Process, thread: int) -> None:
         process.threads.discard(thread)
@@ -209,11 +221,12 @@ class Tracer:
             status = ptrace.event_message(thread)
             if os.WIFSIGNALED(status) or registers.ends_process:
                 process.status = status
-                if self._listener.should_hold(process, status):
+                if self._listener.should_hold(process, status, thread):
                     self.dying.add(process)
         if process not in self.dying:
             if process.status is None:
                 process.signals.pop(thread, None)
+                self._listener.thread_ended(process, thread)
             ptrace.resume(thread)
             return
         process.held[thread] = registers

@@ -1,0 +1,49 @@
+"""What a rule is given, and what it answers."""
+
+import re
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from whydied.diagnose.frames import layer
+from whydied.diagnose.messages import Heard
+from whydied.model.death import Cause, Death
+from whydied.model.limit import Limit
+from whydied.model.run import Delivery, Stall
+
+
+class Clues(Struct, frozen=True):
+    """A death before it is explained, with the facts that its report has no key for."""
+
+    death: Death
+    delivery: Delivery | None = None
+    heard: Heard | None = None
+    shared_words: bool = False
+    limits: tuple[Limit, ...] = ()
+    stall: Stall | None = None
+    timed_out_by: str | None = None
+    """The plugin that ended it for taking too long."""
+
+    @property
+    def signal(self) -> str | None:
+        """The one that began it: a handler may have turned a fault into an abort or an exit."""
+        return self.delivery.signal if self.delivery else self.death.signal
+
+    def calls(self, pattern: str | re.Pattern[str]) -> bool:
+        """Whether such a function is among the innermost frames, inside the C and C++ runtimes."""
+        for frame in self.death.stack:
+            if layer(frame) != "system":
+                return False
+            if re.match(pattern, frame.function or ""):
+                return True
+        return False
+
+
+class Verdict(NamedTuple):
+    cause: Cause
+    summary: str
+    evidence: tuple[str, ...] = ()
+    advice: str | None = None
+    heard: Heard | None = None
+    """The message that it rests on."""
+    limit: Limit | None = None

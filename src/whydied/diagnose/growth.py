@@ -1,0 +1,85 @@
+"""Tells growth that stays from noise, and a leak from a warm-up. Arithmetic on readings, nothing more."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from whydied.model.journal import Test
+
+_PYTEST_KEEPS = 16 << 10
+"""Bytes that a runner may keep for each test: its reports, and what it captured."""
+
+
+class Step(NamedTuple):
+    """Growth between two readings that was never given back."""
+
+    start: float
+    end: float
+    test: Test | None
+    amount: int
+
+
+class Threshold(NamedTuple):
+    steps: int
+    total: int
+    smallest: int = 1
+
+
+THRESHOLDS = {
+    "threads": Threshold(steps=3, total=3),
+    "files": Threshold(steps=3, total=8),
+    "processes": Threshold(steps=3, total=3),
+    "memory": Threshold(steps=5, total=48 << 20, smallest=64 << 10),
+    "mappings": Threshold(steps=4, total=2000, smallest=20),
+    "shared-memory": Threshold(steps=4, total=32 << 20, smallest=1 << 20),
+    "references": Threshold(steps=3, total=1500, smallest=20),
+}
+
+
+def lasting_steps(times: Sequence[float], tests: Sequence[Test | None], values: Sequence[int]) -> list[Step]:
+    """The rises of the lowest value still to come.
+
+    A thread that has been joined but has not yet left, garbage, and a module's fixtures all come down again,
+    so they vanish from that floor. The last reading follows the teardown of everything, so it may only rise.
+    """
+    if len(values) < 2:
+        return []
+    floor = list(accumulate(reversed(values[:-1]), min))[::-1]
+    floor.append(max(floor[-1], values[-1]))
+    return [
+        Step(times[index - 1], times[index], tests[index], floor[index] - floor[index - 1])
+        for index in range(1, len(floor))
+        if floor[index] > floor[index - 1]
+    ]
+
+
+def family(test: Test) -> str:
+    return test.id.partition("[")[0]
+
+
+def without_plateaus(steps: list[Step], tests: Sequence[Test | None]) -> list[Step]:
+    """Growth in the first few cases of a parametrised test, and in none of many more, is a cache or pool filling."""
+    growing = {id(step.test) for step in steps}
+    cases: dict[str, list[bool]] = defaultdict(list)
+    for test in filter(None, tests):
+        cases[family(test)].append(id(test) in growing)
+    filled = {name for name, grew in cases.items() if not any(grew[sum(grew) :]) and len(grew) >= 3 * sum(grew)}
+    return [step for step in steps if step.test is None or family(step.test) not in filled]
+
+
+def is_leak(resource: str, steps: list[Step], readings: int) -> bool:
+    """Whether growth recurs. The largest steps are set aside, because any of them may be a warm-up."""
+    threshold = THRESHOLDS[resource]
+    amounts = sorted(step.amount for step in steps)
+    if len(amounts) < threshold.steps:
+        return False
+    if resource == "memory":
+        return sum(amounts[:-2]) - _PYTEST_KEEPS * readings >= threshold.total
+    return sum(amounts if threshold.smallest == 1 else amounts[:-1]) >= threshold.total
+
+
+def thin(values: Sequence[int], most: int) -> tuple[int, ...]:
+    if len(values) <= most:
+        return tuple(values)
+    return tuple(values[round(index * (len(values) - 1) / (most - 1))] for index in range(most))

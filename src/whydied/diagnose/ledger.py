@@ -1,0 +1,165 @@
+"""What each test process left behind, resource by resource."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple, cast
+
+from whydied.diagnose.frames import layer
+from whydied.diagnose.growth import THRESHOLDS, Step, is_leak, lasting_steps, without_plateaus
+from whydied.model.journal import Journal, Test
+from whydied.model.limit import Resource
+from whydied.model.run import Sample, Survivors
+from whydied.model.stack import Stack
+
+_SAMPLED: dict[Resource, str] = {"mappings": "mappings", "shared-memory": "shared_memory"}
+_PER_THREAD = {"memory": 8 << 20, "mappings": 6}
+"""What a thread may bring with it: a stack with its guard, and an allocator arena."""
+_LONG_CLIMB = 10
+
+
+class Series(NamedTuple):
+    resource: Resource
+    times: Sequence[float]
+    tests: Sequence[Test | None]
+    values: Sequence[int]
+    subject: str | None = None
+
+
+class Account(NamedTuple):
+    """One resource of one process."""
+
+    ledger: "Ledger"
+    series: Series
+    steps: list[Step]
+    """All the growth that lasted."""
+    recurring: list[Step]
+    """The part of it that is a leak on its own evidence, with no death to point at it."""
+
+
+class Ledger:
+    def __init__(self, journal: Journal, samples: list[Sample], survivors: Survivors | None) -> None:
+        self.journal, self.samples, self.survivors = journal, samples, survivors
+
+    @cached_property
+    def accounts(self) -> list[Account]:
+        accounts: list[Account] = []
+        threads: list[Step] = []
+        for series in self._series():
+            rising = [-value for value in series.values] if series.subject else series.values
+            steps = lasting_steps(series.times, series.tests, rising)
+            if series.resource == "threads":
+                steps = threads = self._confirmed(steps)
+            elif series.resource in _PER_THREAD and threads:
+                steps = _beyond_threads(steps, threads, _PER_THREAD[series.resource])
+            steps = [step for step in steps if step.amount >= THRESHOLDS[series.resource].smallest]
+            accounts.append(Account(self, series, steps, self._recurring(series, steps)))
+        return accounts
+
+    def _series(self) -> Iterator[Series]:
+        """Threads first, because they explain some of the others."""
+        readings = self.journal.readings
+        for name in readings.COLUMNS:
+            values = readings.column(name)
+            is_count = name in ("None", "True", "False")
+            resource = cast(Resource, "references" if is_count else name)
+            if values and min(values) >= 0:
+                yield Series(resource, readings.times, readings.tests, values, name if is_count else None)
+            elif name in ("threads", "memory", "files"):
+                yield self._sampled(resource, name)
+        for resource, name in _SAMPLED.items():
+            yield self._sampled(resource, name)
+
+    def _sampled(self, resource: Resource, name: str) -> Series:
+        samples = [sample for sample in self.samples if getattr(sample, name) is not None]
+        times, values = [sample.time for sample in samples], [getattr(sample, name) for sample in samples]
+        if resource != "shared-memory" and not self.journal.runner:  # it may have been over before our first look
+            times, values = (
+                [self.journal.start, *times],
+                [1 if resource == "threads" else min(values, default=0), *values],
+            )
+        tests = [self._longest_test(start, end) for start, end in zip([0.0, *times], times, strict=False)]
+        return Series(resource, times, tests, values)
+
+    def _longest_test(self, start: float, end: float) -> Test | None:
+        tests = self.journal.tests
+        first = max(0, bisect_right(tests, start, key=lambda test: test.start) - 1)
+        during = tests[first : bisect_left(tests, end, key=lambda test: test.start)]
+        longest = max(during, key=lambda test: min(test.end or end, end) - max(test.start, start), default=None)
+        return longest if longest and (longest.end or end) > start else None
+
+    def _confirmed(self, steps: list[Step]) -> list[Step]:
+        """A joined thread can linger past the last readings. The tracer knows which really stayed."""
+        if self.survivors is None:
+            return steps
+        return [step for step in steps if self._born_in(step)]
+
+    def _born_in(self, step: Step) -> list[int | None]:
+        """The creators of the surviving threads that were started then."""
+        born = self._births
+        return [creator for _, creator in born[bisect_left(born, (step.start,)) : bisect_left(born, (step.end,))]]
+
+    @cached_property
+    def _births(self) -> list[tuple[float, int | None]]:
+        threads = self.survivors.threads if self.survivors else ()
+        return sorted(((thread.born, thread.creator) for thread in threads), key=lambda birth: birth[0])
+
+    def creator(self, step: Step) -> Stack:
+        """The stack that started most of the step's threads."""
+        known = Counter(index for index in self._born_in(step) if index is not None)
+        if self.survivors is None or not known:
+            return ()
+        index = known.most_common(1)[0][0]
+        return self.survivors.creators[index] if index < len(self.survivors.creators) else ()
+
+    def _recurring(self, series: Series, steps: list[Step]) -> list[Step]:
+        if len(steps) < 2:
+            return []
+        # Between two samples of one long test, growth is that test's own business.
+        if series.times is not self.journal.readings.times and self.journal.runner:
+            steps = _merge_by_test(steps)
+        if series.resource in ("memory", "mappings"):  # imports take these, and rightly keep them
+            steps = [step for step in steps if step.test] if self.journal.runner else _long_climb(steps, series)
+        steps = without_plateaus(steps, series.tests)
+        if series.resource == "threads" and self.survivors is not None:
+            return self._by_same_creator(steps)
+        if series.resource == "references" and series.values[-1] > 0.9 * max(series.values):
+            return []
+        return steps if is_leak(series.resource, steps, len(series.values)) else []
+
+    def _by_same_creator(self, steps: list[Step]) -> list[Step]:
+        """Each of ten libraries may start its pool once. One library that starts it again and again leaks."""
+        groups: dict[object, list[Step]] = defaultdict(list)
+        for step in steps:
+            own = [frame for frame in self.creator(step) if layer(frame) in ("code", "stdlib")]
+            groups[tuple((frame.path, frame.function or frame.offset) for frame in own[:1])].append(step)
+        least = {key: 2 if key and self.journal.runner else 3 for key in groups}
+        leaking = [g for key, g in groups.items() if len(g) >= least[key] and sum(s.amount for s in g) >= 3]
+        return sorted((step for group in leaking for step in group), key=lambda step: step.start)
+
+
+def _beyond_threads(steps: list[Step], threads: list[Step], allowance: int) -> list[Step]:
+    starts, ends = [step.start for step in threads], [step.end for step in threads]
+
+    def started_during(step: Step) -> int:
+        return sum(each.amount for each in threads[bisect_right(ends, step.start) : bisect_left(starts, step.end)])
+
+    return [step for step in steps if step.amount > allowance * started_during(step)]
+
+
+def _merge_by_test(steps: list[Step]) -> list[Step]:
+    merged: list[Step] = []
+    for step in steps:
+        if merged and merged[-1].test is step.test:
+            step = step._replace(start=merged[-1].start, amount=merged.pop().amount + step.amount)
+        merged.append(step)
+    return merged
+
+
+def _long_climb(steps: list[Step], series: Series) -> list[Step]:
+    """A script that loads its data is no leak. One that is still climbing at its end, after a long way, may be."""
+    late = series.times[-1] - (series.times[-1] - series.times[0]) / 5
+    total = sum(step.amount for step in steps)
+    climbs = len(steps) >= _LONG_CLIMB and steps[-2].end > late and total >= 5 * THRESHOLDS[series.resource].total
+    return steps if climbs else []

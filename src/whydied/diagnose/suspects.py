@@ -1,0 +1,131 @@
+"""Which earlier tests the measurements point to for a death."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from whydied.diagnose.growth import Step
+from whydied.diagnose.leaks import Books
+from whydied.diagnose.ledger import Account, Ledger
+from whydied.model.death import Death, Suspect
+from whydied.model.journal import Journal
+from whydied.model.wording import amount, count
+
+MOST_SUSPECTS = 200
+_RESOURCES = {
+    "thread-exhaustion": ("threads", "processes"),
+    "out-of-memory": ("memory",),
+    "file-descriptor-exhaustion": ("files",),
+    "shared-memory-exhaustion": ("shared-memory",),
+}
+_MATERIAL = 0.2
+"""The share of what was in use that earlier growth must make up, to be worth blaming."""
+
+
+def with_suspects(death: Death, runner: Journal | None, books: Books) -> Death:
+    ledger = next((ledger for ledger in books.ledgers if ledger.journal is runner), None)
+    if ledger is None:
+        return death
+    accounts = _exhausted(death, ledger, books)
+    if accounts:
+        return _after_exhaustion(death, ledger, accounts, books)
+    return _after_threads(death, ledger) if death.role != "child" else death
+
+
+def _exhausted(death: Death, ledger: Ledger, books: Books) -> list[Account]:
+    drained = next((name for name in ("None", "True") if any(f"deallocating {name}" in s for s in death.said)), None)
+    if drained:
+        subjects = ("None",) if drained == "None" else ("True", "False")
+        counts = [account for account in ledger.accounts if account.series.subject in subjects]
+        return sorted(counts, key=lambda account: account.series.values[-1])[:1]
+    resources: tuple[str, ...] = _RESOURCES.get(death.cause, ())
+    limit = death.limit
+    if limit and resources and not limit.shared and limit.resource != "files":
+        resources = (limit.resource, "threads")  # each thread's stack takes address space and mappings
+    together = limit is not None and limit.shared and limit.resource != "shared-memory"
+    ledgers = [each for each in books.ledgers if each is ledger or (together and _lived_at(each, death))]
+    return [account for each in ledgers for account in each.accounts if account.series.resource in resources]
+
+
+def _lived_at(ledger: Ledger, death: Death) -> bool:
+    """A worker that had already died had given everything back."""
+    journal = ledger.journal
+    last_seen = max([journal.last_entry, *(sample.time for sample in ledger.samples[-1:])])
+    return journal.start <= (death.time or 0) <= last_seen + 1
+
+
+def _after_exhaustion(death: Death, ledger: Ledger, accounts: list[Account], books: Books) -> Death:
+    blamed: list[tuple[Account, Step]] = []
+    for resource in dict.fromkeys(account.series.resource for account in accounts):
+        same = [account for account in accounts if account.series.resource == resource]
+        earlier = [(a, step) for a in same for step in _earlier(a, death)]
+        if sum(step.amount for _, step in earlier) >= _MATERIAL * _in_use(death, ledger, same):
+            for account in same:
+                books.blame(account, [step for a, step in earlier if a is account])
+            blamed += earlier
+    if not blamed:
+        own = "Earlier tests had left little behind, so this one seems to have used it up by itself."
+        return replace(death, blame=own if death.test and death.limit else None)
+    first = blamed[0][0].series
+    by_test = Counter[str]()
+    reasons = {}
+    for account, step in blamed:
+        if step.test and step.test.id != death.test:
+            by_test[step.test.id] += step.amount
+            verb = "dropped" if account.series.subject else "left"
+            reasons[step.test.id] = f"{verb} {amount(account.series.resource, by_test[step.test.id], first.subject)}"
+    same_kind = [step for account, step in blamed if account.series.resource == first.resource]
+    total = amount(first.resource, sum(step.amount for step in same_kind if step.test or not by_test), first.subject)
+    if by_test:
+        verb = "dropped" if first.subject else "left"
+        blame = f"Probably not this test. {count(len(by_test), 'earlier test')} had {verb} {total}."
+    else:
+        blame = f"It had taken {total} " + ("before any test ran." if ledger.journal.runner else "as it ran.")
+    suspects = tuple(Suspect(test, reasons[test]) for test, _ in by_test.most_common(MOST_SUSPECTS))
+    return replace(death, suspects=suspects, blame=blame)
+
+
+def _earlier(account: Account, death: Death) -> list[Step]:
+    """Where a leak stands out by itself, warm-ups beside it are left alone."""
+    time = death.time or float("inf")
+    steps = [step for step in account.steps if step.start < time and not (step.test and step.test.id == death.test)]
+    recurring = [step for step in account.recurring if step.start < time and step in steps]
+    if sum(step.amount for step in recurring) >= sum(step.amount for step in steps) / 2:
+        return recurring
+    in_tests = [step for step in steps if step.test]
+    return in_tests if sum(s.amount for s in in_tests) >= sum(s.amount for s in steps) * 0.75 else steps
+
+
+def _in_use(death: Death, ledger: Ledger, accounts: list[Account]) -> int:
+    series = accounts[0].series
+    if series.subject:
+        return max(series.values)
+    limit = death.limit
+    if limit and limit.resource == series.resource and limit.source not in ("ulimit -v", "ulimit -u"):
+        return max(1, min(limit.value, limit.used or limit.value))
+    name = series.resource.replace("-", "_") if series.resource != "processes" else "threads"
+    peak = max((getattr(sample, name) or 0 for sample in ledger.samples), default=0)
+    return max(1, peak, *(max(account.series.values, default=0) for account in accounts))
+
+
+def _after_threads(death: Death, ledger: Ledger) -> Death:
+    """Threads that outlive their tests race with the interpreter's shutdown, or die under a later test."""
+    journal = ledger.journal
+    reasons: dict[str, str] = {}
+    alive = Counter[str]()
+    if ledger.survivors is not None:
+        for thread in ledger.survivors.threads:
+            test = journal.position(thread.born).test
+            if test and test.id != death.test and thread.ended is None:
+                alive[test.id] += 1
+                if thread.id == death.thread:
+                    reasons[test.id] = "started the thread that died"
+    elif not death.stack or all(frame.kind == "python" for frame in death.stack):  # nothing traced it
+        for account in ledger.accounts[:1]:
+            alive.update({step.test.id: step.amount for step in account.steps if step.test})
+    blame = f"The thread that died was started by {next(iter(reasons))}." if reasons else None
+    if death.phase == "shutdown" and alive:
+        for name, threads in alive.most_common(MOST_SUSPECTS):
+            reasons.setdefault(name, f"left {count(threads, 'thread')} running at shutdown")
+        blame = blame or f"Threads from {count(len(alive), 'test')} were still running as the interpreter shut down."
+    return replace(death, suspects=tuple(Suspect(*item) for item in reasons.items()), blame=blame)

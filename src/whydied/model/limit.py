@@ -1,0 +1,22 @@
+"""Things that a process can run out of."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Resource = Literal["threads", "memory", "files", "mappings", "shared-memory", "processes", "references"]
+
+
+class Limit(Struct, frozen=True):
+    resource: Resource
+    value: int
+    used: int | None
+    """Of a shared limit, the total of all who share it."""
+    source: str
+    shared: bool = False
+    hit: bool = False
+    """The kernel counted a refusal, or an OOM kill, at that time."""
+
+    @property
+    def fullness(self) -> float:
+        return 0.0 if self.used is None else self.used / max(self.value, 1)

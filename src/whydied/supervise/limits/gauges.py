@@ -1,0 +1,167 @@
+"""Every limit that a process is under, and how much of each is in use."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whydied.model.limit import Limit
+from whydied.supervise.limits.cgroups import (
+    Cgroups,
+    cgroup_limits,
+    cgroups_of,
+    number,
+    oom_counter,
+    read,
+    refusal_counters,
+)
+
+PROC = Path("/proc")
+_RECENT = 2.0
+"""Seconds for which a refused thread can explain a death."""
+_RLIMIT = re.compile(r"^Max (open files|processes|address space|data size) +(\d+)", re.MULTILINE)
+
+
+def status_number(status: str, name: str) -> int | None:
+    """From the text of /proc/PID/status or /proc/meminfo, in bytes where it is a size."""
+    match = re.search(rf"^{name}:\s+(\d+)( kB)?", status, re.MULTILINE)
+    return int(match[1]) * (1024 if match[2] else 1) if match else None
+
+
+def count_descriptors(pid: int) -> int | None:
+    with suppress(OSError):
+        return os.stat(f"/proc/{pid}/fd").st_size or len(os.listdir(f"/proc/{pid}/fd"))
+    return None
+
+
+def count_mappings(pid: int) -> int | None:
+    return read(PROC / str(pid) / "maps").count("\n") or None
+
+
+def shared_memory(pid: int | str) -> Limit | None:
+    for path in (f"/proc/{pid}/root/dev/shm", "/dev/shm"):
+        with suppress(OSError, AttributeError):
+            space = os.statvfs(path)
+            size, free = space.f_blocks * space.f_frsize, space.f_bavail * space.f_frsize
+            return Limit("shared-memory", size, size - free, "/dev/shm", shared=True) if size else None
+    return None
+
+
+def shared_limits(groups: Cgroups, pid: int | str = "self") -> list[Limit]:
+    limits = list(cgroup_limits(groups))
+    threads = re.search(r"/(\d+) ", read(PROC / "loadavg"))
+    for name in ("threads-max", "pid_max"):
+        if value := number(PROC / "sys/kernel" / name):
+            limits.append(Limit("threads", value, int(threads[1]) if threads else None, f"kernel.{name}", shared=True))
+    meminfo = read(PROC / "meminfo")
+    if total := status_number(meminfo, "MemTotal"):
+        used = total - (status_number(meminfo, "MemAvailable") or 0)
+        limits.append(Limit("memory", total, used, "the machine's memory", shared=True))
+    return [*limits, *filter(None, [shared_memory(pid)])]
+
+
+def threads_of_user(uid: int) -> int:
+    statuses = (read(PROC / name / "status") for name in os.listdir(PROC) if name.isdecimal())
+    return sum(status_number(text, "Threads") or 0 for text in statuses if status_number(text, "Uid") == uid)
+
+
+def own_limits(pid: int, *, peak: bool) -> Iterator[Limit]:
+    """With `peak`, memory counts at its highest, since a failed allocation is often unwound before the end."""
+    status = read(PROC / str(pid) / "status")
+    for name, soft in _RLIMIT.findall(read(PROC / str(pid) / "limits")):
+        if name == "open files":
+            yield Limit("files", int(soft), count_descriptors(pid), "ulimit -n")
+        elif name == "address space":
+            yield Limit("memory", int(soft), status_number(status, "VmPeak" if peak else "VmSize"), "ulimit -v")
+        elif name == "data size":
+            yield Limit("memory", int(soft), status_number(status, "VmData"), "ulimit -d")
+        elif uid := status_number(status, "Uid"):  # root is exempt
+            yield Limit("threads", int(soft), threads_of_user(uid), "ulimit -u", shared=True)
+    if status and (value := number(PROC / "sys/vm/max_map_count")):
+        yield Limit("mappings", value, count_mappings(pid), "vm.max_map_count")
+
+
+class Gauges:
+    """Also follows the kernel's counters of refusals and OOM kills, which mean something only as they rise."""
+
+    def __init__(self) -> None:
+        self._start = time.time()
+        self._ours = cgroups_of("self")
+        self._groups: dict[int, Cgroups] = {}
+        self._own: dict[int, list[Limit]] = {}
+        self._counts: dict[tuple[Path, str], int] = {}
+        self._risen: dict[tuple[Path, str], float] = {}
+        self._refusals: set[tuple[Path, str]] = set()
+        self._follow(self._ours)
+
+    def tick(self) -> None:
+        for counter in self._refusals:
+            count = number(*counter) or 0
+            if count > self._counts[counter]:
+                self._counts[counter], self._risen[counter] = count, time.time()
+
+    def read(self, pid: int) -> tuple[Limit, ...]:
+        """Of a living process."""
+        groups = self._locate(pid, pid)
+        self._own[pid] = list(own_limits(pid, peak=False)) or self._own.get(pid, [])
+        return (*shared_limits(groups, pid), *self._own[pid])
+
+    def at_death(self, pid: int, thread: int, *, killed: bool) -> tuple[Limit, ...]:
+        groups = self._locate(pid, thread)
+        return self._with_hits([*shared_limits(groups, thread), *own_limits(thread, peak=True)], groups, killed)
+
+    def after_death(self, lineage: list[int], *, killed: bool) -> tuple[Limit, ...]:
+        """Too late to measure it. The limits are the last that were seen on it, or on an ancestor."""
+        seen = next((pid for pid in lineage if pid in self._own), None)
+        groups = self._ours if seen is None else self._groups[seen]
+        limits = [*shared_limits(groups), *(own_limits(os.getpid(), peak=False) if seen is None else self._own[seen])]
+        unmeasured = [limit if limit.resource == "shared-memory" else replace(limit, used=None) for limit in limits]
+        return self._with_hits(unmeasured, groups, killed)
+
+    def shares_memory_with(self, pid: int) -> bool:
+        """Whether the memory that it ran out of is ours too."""
+        theirs, ours = self._groups.get(pid, {}).get("memory"), self._ours.get("memory")
+        if theirs is None or ours is None:
+            return True
+        apart = [folder for folder in theirs.lineage() if not ours.folder.is_relative_to(folder)]
+        return not any(number(folder / name) for folder in apart for name in ("memory.max", "memory.limit_in_bytes"))
+
+    def _locate(self, pid: int, thread: int) -> Cgroups:
+        groups = self._groups[pid] = cgroups_of(thread) or self._groups.get(pid, self._ours)
+        self._follow(groups)
+        return groups
+
+    def _follow(self, groups: Cgroups) -> None:
+        refusals = [counter for counter in refusal_counters(groups) if counter[0].exists()]
+        for counter in [*refusals, oom_counter(groups)]:
+            if counter not in self._counts:
+                self._counts[counter] = 0 if self._is_new(counter[0].parent) else number(*counter) or 0
+        self._refusals.update(refusals)
+
+    def _is_new(self, group: Path) -> bool:
+        """Whether it was made during the run, so that all its counts are ours."""
+        if any(group in ours.lineage() for ours in self._ours.values()) or group == PROC:
+            return False
+        with suppress(OSError):
+            return group.stat().st_ctime > self._start - 1
+        return False
+
+    def _with_hits(self, limits: list[Limit], groups: Cgroups, killed: bool) -> tuple[Limit, ...]:
+        self.tick()
+        if any(time.time() - self._risen.get(counter, 0) < _RECENT for counter in refusal_counters(groups)):
+            _mark(limits, [limit for limit in limits if limit.source == "cgroup pids.max"])
+        counter = oom_counter(groups)
+        if killed and (number(*counter) or 0) > self._counts.get(counter, 1 << 62):
+            self._counts[counter] += 1  # each kill accounts for one death
+            _mark(limits, [limit for limit in limits if limit.resource == "memory" and limit.shared])
+        return tuple(limits)
+
+
+def _mark(limits: list[Limit], candidates: list[Limit]) -> None:
+    if candidates:
+        tightest = max(candidates, key=lambda limit: (limit.fullness, -limit.value))
+        limits[limits.index(tightest)] = replace(tightest, hit=True)

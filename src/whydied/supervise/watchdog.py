@@ -1,0 +1,152 @@
+"""Ends processes that make no progress."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from whydied.model.journal import Journal
+from whydied.model.run import Stall
+from whydied.supervise.command import Command
+from whydied.supervise.context import Context
+from whydied.supervise.untraced import Bystander
+
+if TYPE_CHECKING:
+    import psutil
+
+_WATCH = 0.3
+"""Seconds for which a stalled process's CPU use is measured."""
+_SUSPENDED = 3.0
+_SPINNING = 0.5
+_CLOCK_TICK = 0.02
+
+
+class Watchdog:
+    def __init__(self, context: Context, command: Command, bystander: Bystander) -> None:
+        self._context, self._command, self._bystander = context, command, bystander
+        self._awake_since = self._last_tick = self._last_activity = time.time()
+        self._activity: object = None
+        self._watched: dict[int, tuple[float, dict[int, float]]] = {}
+
+    def tick(self) -> None:
+        timeout, now = self._context.spec.hang_timeout, time.time()
+        if timeout is None:
+            return
+        if now - self._last_tick > _SUSPENDED:  # Ctrl-Z, or a laptop's lid
+            self._awake_since = now
+        self._last_tick = now
+        stalled = self._stalled(now - timeout) if now - self._awake_since > timeout else {}
+        self._watched = {pid: watch for pid, watch in self._watched.items() if pid in stalled}
+        for pid, since in stalled.items():
+            if pid not in self._watched:
+                self._watched[pid] = now, _cpu_times(_tree(pid))
+            elif now - self._watched[pid][0] >= _WATCH:
+                self._end(pid, since, *self._watched.pop(pid))
+                self._awake_since = time.time()  # give the rest of the run time to react
+
+    def _stalled(self, deadline: float) -> dict[int, float]:
+        """The pid of each process to end, and when what it is stuck in began."""
+        runners = [journal for journal in self._context.journals.known() if journal.runner]
+        if not runners:
+            return self._silent_command(deadline)
+        self._last_activity = max(self._last_activity, *(journal.last_entry for journal in runners))
+        if any(journal.in_debugger for journal in runners):
+            return {}
+        outer = [j for j in runners if not any(r.pid in j.ancestors and r.position().test for r in runners)]
+        stuck = [journal for journal in outer if _is_working(journal, outer) and journal.last_entry < deadline]
+        if not stuck and self._last_activity < deadline:
+            # Idle workers and their controller wait for one another, so they hang only when all are still.
+            leaders = [j for j in outer if not any(other.pid in j.ancestors for other in outer)]
+            closing = all(journal.position().phase == "shutdown" for journal in leaders)
+            stuck = ([j for j in outer if j not in leaders] if closing else []) or leaders
+        return {journal.pid: _began(journal) for journal in stuck}
+
+    def _silent_command(self, deadline: float) -> dict[int, float]:
+        """With no runner to report progress, any new process or any output counts."""
+        import psutil
+
+        activity = []
+        for process in _tree(self._command.pid):
+            with suppress(psutil.Error, AttributeError):
+                activity.append(process.pid)
+                counters = process.io_counters()
+                activity.append(getattr(counters, "write_chars", counters.write_bytes))
+        if activity != self._activity:
+            self._activity, self._last_activity = activity, time.time()
+        return {self._command.pid: 0.0} if self._last_activity < deadline else {}
+
+    def _end(self, pid: int, began: float, watched_since: float, before: dict[int, float]) -> None:
+        import psutil
+
+        context, tree = self._context, _tree(pid)
+        elapsed, after = time.time() - watched_since, _cpu_times(tree)
+        doomed = {}
+        for process in tree:
+            with suppress(psutil.Error):
+                command = tuple(process.cmdline())
+                if "multiprocessing.resource_tracker" in " ".join(command):
+                    continue  # it cleans up after the others, then leaves
+                cpu = (after[process.pid] - before[process.pid]) / elapsed if process.pid in before else None
+                above = tuple(parent.pid for parent in process.parents())
+                doomed[process.pid] = above[: above.index(os.getpid())] if os.getpid() in above else above, command
+                journal = context.journals.refresh(process.pid)
+                is_idle_worker = journal is not None and journal.worker is not None
+                is_the_tests = _born(process) >= began - _CLOCK_TICK and not is_idle_worker
+                if process.pid == pid or is_the_tests or (cpu or 0) > _SPINNING:
+                    context.stalls[process.pid] = Stall(context.spec.hang_timeout or 0.0, cpu)
+        untraced = [each for each in doomed if each in context.stalls and not self._command.watches(each)]
+        if untraced and hasattr(signal, "SIGURG"):  # the probe answers with a dump
+            _send([each for each in untraced if context.journals.refresh(each)], signal.SIGURG)
+            time.sleep(_WATCH)
+        # All at once, and under the tracer each stops on its way out: no stack shows a reaction to another's end.
+        _send(list(doomed), getattr(signal, "SIGKILL", signal.SIGTERM))
+        for each in untraced:
+            if each != self._command.pid:
+                self._bystander.ended(each, *doomed[each], -9)
+
+
+def _is_working(journal: Journal, runners: list[Journal]) -> bool:
+    phase = journal.position().phase
+    if phase in ("between-tests", "shutdown") or journal.cut:
+        return False
+    return phase != "startup" or not any(journal.pid in other.ancestors for other in runners)
+
+
+def _began(journal: Journal) -> float:
+    position = journal.position()
+    return position.test.start if position.test else 0.0
+
+
+def _tree(pid: int) -> "list[psutil.Process]":
+    import psutil
+
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        return [each for each in (root, *root.children(recursive=True)) if each.status() != psutil.STATUS_ZOMBIE]
+    return []
+
+
+def _born(process: "psutil.Process") -> float:
+    """On Linux psutil counts from a boot time that is cut to whole seconds."""
+    import psutil
+
+    if not hasattr(time, "CLOCK_BOOTTIME"):
+        return process.create_time()
+    return process.create_time() - psutil.boot_time() + time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def _cpu_times(processes: "list[psutil.Process]") -> dict[int, float]:
+    import psutil
+
+    times = {}
+    for process in processes:
+        with suppress(psutil.Error):
+            times[process.pid] = sum(process.cpu_times()[:2])
+    return times
+
+
+def _send(pids: list[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
