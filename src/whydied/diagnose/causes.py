@@ -15,6 +15,11 @@ _IDLE = 0.1
 _SEGV_ACCERR = 2
 _BUS_ADRALN = 1
 _ALLOCATOR = re.compile(r"(__libc_|_int_|c)?(malloc|free|realloc|calloc)(_printerr|_consolidate)?$|unlink_chunk")
+_COMPLAINT = re.compile(
+    r"error|fatal|fail|abort|invalid|illegal|panic|assert|check|corrupt|violat|unable|unexpected|unsupported"
+    r"|mismatch|exceed|overflow|\b(bad|must|cannot|not|no|out of|too)\b|n't",
+    re.IGNORECASE,
+)
 _WINDOWS: dict[int, tuple[Cause, str]] = {
     0xC0000374: ("heap-corruption", "Windows found the heap damaged"),
     0xC00000FD: ("stack-overflow", "The thread ran out of stack"),
@@ -47,6 +52,9 @@ def known_message(clues: Clues) -> Verdict | None:
     stops_itself = message.cause in ("failed-check", "uncaught-exception", "early-exit")
     if stops_itself and clues.signal in ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGTERM"):
         return None
+    explains_fault = message.cause == "shared-memory-exhaustion" and clues.signal == "SIGBUS"
+    if message.survivable and not explains_fault and clues.signal not in (None, "SIGABRT"):
+        return None
     if message.cause == "early-exit" and clues.signal:
         return None
     if message.cause == "shared-memory-exhaustion" and any(
@@ -67,7 +75,7 @@ def stack_overflow(clues: Clues) -> Verdict | None:
     advice = "Bound the recursion, or give the thread more stack (ulimit -s, threading.stack_size)."
     if clues.delivery and clues.delivery.stack_exhausted:
         return Verdict("stack-overflow", summary, ("The stack pointer had reached the end of its stack.",), advice)
-    if cycle and clues.delivery is None:
+    if clues.delivery is None and any(frame.kind == "native" for frame in cycle):
         summary = summary.replace("The thread", "The thread probably")
         return Verdict("stack-overflow", summary, ("The stack shows a deep recursion.",), advice)
     return None
@@ -91,6 +99,8 @@ def memory_fault(clues: Clues) -> Verdict | None:
         else:
             summary = "Access to memory that is not mapped: freed, unmapped or out of bounds"
         evidence.append(f"The kernel raised SIGSEGV for address {delivery.address:#x}.")
+    if delivery is None and deepest_cycle(clues.death.stack):
+        evidence.append("The Python stack is deeply recursive, so the thread may have run out of stack.")
     if clues.calls(_ALLOCATOR):
         evidence.append("The fault is inside the allocator, which usually means that the heap was damaged earlier.")
     if any(re.match(r"(_?Py)?_?(gc_collect|GC_Collect)", frame.function or "") for frame in clues.death.stack):
@@ -161,11 +171,15 @@ def abort(clues: Clues) -> Verdict | None:
     if clues.calls(r"__assert_(fail|rtn)|__stack_chk_fail|__chk_fail|__fortify_fail"):
         return Verdict("failed-check", "A C assertion or a hardening check failed")
     caller = next((frame for frame in clues.death.stack if layer(frame) != "system"), None)
-    if caller and caller.kind == "native" and layer(caller) == "code" and clues.death.said:
+    if caller and caller.kind == "native" and layer(caller) == "code" and _complains(clues.death.said):
         evidence = (f"Its last line was: {clues.death.said[-1]}",)
-        return Verdict("failed-check", "Native code printed a message and called abort()", evidence)
+        return Verdict("failed-check", "Native code called abort(), just after a complaint was printed", evidence)
     summary = "Aborted, and " + ("its words are none that we know" if clues.death.said else "no reason was seen")
     return Verdict("unknown", summary, advice="The code that called abort() is the place to look.")
+
+
+def _complains(said: tuple[str, ...]) -> bool:
+    return bool(said) and _COMPLAINT.search(" ".join(said[-2:])) is not None
 
 
 def windows_status(clues: Clues) -> Verdict | None:
@@ -178,6 +192,8 @@ def early_exit(clues: Clues) -> Verdict | None:
     if code is None or clues.signal or not 0 <= code < 2**31:
         return None
     how = " by calling exit() from native code" if clues.calls(r"exit$|quick_exit") else ""
+    if any((frame.function or "").startswith("os__exit") for frame in clues.death.stack[:6]):
+        how = " by calling os._exit()"
     return Verdict("early-exit", f"The process ended itself{how}, with status {code}, before its tests were done")
 
 

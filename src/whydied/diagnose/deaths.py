@@ -1,20 +1,23 @@
 """Sorts a run's endings into deaths, tolerated crashes, and ends that somebody meant."""
 
 import os
+import re
 from typing import cast
 
 from msgspec.structs import replace
 
 from whydied.diagnose.clues import Clues
-from whydied.diagnose.frames import Owners, collapse_recursion, layer, phase_on, test_frame
+from whydied.diagnose.frames import SANITIZER_VERDICT, Owners, collapse_recursion, layer, phase_on, test_frame
 from whydied.diagnose.messages import recognise, spoken_lines
 from whydied.diagnose.roles import Place
 from whydied.model.death import Death
 from whydied.model.journal import Phase
 from whydied.model.run import Ending, Evidence, Finished, Interrupted, Sender, Stacks
-from whydied.model.signals import CRASHES
+from whydied.model.signals import CRASHES, FAULTS
 from whydied.model.stack import Thread
 from whydied.read.faulthandler import read_dump
+
+_DOCTEST = re.compile(r"<doctest (.+)\[\d+\]>")
 
 
 class Inquest:
@@ -39,6 +42,8 @@ class Inquest:
             return False
         if began in CRASHES or (ending.exit_code or 0) >= 2**31:
             return not (place.role == "child" and sender and sender.pid in ending.ancestors)
+        if ending.exit_code and SANITIZER_VERDICT.search(ending.last_words):
+            return not any(ending.pid in other.ancestors for other in self._endings)
         if began == "SIGPIPE":
             return False
         if interruption := self._interruption(ending):
@@ -101,8 +106,8 @@ class Inquest:
             return False
         if sender and not sender.in_run:
             return True
-        # subprocess.run kills the child itself when its timeout passes.
-        if test is None or test.outcome != "failed" or test.error == "TimeoutExpired":
+        meant = any(ending.pid in journal.signalled for journal in self._evidence.journals)
+        if test is None or test.outcome != "failed" or meant:
             return False
         # Without a tracer the sender is unknown, and anything but SIGKILL is most likely the parent's doing.
         return ending.signal == "SIGKILL" or (sender is not None and ending.signal != "SIGINT")
@@ -150,13 +155,15 @@ class Inquest:
         if (interruption := self._interruption(ending)) and ending.signal not in CRASHES:
             sender = interruption.sender or sender
             evidence.append(f"The whole run was sent {interruption.signal}, as when CI cancels a job.")
-        if place.runner is None and test is not None:
+        if ending.words_diverted and not spoken_lines(ending.last_words) and ending.signal not in FAULTS:
+            evidence.append("Its stderr was a pipe to another process, so look for its last words there.")
+        if place.own is None and place.runner is None and test is not None:
             evidence.append("The probe was not loaded (python -I or -E?), so the test is named from the stack.")
         death = Death(
             role=place.role,
             worker=place.runner.worker if place.runner else None,
             pid=ending.pid,
-            command=ending.command,
+            command=() if ending.forked and place.runner else ending.command,
             time=ending.time,
             signal=None if ending.stall else ending.signal,
             exit_code=ending.exit_code,
@@ -178,6 +185,9 @@ class Inquest:
         if place.position is not None:
             return place.position.test.id if place.position.test else None, place.position.phase
         for thread in threads:
+            # `python -m doctest` never imports the module that the probe watches for.
+            if example := next(filter(None, (_DOCTEST.match(frame.path) for frame in thread.stack)), None):
+                return example[1], "call"
             if phase := phase_on(thread.stack):
                 frame = test_frame(thread.stack)
                 file = (frame.file or "").removeprefix(self._evidence.started.directory + os.sep) if frame else ""

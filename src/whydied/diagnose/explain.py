@@ -25,8 +25,10 @@ def explain(clues: Clues) -> Death:
         said = ()  # these come without warning, so the lines are just the runner's or a neighbour's
     if clues.shared_words and said and clues.death.role != "main":
         evidence.append("Other processes write to the same stderr, so the last words may be theirs.")
+    if heard and not verdict.heard and heard.line not in said:
+        evidence.append(f"Shortly before, this was printed: {heard.line}")
     if clues.signal != clues.death.signal:
-        evidence.append(f"It began with {clues.signal}, and ended otherwise while that was being handled.")
+        evidence.append(f"The first signal was {clues.signal}. The final status came while a handler was running.")
     death = replace(
         clues.death,
         cause=verdict.cause,

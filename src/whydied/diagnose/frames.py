@@ -28,6 +28,15 @@ _RUNNER = re.compile(
 )
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/.]+)")
 _STDLIB = re.compile(r"/(?:lib(?:64)?/python[\d.t]+|Lib)/|^<frozen |^<string>$")
+_PLUMBING = re.compile(
+    r"(std::(sys|process|panic|panicking|rt|alloc)::|core::(panicking|result::unwrap|option::(unwrap|expect))"
+    r"|_*rust_|__rustc::|__clang_call_terminate|__cxa_|__cxxabiv1::|std::terminate|__gnu_cxx::__verbose"
+    r"|__(sanitizer|asan|ubsan)|qAbort|qt_(message_fatal|assert)|QMessageLogger::|llvm::report_fatal"
+    r"|[\w:]*(LogMessage|LogMessageFatal)::|google::(logging_fail|DumpStackTraceAndExit))"
+)
+"""Every failed check in a library ends in these, which are linked into the library itself."""
+SANITIZER_VERDICT = re.compile(r"SUMMARY: \w+Sanitizer: (?!\d+ byte)(?!data race)(?!undefined-behavior)")
+"""A sanitizer exits with an ordinary status where the program would have crashed."""
 _LONGEST_CYCLE = 64
 _FEWEST_REPEATS = 4
 
@@ -41,6 +50,8 @@ def is_interpreter_module(path: str) -> bool:
 
 
 def layer(frame: Frame) -> Layer:
+    if frame.kind == "native" and _PLUMBING.match(frame.function or ""):
+        return "system"
     return _layer(frame.kind, frame.path.replace("\\", "/"))
 
 

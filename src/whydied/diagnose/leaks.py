@@ -104,7 +104,7 @@ def _leaks(found: Found, owners: Owners) -> list[Leak]:
     by_test: dict[tuple[int, str | None], tuple[Account, list[Step]]] = {}
     for account, steps in found:
         for step in steps:
-            by_test.setdefault((id(account), step.test and step.test.id), (account, []))[1].append(step)
+            by_test.setdefault((id(account), step.test.id if step.test else None), (account, []))[1].append(step)
     largest = sorted(by_test.items(), key=lambda item: -_total(item[1][1]))[:MOST_LEAKS]
     return [
         Leak(

@@ -14,6 +14,7 @@ _LONGEST_LINE = 1000
 _CONTINUED = re.compile(r"panicked at|terminate called after")
 _RUNNER_OUTPUT = re.compile(
     r"[.FEsxX]*\s*(\[ *\d+%\])?$|[=_!-]{5,}|\S+\.py [.FEsxX]*\s*(\[ *\d+%\])?$|\d+ (passed|failed)|\S+::\S+ ?$"
+    r"|(Aborted|Killed|Terminated|Segmentation fault|Bus error)( \(core dumped\))?$"
     r"|bringing up nodes|collect(ed|ing) |Ran \d+ tests? in|OK\b|\w+ \([\w.]+\) \.\.\. (ok)?$"
 )
 _PROGRESS = re.compile(r"^(\S+\.py |\S+\.py::\S+ )?\.+[.FEsx]*(?=[A-Za-z*])|^\S+\.py(::\S+)? (?=\S)")
@@ -47,19 +48,33 @@ def spoken_lines(words: str) -> list[str]:
 
 
 def recognise(lines: list[str]) -> Heard | None:
+    fatal = _first_match(lines, survivable=False)
+    # A warning counts only if nothing fatal came after it: "what(): CUDA out of memory" explains the line before.
+    start = max(len(lines) - _VERY_LAST, _last_index(lines, fatal.line) if fatal else 0)
+    warning = _first_match(lines[start:], survivable=True)
+    order = [message for _, message in known_messages()]
+    return min(filter(None, [fatal, warning]), key=lambda heard: order.index(heard.message), default=None)
+
+
+def _first_match(lines: list[str], *, survivable: bool) -> Heard | None:
     for pattern, message in known_messages():
-        for line in reversed(lines[-_VERY_LAST:] if message.survivable else lines):
+        for line in reversed(lines) if message.survivable == survivable else ():
             if pattern.search(line):
                 return Heard(message, line)
     return None
+
+
+def _last_index(lines: list[str], line: str) -> int:
+    return len(lines) - 1 - lines[::-1].index(line)
 
 
 def quote(lines: list[str], heard: Heard | None) -> tuple[str, ...]:
     """The lines to show: the recognised one with those that complete it, or else the last."""
     if heard is None:
         return tuple(lines[-3:])
-    chosen = {len(lines) - 1 - lines[::-1].index(heard.line)}
+    chosen = {_last_index(lines, heard.line)}
     start = next((index for index, line in enumerate(lines) if _CONTINUED.search(line)), None)
     if start is not None:
-        chosen |= {start, min(start + 1, len(lines) - 1)}
+        length = 5 if "terminate" in lines[start] else 2  # what() may run over several lines
+        chosen |= set(range(start, min(start + length, len(lines))))
     return tuple(lines[index].strip() for index in sorted(chosen))

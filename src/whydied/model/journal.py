@@ -20,30 +20,27 @@ class Test(Struct, gc=False):
     teardown: float | None = None
     end: float | None = None
     outcome: Outcome | None = None
-    error: str | None = None
-    """The class of the exception that failed it."""
     fixtures: tuple[str, ...] = ()
     """Noted only for a test that left something behind."""
 
 
-class Readings:
+class Readings(Struct):
     """The process's usage after each test and each step of collection, packed: there may be 50,000."""
 
     COLUMNS = ("threads", "memory", "files", "processes", "None", "True", "False")
     """The last three are reference counts. A value below zero is unknown."""
 
-    def __init__(self) -> None:
-        self.times = array("d")
-        self.tests: list[Test | None] = []
-        self._values = array("q")
+    times: "array[float]" = field(default_factory=lambda: array("d"))
+    tests: list[Test | None] = []
+    values: "array[int]" = field(default_factory=lambda: array("q"))
 
     def add(self, time: float, test: Test | None, values: tuple[int, ...]) -> None:
         self.times.append(time)
         self.tests.append(test)
-        self._values.extend(values)
+        self.values.extend(values)
 
     def column(self, name: str) -> "array[int]":
-        return self._values[self.COLUMNS.index(name) :: len(self.COLUMNS)]
+        return self.values[self.COLUMNS.index(name) :: len(self.COLUMNS)]
 
 
 class Position(Struct, frozen=True):
@@ -73,6 +70,8 @@ class Journal(Struct):
     """Changes of phase outside tests."""
     reaped: list[tuple[float, int, int]] = field(default_factory=list)
     """Time, pid and return code of each child that it waited for, when nothing traced it."""
+    signalled: set[int] = field(default_factory=set)
+    """The children that it killed on purpose. SIGKILL itself does not name its sender."""
     readings: Readings = field(default_factory=Readings)
     forks: list[tuple[float, int]] = field(default_factory=list)
     """When it forked while native threads were running, and how many."""

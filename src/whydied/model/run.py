@@ -132,6 +132,8 @@ class Ending(Event, frozen=True, kw_only=True):
     last_words: str = ""
     shared_words: bool = False
     """The last words come from a stream that other processes wrote to as well."""
+    words_diverted: bool = False
+    """Its stderr went to some other process, where we could not follow."""
     dump: str = ""
     """What faulthandler wrote."""
     core: str | None = None

@@ -81,10 +81,10 @@ class Journal:
         self.test = test
         self._append(f'["test",{self._now():.6f},{encode_basestring_ascii(self.mask(test))}]\n')
 
-    def end_test(self, outcome: str, error: str | None = None) -> None:
+    def end_test(self, outcome: str) -> None:
         if self.test is not None:
             self.test = None
-            self._append(f'["done",{self._now():.6f},"{outcome}",{self._encode(error)},{self.meter.read()}]\n')
+            self._append(f'["done",{self._now():.6f},"{outcome}",{self.meter.read()}]\n')
 
     def measure(self) -> None:
         """Take a reading outside any test."""

@@ -44,7 +44,6 @@ class Plugin:
         self._journal = journal
         self._witness = witness
         self._outcome = "passed"
-        self._error: str | None = None
 
     @hook(tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> None:
@@ -74,11 +73,11 @@ class Plugin:
 
     @hook(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Wrapper:
-        self._outcome, self._error = "passed", None
+        self._outcome = "passed"
         self._journal.begin_test(item.nodeid)
         result = yield
         self._note_interrupt(result)
-        self._journal.end_test("failed" if result.excinfo else self._outcome, self._error)
+        self._journal.end_test("failed" if result.excinfo else self._outcome)
         if self._journal.meter.grew:
             parameters = getattr(getattr(item, "callspec", None), "params", ())
             self._journal.note("fixtures", [n for n in getattr(item, "fixturenames", ()) if n not in parameters])
@@ -105,15 +104,12 @@ class Plugin:
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.outcome == "rerun":  # pytest-rerunfailures starts the test again
-            self._outcome, self._error = "passed", None
+            self._outcome = "passed"
             self._enter("setup")
         elif report.failed:
             self._outcome = "failed"
         elif report.skipped and self._outcome == "passed":
             self._outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
-
-    def pytest_exception_interact(self, call: Any) -> None:
-        self._error = self._error or (call.excinfo.typename if call.excinfo else None)
 
     @hook(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self) -> Wrapper:

@@ -7,12 +7,14 @@ import os
 
 from .imports import ImportWatcher
 from .journal import Journal
+from .patching import around
 from .threads import note_forks, offer_stacks
 from .variables import JOURNALS, RUNNER, SCRATCH, UNTRACED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
+    from typing import Any, Callable
 
 
 def start() -> None:
@@ -46,4 +48,16 @@ def start() -> None:
 
         install_doctest(doctest, journal)
 
-    ImportWatcher({"_pytest.config": watch_pytest, "unittest": watch_unittest, "doctest": watch_doctest})
+    def note_signal(send: Callable[..., None], child: Any, /, *args: Any, **kwargs: Any) -> None:
+        journal.note("signalled", child.pid)
+        send(child, *args, **kwargs)
+
+    ImportWatcher(
+        {
+            "_pytest.config": watch_pytest,
+            "unittest": watch_unittest,
+            "doctest": watch_doctest,
+            "subprocess": lambda module: around(module.Popen, "send_signal", note_signal),
+            "multiprocessing.popen_fork": lambda module: around(module.Popen, "_send_signal", note_signal),
+        }
+    )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 
+from .patching import around
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
@@ -21,17 +23,6 @@ _OUTCOMES = (
     ("skipped", "skipped"),
 )
 _PHASES = (("_callTestMethod", "call"), ("_callTearDown", "teardown"))
-
-
-def around(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
-    """Make `owner.name(...)` call `wrapper(original, ...)`."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs)
-
-    setattr(owner, name, method)
 
 
 def install(unittest: ModuleType, journal: Journal) -> None:
@@ -102,7 +93,7 @@ class Hooks:
             return returned
         finally:
             self._case = None
-            journal.end_test(outcome, _timeout_error(result) if outcome == "failed" else None)
+            journal.end_test(outcome)
 
     def _follow_phases(self, kind: type) -> None:
         """Patched at first use, so that pytest's tracebacks keep their depth."""
@@ -129,14 +120,6 @@ def _id(case: Any) -> str:
 def _counts(result: Any) -> list[int]:
     lists = [getattr(result, name, None) for name, _ in _OUTCOMES]
     return [len(items) if isinstance(items, list) else 0 for items in lists]
-
-
-def _timeout_error(result: Any) -> str | None:
-    """A result keeps only the text of an exception. This is the one class that diagnosis asks about."""
-    errors = getattr(result, "errors", None)
-    if isinstance(errors, list) and errors and "subprocess.TimeoutExpired" in str(errors[-1]):
-        return "TimeoutExpired"
-    return None
 
 
 def install_doctest(doctest: ModuleType, journal: Journal) -> None:

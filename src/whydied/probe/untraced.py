@@ -6,6 +6,10 @@ import _signal  # type: ignore[import-not-found]
 import faulthandler
 import os
 
+from .patching import Builtin
+
+_WORDS = 1 << 14
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
@@ -59,8 +63,7 @@ class Witness:
             finally:
                 leave(status)
 
-        _exit.__module__, _exit.__qualname__, _exit.__doc__ = "os", "_exit", leave.__doc__
-        os._exit = _exit
+        os._exit = Builtin(leave, _exit)
 
     def _note_wait_statuses(self) -> None:
         """Only a parent learns how its child ended. subprocess and multiprocessing both ask through here."""
@@ -69,12 +72,23 @@ class Witness:
 
         def waitpid(pid: int, options: int, /) -> tuple[int, int]:
             child, status = wait(pid, options)
+            if child and signaled(status) and journal.test is not None:
+                self._save_words(child)
             if child and (signaled(status) or exited(status)):
                 journal.note("reaped", child, -signal(status) if signaled(status) else code(status))
             return child, status
 
-        waitpid.__module__, waitpid.__qualname__, waitpid.__doc__ = "os", "waitpid", wait.__doc__
-        os.waitpid = waitpid
+        os.waitpid = Builtin(wait, waitpid)
+
+    def _save_words(self, child: int) -> None:
+        """A child writes to our capture file, which pytest will empty before the supervisor looks."""
+        try:
+            with open(f"{self._prefix}{self._journal.pid}.stderr.{self._captures}", "rb") as capture:
+                capture.seek(max(0, capture.seek(0, 2) - _WORDS))
+                with open(f"{self._prefix}{child}.stderr.0", "wb") as copy:
+                    copy.write(capture.read())
+        except Exception:  # there is no capture, or a fixture has mocked `open`
+            pass
 
     def name_capture_file(self) -> None:
         """pytest points stderr at an unlinked file, which dies with us. Put a named one in its place."""

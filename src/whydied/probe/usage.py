@@ -57,7 +57,7 @@ class Meter:
                 self._open[path] = self._files.open(path, os.O_RDONLY)
             descriptor = self._open[path]
             if descriptor is not None and self._pread is not None:
-                return self._pread(descriptor, 4096, 0).split()
+                return bytes(self._pread(descriptor, 4096, 0)).split()
         except OSError:
             if self._open[path] is not None:  # a test closed it
                 del self._open[path]

@@ -25,7 +25,7 @@ _FILLER = re.compile(
     r"\s*$|\s+\.\.\.$|\s+<[\w '-]+>$|\s+Garbage-collecting$|\s+Binary file \"|Extension modules: "
     r"|Current thread's C stack trace|<Cannot show all threads"
 )
-_ESCAPE = re.compile(r"\\x([0-9a-f]{2})|\\u([0-9a-ce-f][0-9a-f]{3})")
+_ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4}|U(?:000[1-9a-f]|0010)[0-9a-f]{4})")
 
 
 class Dump(Struct, frozen=True):
@@ -75,4 +75,4 @@ def read_dump(text: str) -> Dump:
 
 def _unescape(text: str) -> str:
     """faulthandler writes ASCII only."""
-    return _ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), text)
+    return _ESCAPE.sub(lambda match: chr(int(match[0][2:], 16)), text)

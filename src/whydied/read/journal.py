@@ -43,7 +43,6 @@ class _Test(_Line):
 
 class _Done(_Line):
     outcome: Outcome
-    error: str | None
     usage: _Values
 
 
@@ -57,6 +56,10 @@ class _Fixtures(_Line):
 
 class _Forked(_Line):
     threads: int
+
+
+class _Signalled(_Line):
+    pid: int
 
 
 class _Interrupted(_Line):
@@ -88,6 +91,7 @@ _decode = msgspec.json.Decoder(
     | _Usage
     | _Fixtures
     | _Forked
+    | _Signalled
     | _Interrupted
     | _Debugger
 ).decode
@@ -126,7 +130,7 @@ class JournalReader:
 
 def _apply(line: _Line, journal: Journal) -> None:
     test = journal.tests[-1] if journal.tests and journal.tests[-1].end is None else None
-    if not isinstance(line, _Reaped | _Forked):  # a test that polls its children is not getting anywhere
+    if not isinstance(line, _Reaped | _Forked | _Signalled):  # a test that polls its children is not getting anywhere
         journal.last_entry = line.time
     match line:
         case _Phase(time, "call") if test:
@@ -139,8 +143,8 @@ def _apply(line: _Line, journal: Journal) -> None:
             journal.phases.append((time, phase))
         case _Test(time, name):
             journal.tests.append(Test(name, time))
-        case _Done(time, outcome, error, usage) if test:
-            test.end, test.outcome, test.error = time, outcome, error
+        case _Done(time, outcome, usage) if test:
+            test.end, test.outcome = time, outcome
             journal.readings.add(time, test, usage)
             journal.in_debugger = False
         case _Usage(time, usage):
@@ -149,6 +153,8 @@ def _apply(line: _Line, journal: Journal) -> None:
             journal.tests[-1].fixtures = names
         case _Forked(time, threads):
             journal.forks.append((time, threads))
+        case _Signalled(_, pid):
+            journal.signalled.add(pid)
         case _Interrupted(time):
             journal.interrupted = time
         case _Debugger(_, active):

@@ -1,9 +1,11 @@
 """A death as labelled lines, which the terminal colours and other formats take as they are."""
 
+import shlex
+import textwrap
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from whydied.diagnose.frames import test_frame
+from whydied.diagnose.frames import phase_on, test_frame
 from whydied.model.death import Death
 from whydied.model.wording import count
 from whydied.report.stack import Row, all_rows, folded_rows
@@ -65,12 +67,14 @@ def death_lines(group: list[Death], directory: str, *, full: bool = False, label
     if len(victims) > 3 and not full:
         victims[3:] = [f"and {count(len(victims) - 3, 'more test')}"]
     yield from labelled("Also", victims)
+    if death.role == "child" and death.test and death.command:
+        yield Line("Child", textwrap.shorten(shlex.join(death.command), 1000 if full else 110, placeholder=" ..."))
     address = f", address {death.fault_address}" if death.fault_address and death.signal == "SIGSEGV" else ""
     yield Line("Cause", death.summary, f"  [{death.cause}{address}]")
     yield from labelled("Said", death.last_words.splitlines() if full else death.said)
     rows = (all_rows if full else folded_rows)(death.stack, directory)
     yield from labelled("Where", table(rows))
-    if all(frame.kind == "native" for frame in death.stack) and not full:
+    if not full and phase_on(death.stack) is None:
         yield from _python_side(death, directory)
     for thread in death.threads if full else ():
         yield Line("Thread", f"{thread.id} {thread.name or ''}")
@@ -88,12 +92,12 @@ def death_lines(group: list[Death], directory: str, *, full: bool = False, label
 
 
 def _python_side(death: Death, directory: str) -> Iterator[Line]:
-    """A native thread's stack does not show what set it going. The main thread's often does."""
+    """A background thread's stack does not show what set it going. The main thread's often does."""
     threads = [thread for thread in death.threads if thread.id == death.pid or test_frame(thread.stack)]
     main = next(iter(threads), None)
     if main and (rows := folded_rows(main.stack, directory, most=8)):
         yield Line(
-            "" if death.stack else "Where", "", "A thread that ran no Python. Meanwhile, the main thread was in:"
+            "" if death.stack else "Where", "", "It was another thread that died. Meanwhile, the main thread was in:"
         )
         yield from labelled("", table(rows))
 

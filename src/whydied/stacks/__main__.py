@@ -5,6 +5,7 @@ that the last line is the best answer however far it got.
 """
 
 import os
+import resource
 import sys
 
 import msgspec
@@ -44,5 +45,6 @@ def main(core: int) -> None:
 
 
 if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_STACK, (resource.getrlimit(resource.RLIMIT_STACK)[1],) * 2)  # pystack recurses
     main(int(sys.argv[1]))
     os._exit(0)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from whydied.stacks.memory import PAGE, Mapping, Memory
+from whydied.stacks.memory import PAGE, Mapping, Memory, module_bases
 from whydied.stacks.registers import HOST, Registers
 
 BUDGET = 384 << 20
@@ -54,8 +54,11 @@ def write_core(
     """`threads` starts with the one that died. Unless `whole`, the largest data mappings are left out."""
     executable = os.readlink(f"/proc/{memory.thread}/exe")
     chosen = _choose(memory, threads, None if whole else BUDGET)
-    mappings = [m for m in memory.mappings if m in chosen or m.is_file][:_MOST_SEGMENTS]
-    notes = _notes(pid, memory, executable, threads, siginfo)
+    bases = module_bases(memory.mappings)
+    # pystack would take a second, plain mapping of the interpreter's file for the interpreter.
+    copies = {m for m in memory.mappings if m.offset == 0 and m.size > PAGE and bases.get(m.path, m.start) != m.start}
+    mappings = [m for m in memory.mappings if (m in chosen or m.is_file) and m not in copies][:_MOST_SEGMENTS]
+    notes = _notes(pid, memory, [mapping for mapping in mappings if mapping.is_file], executable, threads, siginfo)
     notes_at = _HEADER.size + _SEGMENT.size * (len(mappings) + 1)
     position = -(-(notes_at + len(notes)) // PAGE) * PAGE
     table = [_SEGMENT.pack(_PT_NOTE, 0, notes_at, 0, 0, len(notes), 0, 4)]
@@ -64,9 +67,7 @@ def write_core(
         spans = chosen.get(mapping, [])
         size = (spans[-1][1] if mapping.is_file else mapping.end) - mapping.start if spans else 0
         flags = sum(bit for letter, bit in zip("rwx", (4, 2, 1), strict=True) if letter in mapping.permissions)
-        table.append(
-            _SEGMENT.pack(_PT_LOAD, flags, position, mapping.start, 0, size, mapping.end - mapping.start, PAGE)
-        )
+        table.append(_SEGMENT.pack(_PT_LOAD, flags, position, mapping.start, 0, size, mapping.size, PAGE))
         for start, end in spans:
             for address in range(start, end, _BLOCK):
                 data = memory.read(address, min(_BLOCK, end - address))
@@ -114,7 +115,7 @@ def _worth_copying(memory: Memory, mapping: Mapping) -> list[Span]:
     if mapping.path == "[vdso]":
         return everything
     is_private = mapping.permissions.startswith("r") and mapping.permissions.endswith("p")
-    if not is_private or mapping.path.startswith("[v") or mapping.end - mapping.start > _LARGEST:
+    if not is_private or mapping.path.startswith("[v") or mapping.size > _LARGEST:
         return []
     touched = list(memory.touched(mapping))
     if not mapping.is_file:
@@ -125,14 +126,15 @@ def _worth_copying(memory: Memory, mapping: Mapping) -> list[Span]:
     return [(mapping.start, mapping.start + PAGE)] if mapping.offset == 0 else []
 
 
-def _notes(pid: int, memory: Memory, executable: str, threads: list[StoppedThread], siginfo: bytes) -> bytes:
+def _notes(
+    pid: int, memory: Memory, files: list[Mapping], executable: str, threads: list[StoppedThread], siginfo: bytes
+) -> bytes:
     number = int.from_bytes(siginfo[:4], "little")
     statuses = [
         _note(_NT_PRSTATUS, struct.pack("<i8xh18xi76x", number, number, t.id) + t.registers.pack() + bytes(8))
         for t in threads
     ]
     name = os.fsencode(executable)
-    files = [mapping for mapping in memory.mappings if mapping.is_file]
     file_table = b"".join(
         [
             struct.pack("<QQ", len(files), PAGE),

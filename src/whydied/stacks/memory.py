@@ -24,6 +24,10 @@ class Mapping(Struct, frozen=True, array_like=True):
     path: str
 
     @property
+    def size(self) -> int:
+        return self.end - self.start
+
+    @property
     def is_file(self) -> bool:
         return self.path.startswith("/")
 
@@ -41,6 +45,21 @@ def read_mappings(thread: int) -> list[Mapping]:
 def mapping_at(mappings: list[Mapping], address: int) -> Mapping | None:
     index = bisect_right(mappings, address, key=lambda mapping: mapping.start)
     return mappings[index - 1] if index and address < mappings[index - 1].end else None
+
+
+def module_bases(mappings: list[Mapping]) -> dict[str, int]:
+    """Where each loaded file begins. A symboliser, such as Rust's, may also have mapped it whole as data."""
+    bases: dict[str, int] = {}
+    for index, mapping in enumerate(mappings):
+        if mapping.is_file and "x" in mapping.permissions and mapping.path not in bases:
+            first = mapping
+            for before in reversed(mappings[max(0, index - 4) : index]):
+                if before.path != mapping.path:
+                    break
+                if before.permissions.startswith("r") and before.offset + before.size <= first.offset + PAGE:
+                    first = before
+            bases[mapping.path] = first.start - first.offset
+    return bases
 
 
 class Memory:

@@ -9,7 +9,7 @@ from whydied.model.stack import Frame
 from whydied.stacks.core import Segment
 from whydied.stacks.debuginfod import Debuginfod
 from whydied.stacks.libdw import Session
-from whydied.stacks.memory import Mapping, mapping_at
+from whydied.stacks.memory import Mapping, mapping_at, module_bases
 from whydied.stacks.names import readable
 from whydied.stacks.registers import HOST, WORD, Registers
 
@@ -36,13 +36,7 @@ class Unwinder:
         self._mappings = mappings
         self._frames: dict[int, list[Frame]] = {}
         self._debuginfod = Debuginfod()
-        self._bases: dict[str, int] = {}
-        first_page: dict[str, int] = {}
-        for mapping in mappings:
-            if mapping.is_file and mapping.offset == 0:
-                first_page[mapping.path] = mapping.start
-            if "x" in mapping.permissions and mapping.path in first_page:
-                self._bases.setdefault(mapping.path, first_page[mapping.path])
+        self._bases = module_bases(mappings)
         self._session = Session(self._bases, self._fetch)
 
     def stack(self, registers: Registers, read_word: ReadWord) -> list[Frame]:

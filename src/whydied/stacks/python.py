@@ -13,9 +13,10 @@ def python_stacks(core: str, executable: str) -> dict[int, list[Activation]]:
         activations: list[Activation] = []
         for frame in thread.all_frames:  # outermost first
             if frame.is_entry or not activations:
-                activations.insert(0, [])
+                activations.append([])
             if not frame.is_shim:
                 code = frame.code
-                activations[0].insert(0, Frame("python", code.scope, code.filename, code.location.lineno or None))
-        stacks[thread.tid] = activations + stacks.get(thread.tid, [])  # a thread may enter subinterpreters
+                activations[-1].append(Frame("python", code.scope, code.filename, code.location.lineno or None))
+        inside_out = [frames[::-1] for frames in reversed(activations)]
+        stacks[thread.tid] = inside_out + stacks.get(thread.tid, [])  # a thread may enter subinterpreters
     return stacks

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from whydied.diagnose.frames import SANITIZER_VERDICT
 from whydied.model.journal import Journal
 from whydied.model.limit import Limit
 from whydied.model.run import Ending
@@ -80,12 +81,16 @@ class Bystander:
         statuses, self._statuses = self._statuses, {}
         for journal in self._context.journals.live() if statuses else journals:
             if not self._is_traced(journal.pid) and (journal.pid in statuses or not _is_alive(journal.pid)):
-                self._examine(journal, killed=journal.pid in statuses and statuses[journal.pid][1] < 0)
+                self._examine(journal, statuses[journal.pid][1] if journal.pid in statuses else None)
         for pid, (hearsay, returncode) in statuses.items():
             ending, unfinished = self._awaiting_status.pop(pid, (None, False))
             if ending is None and returncode < 0 and pid not in self._concluded:
                 hearsay = replace(hearsay, limits=self._limits(hearsay.pid, hearsay.ancestors, returncode))
                 ending = hearsay if hearsay.ancestors else self._context.with_words(hearsay, None)
+            saved = self._context.scratch / f"{pid}.stderr.0"  # by its parent, at the time
+            if ending is not None and saved.exists():
+                ending = self._context.with_words(ending, file_tail(saved))
+                saved.unlink()
             if ending is not None:
                 self._conclude(ending, returncode, unfinished)
 
@@ -105,14 +110,14 @@ class Bystander:
     def _ending(self, pid: int, ancestors: tuple[int, ...], command: tuple[str, ...]) -> Ending:
         return Ending(time=time.time(), id=self._context.next_ending(), pid=pid, ancestors=ancestors, command=command)
 
-    def _examine(self, journal: Journal, killed: bool) -> None:
-        context = self._context
+    def _examine(self, journal: Journal, returncode: int | None) -> None:
+        context, killed = self._context, (returncode or 0) < 0
         context.journals.refresh(journal.pid)
         self._collect_statuses(journal)
         dump_file = context.scratch / f"{journal.pid}.dump"
         captures = sorted(context.scratch.glob(f"{journal.pid}.stderr.*"), key=lambda path: int(path.suffix[1:]))
         dump = file_tail(dump_file)
-        eventful = bool(dump or killed or journal.runner)
+        eventful = bool(dump or killed or journal.runner or (returncode and len(journal.ancestors) == 1))
         if eventful:
             ending = self._ending(journal.pid, tuple(journal.ancestors), tuple(journal.command))
             died = dump_file.stat().st_mtime + 0.004 if dump else ending.time  # file times lag by a clock tick
@@ -156,10 +161,11 @@ class Bystander:
         elif returncode is None or (os.name == "nt" and returncode != 0):
             signal = read_dump(ending.dump).signal
         is_windows_crash = returncode is not None and returncode >= 0x80000000
-        if signal == "SIGKILL" or (signal is None and returncode is None and unfinished):
-            if not any(limit.hit and limit.resource == "memory" for limit in ending.limits):
-                after = self._limits(ending.pid, ending.ancestors, _KILLED)
-                ending = replace(ending, limits=(*ending.limits, *(each for each in after if each.hit)))
+        may_be_oom = signal == "SIGKILL" or (signal is None and returncode is None and unfinished)
+        if may_be_oom and not any(limit.hit and limit.resource == "memory" for limit in ending.limits):
+            after = self._limits(ending.pid, ending.ancestors, _KILLED)
+            ending = replace(ending, limits=(*ending.limits, *(each for each in after if each.hit)))
+        unfinished |= bool(returncode and SANITIZER_VERDICT.search(ending.last_words))
         if signal or unfinished or is_windows_crash or ending.pid in self._context.stalls:
             if ending.pid in self._context.stalls:  # its parent will report it again
                 self._concluded.add(ending.pid)

@@ -41,7 +41,7 @@ def number(path: Path, key: str = "") -> int | None:
 
 
 def cgroups_of(pid: int | str, proc: Path = Path("/proc")) -> Cgroups:
-    paths = {}
+    paths: dict[str, str] = {}
     for line in read(proc / str(pid) / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         paths |= dict.fromkeys(controllers.split(","), path)  # v2 has the empty name

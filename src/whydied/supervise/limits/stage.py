@@ -87,10 +87,10 @@ def _remove(group: Path) -> None:
         for pid in read(group / "cgroup.procs").split():
             with suppress(OSError):
                 (group.parent / "cgroup.procs").write_text(pid)
-        try:
-            return group.rmdir()
-        except OSError:
-            time.sleep(0.01)
+        with suppress(OSError):
+            group.rmdir()
+            return
+        time.sleep(0.01)
 
 
 def _remove_abandoned(parent: Cgroup) -> None:

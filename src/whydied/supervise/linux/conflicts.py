@@ -28,11 +28,13 @@ def targets(command: tuple[str, ...]) -> set[int]:
     return {int(number) for number in re.findall(r"\d{1,9}", " ".join(command[1:]))}
 
 
-def checks_leaks(pid: int, environment: dict[str, str]) -> bool:
-    """LeakSanitizer stops its own threads with ptrace at exit, and exits 1 if it cannot."""
+def checks_leaks(environment: dict[str, str]) -> bool:
+    """In a sanitized program, LeakSanitizer stops the threads with ptrace at exit, and exits 1 if it cannot."""
     options = f"{environment.get('ASAN_OPTIONS', '')}:{environment.get('LSAN_OPTIONS', '')}"
-    if re.search(r"detect_leaks=(0|false)", options):
-        return False
+    return not re.search(r"detect_leaks=(0|false)", options)
+
+
+def is_sanitized(pid: int, environment: dict[str, str]) -> bool:
     if _LEAK_SANITIZER.search(os.fsencode(environment.get("LD_PRELOAD", ""))):
         return True
     try:

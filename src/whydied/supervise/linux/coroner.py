@@ -11,7 +11,7 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from whydied.diagnose.frames import is_interpreter_module, is_system_module
+from whydied.diagnose.frames import SANITIZER_VERDICT, is_interpreter_module, is_system_module
 from whydied.model.limit import Limit
 from whydied.model.run import Ending, Stacks
 from whydied.model.signals import CRASHES, signal_name
@@ -54,6 +54,8 @@ class Coroner:
                 self._examined[process] = self._with_words(self._describe(process, None), process, thread)
                 return False
         if not os.WIFSIGNALED(status):
+            if status and (_may_have_crashed(process) or process.sanitized):  # a handler may be the one exiting
+                return True
             return journal.unfinished() if journal else _is_unprobed_runner(process)
         if signal_name(os.WTERMSIG(status)) in CRASHES:
             return True
@@ -80,7 +82,16 @@ class Coroner:
             found = find_origin(process, fatal, memory)
             if found is not None:
                 self._examined[process] = ending = replace(ending, delivery=describe(found[1], memory))
-            self._examined[process] = self._with_snapshot(process, ending, found, memory)
+            if found or not self._is_ordinary_exit(process, ending):
+                self._examined[process] = self._with_snapshot(process, ending, found, memory)
+            else:
+                del self._examined[process]
+
+    def _is_ordinary_exit(self, process: Process, ending: Ending) -> bool:
+        if os.WIFSIGNALED(process.status or 0) or SANITIZER_VERDICT.search(ending.last_words):
+            return False
+        journal = self._context.journals.refresh(process.pid)
+        return not (journal.unfinished() if journal else _is_unprobed_runner(process))
 
     def examine_interrupt(self, process: Process, thread: int, received: Received) -> None:
         """OpenBLAS gives up by raising SIGINT, which then passes for Ctrl-C. Look while the caller is there."""
@@ -152,10 +163,10 @@ class Coroner:
         if context.relay.is_channel(stderr):
             return context.with_words(ending, None)
         if self._under_runner(process) and not context.journals.is_runner(process.pid):
-            return ending  # a pipe that the test reads
+            return replace(ending, words_diverted=True)  # a pipe that the test reads
         if context.journals.is_runner(process.pid):
             time.sleep(0.05)  # as in `pytest 2>&1 | tee log`: give the words time to come round to the relay
-        return context.with_words(ending, None)
+        return replace(context.with_words(ending, None), words_diverted=True)
 
     def _snapshot(
         self, process: Process, ending: Ending, found: tuple[int, Received] | None, memory: Memory

@@ -138,7 +138,8 @@ class Creators:
             stopped.append(StoppedThread(index, None, site.registers, Segment(sp, sp + len(stack), samples.tell())))
             samples.write(stack)
         samples.flush()
-        indices, when = {site: index for index, site in enumerate(sites)}, time.time()
+        indices: dict[_Site | None, int] = {site: index for index, site in enumerate(sites)}
+        when = time.time()
 
         def deliver(reading: Reading) -> None:
             native = {thread.id: thread.stack for thread in reading.threads}
@@ -146,7 +147,7 @@ class Creators:
                 Survivors(
                     time=when,
                     pid=pid,
-                    threads=tuple(Survivor(t.id, t.born, t.ended, t.site and indices.get(t.site)) for t in survivors),
+                    threads=tuple(Survivor(t.id, t.born, t.ended, indices.get(t.site)) for t in survivors),
                     creators=tuple(_join(native.get(index, ()), frames) for index, frames in enumerate(python)),
                 )
             )
@@ -180,5 +181,5 @@ def _recurs(survivors: list[_Thread], journal: Journal) -> bool:
     steps: dict[int | None, set[int]] = defaultdict(set)
     for thread in survivors:
         step = bisect_left(times, thread.born) if times else int(thread.born * 10)
-        steps[thread.site and thread.site.registers.sp].add(step)
+        steps[thread.site.registers.sp if thread.site else None].add(step)
     return any(len(each) > 1 for each in steps.values()) or len(set().union(*steps.values())) > 3

@@ -48,6 +48,7 @@ class TracedCommand:
         with self._context.guard("preparing a new process"):
             self._creators.forget(process)
             environment = procfs.environment(process.pid)
+            process.sanitized = conflicts.is_sanitized(process.pid, environment)
             changes = {}
             if self._step_aside(process, environment):
                 changes[variables.UNTRACED] = "1"
@@ -70,7 +71,7 @@ class TracedCommand:
             for pid in conflicts.targets(process.command) & self._tracer.processes.keys():
                 self._tracer.leave(self._tracer.processes[pid])
                 self._context.notice(f"Stopped tracing process {pid}, so that {debugger} could attach to it.")
-        elif conflicts.checks_leaks(process.pid, environment):
+        elif process.sanitized and conflicts.checks_leaks(environment):
             reason = f"LeakSanitizer in {program} needs ptrace for itself (ASAN_OPTIONS=detect_leaks=0 turns it off)"
         else:
             if conflicts.lost_privilege(process.pid):

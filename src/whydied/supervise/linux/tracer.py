@@ -49,6 +49,7 @@ class Process:
     """The wait status that it is dying with."""
     hold_until: float | None = None
     forked: bool = True
+    sanitized: bool = False
     leaving: bool = False
 
     def ancestors(self) -> Iterator["Process"]:
