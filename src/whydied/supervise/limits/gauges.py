@@ -23,6 +23,7 @@ from whydied.supervise.limits.cgroups import (
 PROC = Path("/proc")
 _RECENT = 2.0
 """Seconds for which a refused thread can explain a death."""
+_PF_EXITING = 4
 _RLIMIT = re.compile(r"^Max (open files|processes|address space|data size) +(\d+)", re.MULTILINE)
 
 
@@ -30,6 +31,12 @@ def status_number(status: str, name: str) -> int | None:
     """From the text of /proc/PID/status or /proc/meminfo, in bytes where it is a size."""
     match = re.search(rf"^{name}:\s+(\d+)( kB)?", status, re.MULTILINE)
     return int(match[1]) * (1024 if match[2] else 1) if match else None
+
+
+def _is_leaving(thread: int) -> bool:
+    """From then on its memory and descriptors read as gone, and cgroup v1 puts it in the root group."""
+    fields = read(PROC / str(thread) / "stat").rpartition(")")[2].split()
+    return not fields or bool(int(fields[6]) & _PF_EXITING)
 
 
 def count_descriptors(pid: int) -> int | None:
@@ -105,10 +112,12 @@ class Gauges:
                 self._counts[counter], self._risen[counter] = count, time.time()
 
     def read(self, pid: int) -> tuple[Limit, ...]:
-        """Of a living process."""
-        groups = self._locate(pid, pid)
-        self._own[pid] = list(own_limits(pid, peak=False)) or self._own.get(pid, [])
-        return (*shared_limits(groups, pid), *self._own[pid])
+        """Of a living process. Nothing, if it is too late."""
+        groups, own = self._locate(pid, pid), list(own_limits(pid, peak=False))
+        if _is_leaving(pid):
+            return ()
+        self._own[pid] = own
+        return (*shared_limits(groups, pid), *own)
 
     def at_death(self, pid: int, thread: int, *, killed: bool) -> tuple[Limit, ...]:
         groups = self._locate(pid, thread)
@@ -131,7 +140,10 @@ class Gauges:
         return not any(number(folder / name) for folder in apart for name in ("memory.max", "memory.limit_in_bytes"))
 
     def _locate(self, pid: int, thread: int) -> Cgroups:
-        groups = self._groups[pid] = cgroups_of(thread) or self._groups.get(pid, self._ours)
+        groups = cgroups_of(thread)
+        if not groups or _is_leaving(thread):
+            groups = self._groups.get(pid, self._ours)
+        self._groups[pid] = groups
         self._follow(groups)
         return groups
 
