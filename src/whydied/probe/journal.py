@@ -94,7 +94,8 @@ class Journal:
     def note(self, kind: str, *values: object) -> None:
         if not self._introduced:
             self.introduce()
-        self._append(f'["{kind}",{self._now():.6f},{self._encode(values)[1:]}\n')
+        rest = "".join([f",{self._encode(value)}" for value in values])
+        self._append(f'["{kind}",{self._now():.6f}{rest}]\n')
 
     def _encode(self, value: object) -> str:
         if value is None:

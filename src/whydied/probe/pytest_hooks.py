@@ -77,6 +77,8 @@ class Plugin:
         self._journal.begin_test(item.nodeid)
         result = yield
         self._note_interrupt(result)
+        if self._witness and result.excinfo:
+            self._witness.save_interrupted_words(item)
         self._journal.end_test("failed" if result.excinfo else self._outcome)
         if self._journal.meter.grew:
             parameters = getattr(getattr(item, "callspec", None), "params", ())

@@ -90,6 +90,15 @@ class Witness:
         except Exception:  # there is no capture, or a fixture has mocked `open`
             pass
 
+    def save_interrupted_words(self, item: object) -> None:
+        """pytest never prints what it captured from a test that was interrupted."""
+        try:
+            words = "".join(text for _, stream, text in getattr(item, "_report_sections", ()) if stream == "stderr")
+            with open(f"{self._prefix}{self._journal.pid}.interrupted", "wb") as copy:
+                copy.write(words[-_WORDS:].encode(errors="replace"))
+        except Exception:  # a fixture may have mocked `open`
+            pass
+
     def name_capture_file(self) -> None:
         """pytest points stderr at an unlinked file, which dies with us. Put a named one in its place."""
         self._captures += 1

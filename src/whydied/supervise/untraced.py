@@ -91,8 +91,8 @@ class Bystander:
             if ending is not None and saved.exists():
                 ending = self._context.with_words(ending, file_tail(saved))
                 saved.unlink()
-            if ending is not None:
-                self._conclude(ending, returncode, unfinished)
+            if ending is not None:  # we may have noticed it only after its test had ended
+                self._conclude(replace(ending, time=min(ending.time, hearsay.time)), returncode, unfinished)
 
     def finish(self) -> None:
         for _ in range(2):  # a parent that is found dead in one round may hold statuses for the next
@@ -123,7 +123,9 @@ class Bystander:
             died = dump_file.stat().st_mtime + 0.004 if dump else ending.time  # file times lag by a clock tick
             ending = replace(ending, time=min(died, ending.time), born=journal.start, dump=dump)
             if journal.interrupted is not None:  # diagnosis tells a library's interrupt from a user's
-                interrupt = replace(context.with_words(ending, None, since=journal.start), time=journal.interrupted)
+                captured = file_tail(context.scratch / f"{journal.pid}.interrupted") or None
+                interrupt = context.with_words(ending, captured, since=journal.start)
+                interrupt = replace(interrupt, time=journal.interrupted)
                 interrupt = replace(interrupt, limits=self._limits(journal.pid, (), None), id=context.next_ending())
                 context.add_ending(replace(interrupt, signal="SIGINT", self_interrupted=True))
             if killed or journal.unfinished() or dump:
