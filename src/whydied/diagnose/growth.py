@@ -58,6 +58,10 @@ def family(test: Test) -> str:
     return test.id.partition("[")[0]
 
 
+def module(test: Test) -> str:
+    return test.id.partition("::")[0] if "::" in test.id else test.id.rsplit(".", 2)[0]
+
+
 def without_plateaus(steps: list[Step], tests: Sequence[Test | None]) -> list[Step]:
     """Growth in the first few cases of a parametrised test, and in none of many more, is a cache or pool filling."""
     growing = {id(step.test) for step in steps}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from whydied.diagnose.frames import Owners
-from whydied.diagnose.growth import Step, thin
+from whydied.diagnose.growth import Step, module, thin
 from whydied.diagnose.ledger import Account, Ledger
 from whydied.diagnose.roles import Family
 from whydied.model.death import Leak, Trend
@@ -125,7 +125,7 @@ def in_common(tests: list[Test]) -> str | None:
         return None
     fixtures = [n for n in tests[0].fixtures if n not in _PYTESTS_OWN and not n.startswith("_")]
     fixtures = [name for name in fixtures if all(name in test.fixtures for test in tests if test.fixtures)]
-    files = {test.id.partition("::")[0] if "::" in test.id else test.id.rsplit(".", 2)[0] for test in tests}
+    files = {module(test) for test in tests}
     parts = [f"in {files.pop()}"] if len(files) == 1 else []
     if fixtures:
         parts.append(f"using the fixture{'s' if len(fixtures) > 1 else ''} {', '.join(fixtures[-3:])}")

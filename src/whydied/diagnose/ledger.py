@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, cast
 
 from whydied.diagnose.frames import layer
-from whydied.diagnose.growth import THRESHOLDS, Step, is_leak, lasting_steps, without_plateaus
+from whydied.diagnose.growth import THRESHOLDS, Step, is_leak, lasting_steps, module, without_plateaus
 from whydied.model.journal import Journal, Test
 from whydied.model.limit import Resource
 from whydied.model.run import Sample, Survivors
@@ -17,6 +17,8 @@ _SAMPLED: dict[Resource, str] = {"mappings": "mappings", "shared-memory": "share
 _PER_THREAD = {"memory": 8 << 20, "mappings": 6}
 """What a thread may bring with it: a stack with its guard, and an allocator arena."""
 _LONG_CLIMB = 10
+_LINGERING = 0.02
+"""Seconds that a joined thread may take to leave."""
 
 
 class Series(NamedTuple):
@@ -54,7 +56,8 @@ class Ledger:
             elif series.resource in _PER_THREAD and threads:
                 steps = _beyond_threads(steps, threads, _PER_THREAD[series.resource])
             steps = [step for step in steps if step.amount >= THRESHOLDS[series.resource].smallest]
-            accounts.append(Account(self, series, steps, self._recurring(series, steps)))
+            recurring = self._recurring(series, steps)
+            accounts.append(Account(self, series, steps, [] if self._closed_at_last(series, recurring) else recurring))
         return accounts
 
     def _series(self) -> Iterator[Series]:
@@ -90,10 +93,11 @@ class Ledger:
         return longest if longest and (longest.end or end) > start else None
 
     def _confirmed(self, steps: list[Step]) -> list[Step]:
-        """A joined thread can linger past the last readings. The tracer knows which really stayed."""
+        """A joined thread can linger past a reading. The tracer knows which really stayed."""
         if self.survivors is None:
             return steps
-        return [step for step in steps if self._born_in(step)]
+        counted = [(step, len(self._born_in(step))) for step in steps]
+        return [step._replace(amount=born) if self.journal.runner else step for step, born in counted if born]
 
     def _born_in(self, step: Step) -> list[int | None]:
         """The creators of the surviving threads that were started then."""
@@ -126,7 +130,22 @@ class Ledger:
             return self._by_same_creator(steps)
         if series.resource == "references" and series.values[-1] > 0.9 * max(series.values):
             return []
-        return steps if is_leak(series.resource, steps, len(series.values)) else []
+        # Apart, so that a leak in the tests does not make one of what start-up and imports took once.
+        parts = [step for step in steps if not step.test], [step for step in steps if step.test]
+        leaking = (step for part in parts if is_leak(series.resource, part, len(series.values)) for step in part)
+        return sorted(leaking, key=lambda step: step.start)
+
+    def _closed_at_last(self, series: Series, steps: list[Step]) -> bool:
+        """The last module's fixtures are torn down with the session's, but what they give back is no leak either."""
+        last = series.tests[-1] if steps and not series.subject else None
+        if last is None or not all(step.test and module(step.test) == module(last) for step in steps):
+            return False
+        returned = series.values[-2] - series.values[-1]
+        if series.resource == "threads" and self.survivors is not None:
+            returned = sum(
+                t.ended is not None and t.ended < series.times[-1] + _LINGERING for t in self.survivors.threads
+            )
+        return returned >= 0.8 * sum(step.amount for step in steps)
 
     def _by_same_creator(self, steps: list[Step]) -> list[Step]:
         """Each of ten libraries may start its pool once. One library that starts it again and again leaks."""

@@ -18,6 +18,7 @@ _RESOURCES = {
     "file-descriptor-exhaustion": ("files",),
     "shared-memory-exhaustion": ("shared-memory",),
 }
+_MOSTLY = 0.75
 _MATERIAL = 0.2
 """The share of what was in use that earlier growth must make up, to be worth blaming."""
 
@@ -59,12 +60,17 @@ def _after_exhaustion(death: Death, ledger: Ledger, accounts: list[Account], boo
     for resource in dict.fromkeys(account.series.resource for account in accounts):
         same = [account for account in accounts if account.series.resource == resource]
         earlier = [(a, step) for a in same for step in _earlier(a, death)]
+        in_tests = [(a, step) for a, step in earlier if step.test]
+        if sum(step.amount for _, step in in_tests) >= _MOSTLY * sum(step.amount for _, step in earlier):
+            earlier = in_tests  # the rest is what any runner needs
         if sum(step.amount for _, step in earlier) >= _MATERIAL * _in_use(death, ledger, same):
             for account in same:
                 books.blame(account, [step for a, step in earlier if a is account])
             blamed += earlier
     if not blamed:
         own = "Earlier tests had left little behind, so this one seems to have used it up by itself."
+        if death.limit and death.limit.source in ("ulimit -v", "ulimit -d") and len(ledger.journal.tests) > 1:
+            own = "This test or earlier ones. That limit counts reserved memory, which is not measured for each test."
         return replace(death, blame=own if death.test and death.limit else None)
     first = blamed[0][0].series
     by_test = Counter[str]()
@@ -88,12 +94,11 @@ def _after_exhaustion(death: Death, ledger: Ledger, accounts: list[Account], boo
 def _earlier(account: Account, death: Death) -> list[Step]:
     """Where a leak stands out by itself, warm-ups beside it are left alone."""
     time = death.time or float("inf")
-    steps = [step for step in account.steps if step.start < time and not (step.test and step.test.id == death.test)]
-    recurring = [step for step in account.recurring if step.start < time and step in steps]
-    if sum(step.amount for step in recurring) >= sum(step.amount for step in steps) / 2:
-        return recurring
-    in_tests = [step for step in steps if step.test]
-    return in_tests if sum(s.amount for s in in_tests) >= sum(s.amount for s in steps) * 0.75 else steps
+    steps, recurring = (
+        [step for step in each if step.start < time and not (step.test and step.test.id == death.test)]
+        for each in (account.steps, account.recurring)
+    )
+    return recurring if sum(step.amount for step in recurring) >= sum(step.amount for step in steps) / 2 else steps
 
 
 def _in_use(death: Death, ledger: Ledger, accounts: list[Account]) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from whydied.diagnose.frames import layer
 from whydied.model.death import Leak, Report, Trend
 from whydied.model.wording import amount, count
 from whydied.report.death import Line, labelled, table
@@ -52,6 +53,7 @@ def leak_lines(trend: Trend, report: Report, *, full: bool) -> Iterator[Line]:
     if trend.resource in ("mappings", "shared-memory") and trend.tests:
         yield Line("", "", "This is sampled from outside, so each amount goes to the longest test of its interval.")
     creator = next((leak.creator for leak in leaks if leak.creator), ())
+    creator = tuple(frame for frame in creator if layer(frame) != "interpreter")
     yield from labelled("From", table(folded_rows(creator, report.run.directory if report.run else "")))
 
 
