@@ -84,9 +84,13 @@ class Inquest:
         return next((each for each in self._interruptions if each.time < ending.time + 0.5), None)
 
     def _was_busy(self, place: Place) -> bool:
-        """When a job is cancelled, an xdist controller has nothing to add to what its workers were running."""
-        runner = place.runner
-        return not (runner and any(j.worker and runner.pid in j.ancestors for j in self._evidence.journals))
+        """When a job is cancelled, a shell, an xdist controller or an idle worker adds nothing to what was running."""
+        runner, journals = place.runner, self._evidence.journals
+        if runner is None:
+            return not any(j.runner and j.unfinished() for j in journals)
+        if runner.worker:
+            return bool(runner.position().test) or not any(j.worker and j.position().test for j in journals)
+        return not any(j.worker and runner.pid in j.ancestors for j in journals)
 
     def _echoes_a_child(self, ending: Ending, place: Place) -> bool:
         """Wrappers such as `timeout` raise their child's signal on themselves, to pass its status on."""
@@ -151,7 +155,10 @@ class Inquest:
         stacks, delivery = self._stacks.get(ending.id), ending.delivery
         test, phase = self._test_in_flight(place, threads)
         sender = delivery.sender if delivery else None
-        evidence = [f"Part or all of the stack is missing: {stacks.problem}."] if stacks and stacks.problem else []
+        evidence = []
+        # Late in a shutdown there is no interpreter left to read, and so nothing is missing.
+        if stacks and stacks.problem and not (phase == "shutdown" and stacks.threads):
+            evidence.append(f"Part or all of the stack is missing: {stacks.problem}.")
         if (interruption := self._interruption(ending)) and ending.signal not in CRASHES:
             sender = interruption.sender or sender
             evidence.append(f"The whole run was sent {interruption.signal}, as when CI cancels a job.")

@@ -25,7 +25,8 @@ def fingerprint(death: Death, heard: Heard | None) -> str:
     if death.cause == "killed":
         parts.append(death.signal or "")
     elif death.cause == "hang":
-        parts += _waiting_place(death)
+        # A forked child has its parent's frames too, but it waits for something else.
+        parts += _waiting_place(death) + (["child"] if death.role == "child" else [])
     elif heard and heard.message.anywhere:
         parts.append(heard.message.summary)
     elif death.cause not in BYSTANDER_CAUSES:

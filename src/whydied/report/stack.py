@@ -32,7 +32,9 @@ def folded_rows(stack: Stack, directory: str, most: int = 12) -> list[Row]:
     system = [item for item in named if layer(item[1]) == "system" and not _is_entry(item[1])]
     own = [item for item in numbered if layer(item[1]) in ("code", "stdlib")]
     code = [index for index, frame in own if layer(frame) == "code"]
-    own = [item for item in own if not code or item[0] <= code[-1]]
+    if not any(layer(frame) == "runner" or (frame.kind, layer(frame)) == ("python", "code") for frame in stack):
+        code += [index for index, frame in own if frame.path == "<string>"]  # the program of `python -c`
+    own = [item for item in own if not code or item[0] <= max(code)]
     # Of libc, the function that was called from outside; of the interpreter, where it was.
     inner = sorted({*system[-1:], *[item for item in named if layer(item[1]) == "interpreter"][:3]})
     shown = [*(inner or (plumbing[:1] if plumbing and not named and not own else [])), *own]
