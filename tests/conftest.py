@@ -4,7 +4,10 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
+import time
 import venv
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -12,7 +15,9 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("harness")
 
-from harness import SUITES, Project  # noqa: E402
+from harness import SUITES, TIMEOUT, Project  # noqa: E402
+
+from whydied.supervise.limits.cgroups import cgroups_of, memory_file  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -84,3 +89,54 @@ def unprivileged():
     if not shutil.which("setpriv") or subprocess.run([*prefix, sys.executable, "-c", ""]).returncode:
         pytest.skip("needs setpriv, and a Python that root can run without capabilities")
     return prefix
+
+
+@pytest.fixture
+def stranger(project, tmp_path):
+    """A prefix under which a command is a user with no other process, who can read our files but make no cgroup."""
+    uid = 100_000 + os.getpid()
+    may_read = [f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")]
+    prefix = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", *may_read]
+    if os.geteuid() != 0 or not shutil.which("setpriv") or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("needs root and setpriv")
+    for folder in (tmp_path, project.path, project.tmp):
+        folder.chmod(0o777)
+    return prefix
+
+
+@pytest.fixture
+def small_shm():
+    """A prefix under which /dev/shm is private, empty and 60 MiB."""
+    prefix = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=60m tmpfs /dev/shm && exec "$@"', "sh"]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("needs the right to mount in a namespace of its own")
+    return prefix
+
+
+@pytest.fixture
+def cgroup():
+    """`cgroup(controller, limit)` makes a group inside our own, and returns a prefix that enters it."""
+    made = []
+
+    def make(controller, limit):
+        ours = cgroups_of("self").get(controller)
+        if ours is None:
+            pytest.skip(f"needs the {controller} cgroup")
+        try:
+            made.append(group := Path(tempfile.mkdtemp(prefix="test-", dir=ours.folder)))
+            (group / ("pids.max" if controller == "pids" else memory_file(ours))).write_text(str(limit))
+        except OSError as error:
+            pytest.skip(f"needs the right to make a {controller} cgroup: {error.strerror}")
+        for swap, value in (("memory.memsw.limit_in_bytes", limit), ("memory.swap.max", 0)):
+            if (group / swap).exists():
+                (group / swap).write_text(str(value))
+        return ["sh", "-c", 'echo 0 > "$0" && exec "$@"', group / "cgroup.procs"]
+
+    yield make
+    deadline = time.monotonic() + TIMEOUT
+    for group in made:
+        while group.exists():  # dying processes take a moment to leave
+            assert time.monotonic() < deadline, f"{group} is still in use"
+            with suppress(OSError):
+                group.rmdir()
+            time.sleep(0.01)

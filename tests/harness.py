@@ -65,6 +65,10 @@ class Result:
         assert len(self.deaths) == 1
         return self.deaths[0]
 
+    @property
+    def leaks(self):
+        return self.json["leaks"]
+
 
 class Project:
     """A folder with the files of suites/, in which `python` and `pytest` know nothing of whydied."""

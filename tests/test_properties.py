@@ -17,7 +17,12 @@ suites = st.lists(st.tuples(st.text(), st.sampled_from(["passed", "failed", "ski
 def journal_of(suite):
     steps = [("python", 7, [1], "python", "3.12.0", [], ["pytest"])]
     for name, outcome in suite:
-        steps += [("test", name), ("phase", "call"), ("phase", "teardown"), ("done", outcome, None)]
+        steps += [
+            ("test", name),
+            ("phase", "call"),
+            ("phase", "teardown"),
+            ("done", outcome, [1, 9 << 20, 5, 0, -1, -1, -1]),
+        ]
     return b"".join(json.dumps([kind, time, *rest]).encode() + b"\n" for time, (kind, *rest) in enumerate(steps))
 
 

@@ -95,3 +95,42 @@ API void stampede(int threads, bool then_kill) {
   if (then_kill) kill(getpid(), SIGKILL);
   parse_block(8);
 }
+
+// A pool that nobody closes. Returns how many of its threads could not be started.
+static void *idle_thread(void *) {
+  for (;;) pause();
+}
+API int open_pool(int threads) {
+  pthread_t thread;
+  while (threads && pthread_create(&thread, nullptr, idle_thread, nullptr) == 0) threads--;
+  return threads;
+}
+
+// Two ways to give up on a pool: without a word, and as OpenBLAS does.
+API void require_pool(int threads) {
+  if (open_pool(threads)) abort();
+}
+API void interrupt_host() {
+  fputs("OpenBLAS blas_thread_init: pthread_create failed for thread 3 of 4: Resource temporarily unavailable\n", stderr);
+  raise(SIGINT);
+}
+
+API void require_descriptors(int count) {
+  while (count--)
+    if (dup(0) < 0) abort();
+}
+
+API void reserve_arena(long bytes) {
+  if (mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) abort();
+}
+
+// Neighbours differ in protection, so the kernel cannot merge them.
+API void map_pages(int count) {
+  while (count--) mmap(nullptr, 4096, count % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+API void wait_for_device() { idle_thread(nullptr); }
+API void poll_device() {
+  for (volatile bool ready = false; !ready;) {
+  }
+}

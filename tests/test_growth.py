@@ -1,0 +1,69 @@
+"""Properties of the arithmetic that tells a leak from noise."""
+
+from itertools import accumulate
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from whydied.diagnose.growth import THRESHOLDS, is_leak, lasting_steps, thin, without_plateaus
+from whydied.model import journal
+
+readings = st.lists(st.integers(0, 50), min_size=2, max_size=40)
+resources = st.sampled_from(sorted(THRESHOLDS))
+
+
+def cases(values):
+    return [None, *(journal.Test(f"test[{index}]", index) for index in range(len(values) - 1))]
+
+
+def steps_of(values, tests=None):
+    return lasting_steps(range(len(values)), tests or cases(values), values)
+
+
+@given(readings)
+def test_steps_lead_from_the_lowest_reading_to_the_end(values):
+    steps = steps_of(values)
+
+    assert all(step.amount > 0 and step.end == step.start + 1 for step in steps)
+    assert sum(step.amount for step in steps) == max(values[-2:]) - min(values[:-1])
+
+
+@given(readings)
+def test_what_was_given_back_is_no_step(values):
+    assert steps_of([0, *values, 0, 0]) == []
+
+
+@given(readings)
+def test_each_rise_that_stays_goes_to_its_test(rises):
+    steps = steps_of([0, *accumulate(rises)])
+
+    assert [(step.test.id, step.amount) for step in steps] == [(f"test[{i}]", r) for i, r in enumerate(rises) if r]
+
+
+@given(resources, st.integers(1, 1 << 40), st.integers(1, 30), st.integers(1, 30))
+def test_one_warm_up_of_any_size_is_no_leak(resource, size, before, after):
+    values = [0] * before + [size] * after
+
+    assert not is_leak(resource, steps_of(values), len(values))
+
+
+@given(resources, st.integers(6, 60))
+def test_steady_growth_is_a_leak(resource, tests):
+    values = [index * THRESHOLDS[resource].total for index in range(tests)]
+    steps = without_plateaus(steps_of(values, ran := cases(values)), ran)
+
+    assert is_leak(resource, steps, len(values))
+
+
+@given(st.integers(1, 10), st.integers(3, 6))
+def test_a_cache_that_fills_in_the_first_cases_is_a_plateau(size, times):
+    values = [min(index, size) for index in range(size * times + 1)]
+
+    assert without_plateaus(steps_of(values, ran := cases(values)), ran) == []
+
+
+@given(readings, st.integers(2, 24))
+def test_thinning_keeps_both_ends(values, most):
+    points = thin(values, most)
+
+    assert (len(points), points[0], points[-1]) == (min(most, len(values)), values[0], values[-1])

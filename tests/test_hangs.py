@@ -1,0 +1,125 @@
+"""--hang-timeout, other people's timeouts, and a job that CI cancels."""
+
+import os
+import re
+import shutil
+import signal
+import time
+
+import pytest
+import pytest_timeout
+from harness import functions, pick
+
+PATIENCE = 2
+"""Seconds. It must outlast pytest's start on a busy machine."""
+WATCHED = ("--hang-timeout", str(PATIENCE))
+
+
+def test_blocked(project, mode):
+    result = project.run("pytest", "stuck.py::test_blocked", options=[*mode, *WATCHED])
+
+    assert result.status == 124
+    assert pick(result.death, "cause", "test", "phase") == ("hang", "stuck.py::test_blocked", "call")
+    assert "It was blocked" in result.stderr
+    assert "test_blocked" in functions(result.death["stack"], "python")
+    assert mode or "wait_for_device" in functions(result.death["stack"], "native")
+
+
+def test_spinning(project):
+    result = project.run("pytest", "stuck.py::test_spinning", options=WATCHED)
+
+    assert "It was spinning" in result.stderr
+    assert functions(result.death["stack"])[0] == "poll_device"
+
+
+def test_in_collection(project):
+    project.write("test_it.py", "from native import lib\nlib.wait_for_device()")
+
+    result = project.run("pytest", "test_it.py", options=WATCHED)
+
+    assert (result.status, *pick(result.death, "cause", "phase")) == (124, "hang", "collection")
+
+
+def test_at_shutdown_the_test_whose_thread_is_awaited_is_a_suspect(project, mode):
+    result = project.run("pytest", "stuck.py::test_shutdown", "faults.py::test_passes", options=[*mode, *WATCHED])
+
+    assert (result.status, *pick(result.death, "cause", "phase")) == (124, "hang", "shutdown")
+    assert [suspect["test"] for suspect in result.death["suspects"]] == ["stuck.py::test_shutdown"]
+
+
+def test_in_a_worker_spares_its_idle_neighbour(project, mode):
+    tests = ["stuck.py::test_blocked", "faults.py::test_passes"]
+
+    result = project.run("pytest", "-n2", *tests, options=[*mode, "--hang-timeout", "3"])
+
+    assert result.status == 124
+    assert pick(result.death, "role", "cause", "test") == ("worker", "hang", tests[0])
+    assert "1 failed, 1 passed" in result.stdout
+
+
+def test_a_child_of_the_hung_test_has_its_own_stack(project, mode):
+    result = project.run("pytest", "stuck.py::test_child", options=[*mode, *WATCHED])
+
+    by_role = {death["role"]: death for death in result.deaths}
+    assert [pick(death, "cause", "test") for death in result.deaths] == [("hang", "stuck.py::test_child")] * 2
+    assert "test_child" in functions(by_role["main"]["stack"])
+    assert re.search(r"serve +<string>:2", result.stderr)
+
+
+def test_forked_children_are_shown_apart_from_the_test_that_waits_for_them(project):
+    result = project.run("pytest", "stuck.py::test_pool", options=WATCHED)
+
+    assert result.stderr.count("DIED") == 2
+    assert "time_sleep" in result.stderr or "nanosleep" in result.stderr
+
+
+def test_in_a_plain_script(project, mode):
+    project.write("serve.py", "from native import lib\ndef serve(): lib.wait_for_device()\nserve()")
+
+    result = project.run("python", "serve.py", options=[*mode, "--hang-timeout", "1"])
+
+    assert (result.status, *pick(result.death, "role", "cause")) == (124, "main", "hang")
+    assert "serve" in functions(result.death["stack"])
+
+
+def test_a_slow_suite_of_quick_tests_is_no_hang(project):
+    result = project.run("pytest", "stuck.py::test_quick", options=WATCHED)
+
+    assert (result.status, result.stderr) == (0, "")
+
+
+def test_a_debugger_session_is_no_hang(project):
+    with project.start("run", *WATCHED, "--", "pytest", "stuck.py::test_debugged", terminal=True) as session:
+        session.expect("(Pdb)")
+        time.sleep(PATIENCE + 1)  # the silence is the input
+        session.send("continue\n")
+        result = session.finish()
+
+    assert (result.status, result.deaths) == (0, [])
+
+
+def test_pytest_timeout_ending_a_worker_is_a_hang(project, mode):
+    shutil.copy(pytest_timeout.__file__, project.path)
+    timeout = ["-p", "pytest_timeout", "--timeout=0.5", "--timeout-method=thread"]
+
+    death = project.run("python", "-m", "pytest", "-n1", *timeout, "stuck.py::test_blocked", options=mode).death
+
+    assert pick(death, "role", "cause", "test") == ("worker", "hang", "stuck.py::test_blocked")
+    assert "pytest-timeout" in death["summary"]
+    assert "test_blocked" in functions(death["stack"])
+
+
+@pytest.mark.parametrize(("role", "workers"), [("main", 0), ("worker", 2)])
+def test_a_cancelled_job_says_what_was_running(project, mode, role, workers):
+    os.mkfifo(project.path / "ready")
+    script = f"pytest -n{workers} stuck.py::test_announced; echo finished"
+
+    with project.start("run", *mode, "--", "sh", "-c", script) as job:
+        pid = int(project.execute("cat", "ready").stdout)
+        job.process.send_signal(signal.SIGTERM)
+        result = job.finish()
+
+    assert result.status == 143
+    assert "got SIGTERM while running stuck.py::test_announced" in result.stdout
+    assert pick(result.death, "role", "pid", "test") == (role, pid, "stuck.py::test_announced")
+    assert mode or "test_announced" in functions(result.death["stack"])
