@@ -1,0 +1,1 @@
+"""Statistics and search strategies. A search proposes trials and reads their outcomes; it runs nothing itself."""

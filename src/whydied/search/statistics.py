@@ -1,0 +1,102 @@
+"""Exact statistics on counts of deaths."""
+
+from collections.abc import Callable
+from math import exp, lgamma, log, log1p
+
+# A term this much smaller than a sum no longer changes it.
+_NEGLIGIBLE = 1e-17
+_MOST_CLEAN_RUNS = 10**9
+
+
+def interval(deaths: int, trials: int, confidence: float) -> tuple[float, float]:
+    """The exact two-sided (Clopper-Pearson) interval for the death rate."""
+    _check_counts(deaths, trials)
+    tail = error_rate(confidence) / 2
+    return _lowest_rate(deaths, trials, tail), 1 - _lowest_rate(trials - deaths, trials, tail)
+
+
+def fisher(before_deaths: int, before_trials: int, after_deaths: int, after_trials: int) -> float:
+    """Fisher's exact one-sided p-value: the chance of so few deaths after, if nothing changed."""
+    _check_counts(before_deaths, before_trials)
+    _check_counts(after_deaths, after_trials)
+    if before_deaths == 0 or after_deaths == after_trials:
+        return 1.0
+    if after_deaths * before_trials > before_deaths * after_trials:
+        # Terms shrink only away from the mean, so sum the opposite tail.
+        return 1 - _fisher_tail(after_deaths + 1, after_trials, before_deaths - 1, before_trials)
+    return _fisher_tail(before_deaths, before_trials, after_deaths, after_trials)
+
+
+def clean_runs_needed(before_deaths: int, before_trials: int, after_trials: int, confidence: float) -> int | None:
+    """How many more clean runs would make Fisher's test significant, or None if no number would."""
+    error = error_rate(confidence)
+
+    def settles(further: int) -> bool:
+        # Small tables can land on the threshold exactly, and rounding must not decide those.
+        return fisher(before_deaths, before_trials, 0, after_trials + further) <= error * (1 + 1e-9)
+
+    too_few, enough = -1, 0
+    while not settles(enough):
+        if enough > _MOST_CLEAN_RUNS:
+            return None
+        too_few, enough = enough, 2 * enough + 1
+    while enough - too_few > 1:
+        middle = (too_few + enough) // 2
+        too_few, enough = (too_few, middle) if settles(middle) else (middle, enough)
+    return enough
+
+
+def error_rate(confidence: float) -> float:
+    """The chance of a wrong claim that a confidence allows."""
+    if not 0 < confidence < 1:
+        raise ValueError(f"A confidence lies between 0 and 1, such as 0.95, and {confidence} does not.")
+    return 1 - confidence
+
+
+def _check_counts(deaths: int, trials: int) -> None:
+    if not 0 <= deaths <= trials:
+        raise ValueError(f"{deaths} deaths in {trials} trials is impossible.")
+
+
+def _lowest_rate(deaths: int, trials: int, tail: float) -> float:
+    """The rate at which this many deaths or more have the chance `tail`."""
+    if deaths == 0:
+        return 0.0
+    low, high = 0.0, deaths / trials
+    while high - low > 1e-13 * high:
+        middle = (low + high) / 2
+        low, high = (middle, high) if _binomial_tail(deaths, trials, middle) < tail else (low, middle)
+    return low
+
+
+def _binomial_tail(deaths: int, trials: int, rate: float) -> float:
+    """The chance of this many deaths or more, at a rate below the one seen."""
+    odds = rate / (1 - rate)
+    first = _log_choose(trials, deaths) + deaths * log(rate) + (trials - deaths) * log1p(-rate)
+    return exp(first) * _series(lambda i: odds * (trials - deaths - i) / (deaths + i + 1))
+
+
+def _fisher_tail(deaths: int, trials: int, other_deaths: int, other_trials: int) -> float:
+    """The chance that this many of all the deaths, or more, fall on the side that has at least its share."""
+    first = (
+        _log_choose(trials, deaths)
+        + _log_choose(other_trials, other_deaths)
+        - _log_choose(trials + other_trials, deaths + other_deaths)
+    )
+    survivals, other_survivals = trials - deaths, other_trials - other_deaths
+    total = _series(lambda i: (survivals - i) * (other_deaths - i) / ((deaths + i + 1) * (other_survivals + i + 1)))
+    return min(1.0, exp(first) * total)
+
+
+def _series(ratio: Callable[[int], float]) -> float:
+    """The sum of shrinking terms, of which the first is 1 and each next is `ratio(i)` times the i-th."""
+    total, term, i = 0.0, 1.0, 0
+    while term > total * _NEGLIGIBLE:
+        total += term
+        term *= ratio(i)
+        i += 1
+    return total
+
+
+def _log_choose(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
