@@ -1,0 +1,51 @@
+"""Shows an experiment's progress on stderr: live on a terminal, and as plain lines anywhere else."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from whydied.experiment.lab import Display
+from whydied.model.wording import count, duration
+from whydied.report.text import printable
+
+_PLAIN_INTERVAL = 10.0
+
+
+def _status(trials: int, deaths: int, belief: str, seconds_left: float | None) -> str:
+    left = f"about {duration(seconds_left)} to go" if seconds_left else ""
+    return printable("; ".join(filter(None, [f"{count(trials, 'trial')}, {count(deaths, 'death')}", belief, left])))
+
+
+class _Plain:
+    def __init__(self) -> None:
+        self._last, self._trials = time.monotonic() - _PLAIN_INTERVAL * 0.8, 0
+
+    def say(self, text: str) -> None:
+        print(f"whydied: {printable(text)}", file=sys.stderr, flush=True)
+
+    def update(self, trials: int, deaths: int, belief: str, seconds_left: float | None) -> None:
+        if trials != self._trials and time.monotonic() - self._last >= _PLAIN_INTERVAL:
+            self._last, self._trials = time.monotonic(), trials
+            self.say(_status(trials, deaths, belief, seconds_left))
+
+
+@contextmanager
+def progress() -> Iterator[Display]:
+    if not sys.stderr.isatty():
+        yield _Plain()
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(stderr=True)
+    with console.status("Starting") as status:
+
+        class Live:
+            def say(self, text: str) -> None:
+                console.print(Text(printable(text), "dim"))
+
+            def update(self, trials: int, deaths: int, belief: str, seconds_left: float | None) -> None:
+                status.update(Text(_status(trials, deaths, belief, seconds_left)))
+
+        yield Live()

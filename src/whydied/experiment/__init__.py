@@ -1,0 +1,1 @@
+"""Turns questions about a death into trials, and trials into findings."""

@@ -1,0 +1,94 @@
+"""Trials as lines that a user can paste."""
+
+import os
+import re
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whydied.experiment.target import Target
+from whydied.model.finding import TrialSpec
+from whydied.model.run import Replay
+from whydied.probe.plan import without_group
+from whydied.probe.secrets import Secrets
+
+MOST_IDS = 6
+_XDIST_OPTION = re.compile(r"(-n|--numprocesses|--dist|--maxprocesses|--max-worker-restart)(=?(.+))?")
+_SEED_OPTIONS = {"randomly_seed": "--randomly-seed", "hypothesis_seed": "--hypothesis-seed"}
+_ULIMITS = {"NOFILE": ("-n", 1), "AS": ("-v", 1024), "DATA": ("-d", 1024), "STACK": ("-s", 1024)}
+
+
+def pasteable(trial: TrialSpec, target: Target, tests_file: Path | None = None) -> str:
+    """It goes through `whydied run` only if it needs one of its options. `tests_file` may get written."""
+    run, imitation = trial.run, trial.run.imitation
+    given: dict[str, object] = {
+        "--cpus": imitation.cpus,
+        "--max-threads": imitation.max_threads,
+        "--max-memory": imitation.max_memory and f"{-(-imitation.max_memory >> 20)}M",
+        "--hang-timeout": target.spec.hang_timeout and f"{target.spec.hang_timeout:g}",
+    }
+    if run.replay.tests is not None and tests_file is not None:
+        with suppress(OSError):
+            tests_file.write_text("".join(f"{test}\n" for test in run.replay.tests), encoding="utf-8")
+        given["--tests"] = os.path.relpath(tests_file, trial.directory)
+    options = [word for name, value in given.items() if value for word in (name, str(value))]
+    is_hidden = target.death is not None and target.report is not None and _exited_zero(target)
+    words = [*(["whydied", "run", *options, "--"] if options or is_hidden else []), *run.command]
+    unset = [word for name, value in trial.variables.items() if value is None for word in ("-u", name)]
+    assigned = [f"{name}={value}" for name, value in trial.variables.items() if value is not None]
+    line = shlex.join([*(["env", *unset, *assigned] if unset or assigned else []), *words])
+    before = [f"ulimit {_ULIMITS[n][0]} {soft // _ULIMITS[n][1]}" for n, soft in imitation.rlimits.items()]
+    if trial.directory != os.getcwd():
+        before.insert(0, f"cd {shlex.quote(trial.directory)}")
+    return Secrets(os.environ).mask(f"({' && '.join([*before, line])})" if before else line)
+
+
+def _exited_zero(target: Target) -> bool:
+    """Then the bare command would show nothing."""
+    return bool(target.report and target.report.run and target.report.run.status == 0)
+
+
+def plain_trial(target: Target, tests: tuple[str, ...]) -> TrialSpec | None:
+    """The same tests as arguments of the runner itself, where that can be spelt. It collects less."""
+    if target.journal is None or not 0 < len(tests) <= MOST_IDS or len(set(tests)) < len(tests):
+        return None
+    command = {"pytest": _pytest, "unittest": _unittest}.get(target.journal.runner or "", lambda *_: None)(target, tests)
+    whole = target.trial()
+    return command and replace(whole, run=replace(whole.run, command=command, replay=Replay()))
+
+
+def pytest_position(command: tuple[str, ...]) -> int | None:
+    """Where pytest's own arguments begin, if the command starts it directly."""
+    return next((i + 1 for i, word in enumerate(command) if os.path.basename(word) in ("pytest", "py.test")), None)
+
+
+def _pytest(target: Target, tests: tuple[str, ...]) -> tuple[str, ...] | None:
+    assert target.journal is not None
+    start, invocation = pytest_position(target.spec.command), target.journal.invocation
+    if start is None:
+        return None
+    arguments, words, had_workers = [], iter(target.spec.command[start:]), False
+    for word in words:
+        if option := _XDIST_OPTION.fullmatch(word):
+            had_workers |= option[1] in ("-n", "--numprocesses")
+            if option[2] is None:
+                next(words, None)
+        elif word not in invocation.paths and word != "--pyargs":
+            arguments.append(word)
+    if target.journal.worker and not had_workers:  # they come from addopts
+        arguments.append("-n0")
+    arguments += [f"{flag}={invocation.seeds[name]}" for name, flag in _SEED_OPTIONS.items() if name in invocation.seeds]
+    if "randomly_seed" in invocation.seeds:
+        arguments.append("--randomly-dont-reorganize")
+    root = os.path.relpath(invocation.root or target.directory, target.directory)
+    ids = [without_group(test) if root == "." else os.path.join(root, without_group(test)) for test in tests]
+    return (*target.spec.command[:start], *arguments, *ids)
+
+
+def _unittest(target: Target, tests: tuple[str, ...]) -> tuple[str, ...] | None:
+    command = target.spec.command
+    if any(test.startswith("__main__.") for test in tests) or not os.path.basename(command[0]).startswith("python"):
+        return None
+    return (command[0], "-m", "unittest", *tests)

@@ -1,0 +1,93 @@
+"""Is it fixed?"""
+
+from collections.abc import Sequence
+
+from whydied.experiment.lab import Lab, Oracle
+from whydied.model.death import Death
+from whydied.model.finding import Finding, Rate, Tally, TrialSpec, Verdict
+from whydied.model.wording import count
+from whydied.search.fix import FixTest
+from whydied.search.statistics import clean_runs_needed, fisher, interval
+
+
+def verify(lab: Lab, before: TrialSpec, after: TrialSpec, command: str, reference: Death | None = None) -> Finding:
+    """`command` is how the user would spell `after`. Any death of it counts against it, even a new one."""
+    lab.say("Running the two commands in random turns.")
+    arms = {"before": Oracle[str](lab, reference, lambda _: before), "after": Oracle[str](lab, None, lambda _: after)}
+    oracle = _Interleaved(lab, arms)
+    test = FixTest(oracle, lab.random, lab.confidence)
+    with lab.until_stopped():
+        lab.believe = lambda: test.answer
+        test.run()
+    old, new = (arm.tally(name) for name, arm in arms.items())
+    known = {death.fingerprint for trial in arms["before"].trials for death in trial.deaths}
+    notes = [
+        f"The death after the change is not one seen before it: {death.summary}."
+        for trial in arms["after"].trials
+        for death in trial.deaths[:1]
+        if known and death.fingerprint not in known
+    ]
+    if _most_tests(arms["after"]) < _most_tests(arms["before"], survivors=True):
+        notes.append("The changed command runs fewer tests.")
+    if any(trial.failed for trial in arms["after"].trials if not trial.deaths):
+        notes.append("Some tests fail after the change, though nothing dies.")
+    return _finding(test.answer.verdict, old, new, test.answer.p_value, lab.confidence, notes[:3], command)
+
+
+class _Interleaved:
+    """Each arm has its own idea of which deaths count, and both share the lab's width."""
+
+    def __init__(self, lab: Lab, arms: dict[str, Oracle[str]]) -> None:
+        self._lab, self._arms, self.width = lab, arms, lab.width
+
+    def __call__(self, designs: Sequence[str]) -> list[bool]:
+        died = [False] * len(designs)
+        for index, trial in self._lab.run([self._arms[design].build(design) for design in designs]):
+            died[index] = self._arms[designs[index]].note(designs[index], trial)
+        return died
+
+
+def _most_tests(arm: Oracle[str], *, survivors: bool = False) -> float:
+    counts = [trial.tests for trial in arm.trials if not trial.deaths]
+    return max(counts, default=0 if survivors else float("inf"))
+
+
+def verify_counts(before: tuple[int, int], after: tuple[int, int], confidence: float) -> Finding:
+    """From runs that have already happened, by Fisher's exact test."""
+    old, new = (Tally(n, *each, Rate(*interval(*each, confidence))) for n, each in (("before", before), ("after", after)))
+    p_value = fisher(*before, *after)
+    significant = p_value <= 1 - confidence
+    verdict: Verdict = "fixed" if significant else "inconclusive"
+    notes = []
+    if new.deaths:
+        verdict = "not-fixed"
+        notes += ["It does die less often than before."] if significant else []
+    elif not old.deaths:
+        verdict = "not-reproduced"
+    elif not significant and (needed := clean_runs_needed(*before, new.trials, confidence)):
+        notes.append(f"{count(needed, 'more clean run')} would settle it, if you decide on that number now.")
+    return _finding(verdict, old, new, p_value, confidence, notes, None)
+
+
+def _finding(
+    verdict: Verdict, old: Tally, new: Tally, p_value: float | None, confidence: float, notes: list[str], command: str | None
+) -> Finding:
+    summary = {
+        "fixed": "It no longer dies, and chance is an unlikely reason.",
+        "not-fixed": "It still dies.",
+        "not-reproduced": "It did not die before the change either, so there is nothing to compare.",
+    }.get(verdict, "These runs could still be luck.")
+    return Finding(
+        question="fix",
+        verdict=verdict,
+        summary=f"{summary} The rate that remains is at most {new.rate.high:.1%}.",
+        trials=new.trials,
+        deaths=new.deaths,
+        rate=new.rate,
+        p_value=p_value,
+        command=command,
+        confidence=confidence,
+        spent=old.trials + new.trials,
+        tallies=(old, new),
+        notes=tuple(notes),
+    )

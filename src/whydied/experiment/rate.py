@@ -1,0 +1,82 @@
+"""How often does it die?"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from whydied.experiment.catch import MOST_TRIES, Progress
+from whydied.experiment.commands import pasteable
+from whydied.experiment.lab import Lab, Oracle
+from whydied.experiment.target import Target
+from whydied.model.finding import Finding, Tally, TrialSpec
+from whydied.model.wording import count
+
+SAMPLE = 20
+"""Trials for each way of replaying. The number is fixed beforehand, which keeps the interval exact."""
+
+
+def find_rate(lab: Lab, target: Target, trials: int | None = None) -> Finding:
+    """With `trials`, exactly that many runs of the whole command. Otherwise the cheapest replay that dies."""
+    notes: list[str] = []
+    spent = lab.spent
+    for name, spec in [("the whole command", target.trial())] if trials else _replays(target):
+        lab.say(f"Running {name}.")
+        oracle = measure(lab, target, spec, trials or SAMPLE)
+        if not trials and spec.run.replay.tests is None and not oracle.tally(name).deaths:
+            measure(lab, target, spec, MOST_TRIES - SAMPLE, oracle)
+        tally = oracle.tally(name)
+        if tally.deaths or lab.stopped or spec == target.trial():
+            break
+        notes.append(f"It did not die in {count(tally.trials, 'trial')} of {name}.")
+    if tally.deaths:
+        summary = f"It died in {tally.deaths} of {count(tally.trials, 'trial')} of {name}."
+    else:
+        summary = f"It did not die in {count(tally.trials, 'trial')} of {name}."
+        summary += f" That rules out a rate above {tally.rate.high:.1%}." if tally.trials else ""
+    return Finding(
+        question="rate",
+        verdict="reproduced" if tally.deaths else "inconclusive" if lab.stopped else "not-reproduced",
+        summary=summary,
+        trials=tally.trials,
+        deaths=tally.deaths,
+        rate=tally.rate,
+        command=pasteable(spec, target, lab.notebook.path.with_suffix(".rate.txt")),
+        confidence=lab.confidence,
+        spent=lab.spent - spent,
+        tallies=tuple(_by_fingerprint(lab, oracle)),
+        notes=tuple(notes),
+    )
+
+
+def measure(lab: Lab, target: Target, spec: TrialSpec, trials: int, oracle: Oracle[None] | None = None) -> Oracle[None]:
+    """Adds the trials to `oracle`, or to a new one."""
+    counted = oracle or Oracle(lab, target.death, lambda _: spec)
+    total = len(counted.log) + trials
+
+    def progress() -> Progress:
+        tally = counted.tally("")
+        return Progress(f"rate between {tally.rate.low:.0%} and {tally.rate.high:.0%}", total - tally.trials)
+
+    with lab.until_stopped():
+        lab.believe = progress
+        counted([None] * trials)
+    return counted
+
+
+def _replays(target: Target) -> list[tuple[str, TrialSpec]]:
+    """Cheapest first. Some deaths need the other workers, or something that a script does."""
+    replays = []
+    if target.journal and target.victim:
+        replays.append(("the victim alone", target.trial(target.victim)))
+    if target.journal and target.history:
+        tests = (*target.history, *target.victim)
+        replays.append((f"the {count(len(tests), 'test')} of the process that died", target.trial(tests)))
+    return [*replays, ("the whole command", target.trial())]
+
+
+def _by_fingerprint(lab: Lab, oracle: Oracle[None]) -> Iterator[Tally]:
+    deaths = [{death.fingerprint: death for death in trial.deaths} for trial in oracle.trials]
+    examples = {fingerprint: death for each in reversed(deaths) for fingerprint, death in each.items()}
+    for fingerprint, times in Counter(fingerprint for each in deaths for fingerprint in each).most_common():
+        death = examples[fingerprint]
+        name = f"{death.cause} in {death.test}" if death.test else f"{death.cause} at {death.phase or 'an unknown point'}"
+        yield lab.tally(name, times, len(deaths), fingerprint)

@@ -1,0 +1,122 @@
+"""The death under study, and how to put a trial in the setting that it happened in."""
+
+import os
+import shutil
+from dataclasses import dataclass, field
+from math import inf
+
+from msgspec.structs import replace
+
+from whydied.diagnose.roles import Family
+from whydied.diagnose.run import diagnose
+from whydied.model import InputError
+from whydied.model.death import Death, Report
+from whydied.model.finding import TrialSpec
+from whydied.model.journal import Journal
+from whydied.model.run import Ending, Evidence, Imitation, Replay, RunSpec
+from whydied.probe.secrets import Secrets
+from whydied.supervise.environment import is_steering
+from whydied.supervise.launch import original_environment
+from whydied.supervise.machine import describe_machine
+
+PATIENCE = 600.0
+"""Seconds without progress after which a trial counts as hung, when the user has named no time."""
+
+_PLACES = {"PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "QT_PLUGIN_PATH"}
+_NOT_THE_RUNS = {"DISPLAY", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER", "PYTEST_VERSION"}
+
+
+@dataclass(frozen=True)
+class Target:
+    spec: RunSpec
+    directory: str
+    variables: dict[str, str | None] = field(default_factory=dict)
+    """What must change in today's environment to get the recorded one."""
+    report: Report | None = None
+    death: Death | None = None
+    journal: Journal | None = None
+    """Of the process that died, or of the runner above it."""
+    history: tuple[str, ...] = ()
+    """The tests that it ran before the victim."""
+
+    @property
+    def victim(self) -> tuple[str, ...]:
+        """Empty when no test was in flight."""
+        return (self.death.test,) if self.death and self.death.test else ()
+
+    @property
+    def python(self) -> str | None:
+        recorded = self.report.run.executable if self.report and self.report.run else None
+        return recorded if recorded and os.path.exists(recorded) else guess_python(self.spec.command)
+
+    def trial(self, tests: tuple[str, ...] | None = None) -> TrialSpec:
+        """Of these tests in one process, or else of the whole command."""
+        run = self.spec if tests is None else replace(self.spec, replay=replace(self.spec.replay, tests=tests))
+        longest = max((t.end - t.start for t in self.journal.tests if t.end), default=0.0) if self.journal else 0.0
+        run = replace(run, hang_timeout=run.hang_timeout or max(PATIENCE, round(10 * longest)))
+        return TrialSpec(run=run, directory=self.directory, variables=self.variables)
+
+
+def guess_python(command: tuple[str, ...]) -> str | None:
+    program = shutil.which(command[0])
+    if program and os.path.basename(program).startswith("python"):
+        return os.path.abspath(program)
+    beside = program and shutil.which("python", path=os.path.dirname(program))
+    return beside or shutil.which("python") or shutil.which("python3")
+
+
+def target_from_run(evidence: Evidence, wishes: RunSpec) -> Target:
+    """`wishes` holds the options given now, which win over the recorded ones."""
+    report, started = diagnose(evidence), evidence.started
+    if not report.deaths:
+        raise InputError(f'Run {evidence.name} has no death to study. See "whydied list", or give -- COMMAND.')
+    death = report.deaths[0]
+    ending = next(each for each in evidence.all(Ending) if (each.pid, each.time) == (death.pid, death.time))
+    place = Family(evidence).place(ending)
+    journal = place.runner if place.runner and not place.runner.cut else None
+    victim = place.position.test if place.position else None
+    until = victim.start if victim else ending.time if place.role == "child" else inf
+    is_here = os.path.isdir(started.directory)
+    spec = RunSpec(
+        command=tuple(map(Secrets(os.environ).unmask, started.spec.command)),
+        trace=started.spec.trace and wishes.trace,
+        record_env=started.spec.record_env,
+        hang_timeout=wishes.hang_timeout or started.spec.hang_timeout,
+        imitation=_imitation(evidence, death, wishes.imitation),
+        replay=replace(started.spec.replay, seeds=journal.invocation.seeds if journal else {}),
+    )
+    return Target(
+        spec=spec,
+        directory=started.directory if is_here else os.getcwd(),
+        variables=_restored(started.environment.values, with_places=is_here),
+        report=report,
+        death=death,
+        journal=journal,
+        history=tuple(test.id for test in journal.tests if test.start < until) if journal else (),
+    )
+
+
+def _restored(recorded: dict[str, str], *, with_places: bool) -> dict[str, str | None]:
+    now, unmask = original_environment(), Secrets(os.environ).unmask
+    names = (recorded.keys() | set(filter(is_steering, now))) - _NOT_THE_RUNS - (set() if with_places else _PLACES)
+    wanted = {name: unmask(recorded[name]) if name in recorded else None for name in sorted(names)}
+    return {name: value for name, value in wanted.items() if value != now.get(name)}
+
+
+def _imitation(evidence: Evidence, death: Death, wished: Imitation) -> Imitation:
+    """A limit that the run reached is imposed again, if it came from outside the command and is now gone."""
+    recorded, then, now = evidence.started.spec.imitation, evidence.started.machine, describe_machine()
+    limit, lost = death.limit, {}
+    if limit and then.limits.get(limit.source) == limit.value < now.limits.get(limit.source, inf):
+        lost[limit.resource] = limit.value
+    rlimits = {
+        name: soft
+        for name, soft in then.rlimits.items()
+        if name in ("NOFILE", "AS", "DATA", "STACK") and soft is not None and soft < (now.rlimits.get(name) or inf)
+    }
+    return Imitation(
+        cpus=wished.cpus or recorded.cpus,
+        max_threads=wished.max_threads or recorded.max_threads or lost.get("threads"),
+        max_memory=wished.max_memory or recorded.max_memory or lost.get("memory"),
+        rlimits=rlimits | recorded.rlimits,
+    )

@@ -1,0 +1,41 @@
+"""What the supervisor wants done differently in this run. Most runs have no plan."""
+
+from __future__ import annotations
+
+import os
+
+from .variables import PLAN, RUNNER
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any, TypeVar
+
+    from .journal import Journal
+
+    T = TypeVar("T")
+
+
+def read_plan() -> dict[str, Any]:
+    """A runner that a test starts is part of that test, and follows no plan."""
+    if PLAN not in os.environ or RUNNER in os.environ:
+        return {}
+    import json
+
+    with open(os.environ[PLAN], encoding="utf-8") as file:
+        plan: dict[str, Any] = json.load(file)
+    return plan
+
+
+def without_group(test: str) -> str:
+    """Under --dist loadgroup, xdist 3.8 appends "@group" to ids."""
+    head, at, group = test.rpartition("@")
+    return head if at and "]" not in group and "::" not in group else test
+
+
+def select(available: Iterable[tuple[str, T]], wanted: list[str], journal: Journal) -> list[T]:
+    """The wanted tests in the wanted order. The journal gets those that do not exist."""
+    by_id = {journal.mask(name): test for name, test in available}
+    found = [by_id.get(name, by_id.get(without_group(name))) for name in wanted]
+    journal.note("absent", [name for name, test in zip(wanted, found) if test is None])
+    return [test for test in found if test is not None]

@@ -1,0 +1,127 @@
+"""An experiment on disk: an append-only file with a line for each trial, so that it can resume."""
+
+import os
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from whydied.model import FORMAT
+from whydied.model.finding import Finding, Trial
+from whydied.store.store import Store
+
+KEEP_EXPERIMENTS = 100
+
+
+class _Entry(msgspec.Struct, frozen=True, tag=lambda name: name[1:].lower(), tag_field="event"):
+    pass
+
+
+class _Opened(_Entry, frozen=True):
+    format: int
+    seed: int
+
+
+class _Subject(_Entry, frozen=True):
+    """The run under study. Its start tells it from a later run that got the same number."""
+
+    run: str | None
+    start: float
+
+
+class _Tried(_Entry, frozen=True):
+    design: str
+    trial: Trial
+
+
+class _Found(_Entry, frozen=True):
+    finding: Finding
+
+
+class _Closed(_Entry, frozen=True):
+    pass
+
+
+_decode = msgspec.json.Decoder(_Opened | _Subject | _Tried | _Found | _Closed).decode
+
+
+class Notebook:
+    """`key` says what is being asked, of what code. An unfinished notebook with that key is taken up again."""
+
+    def __init__(self, store: Store, key: str, warn: Callable[[str], None], *, fresh: bool = False) -> None:
+        self._warn, self._writable = warn, True
+        self._unused: dict[str, deque[Trial]] = defaultdict(deque)
+        folder = store.root / "experiments"
+        self.path = max(folder.glob(f"*-{key}.jsonl"), default=folder)
+        entries = [] if fresh else list(_read(self.path))
+        if entries and isinstance(entries[0], _Opened) and not isinstance(entries[-1], _Closed):
+            self.seed = entries[0].seed
+            for entry in entries:
+                if isinstance(entry, _Tried):
+                    self._unused[entry.design].append(entry.trial)
+            self._write(None)  # the last line may have been cut
+        else:
+            self.seed = int.from_bytes(os.urandom(6))
+            self.path = folder / f"{time.time_ns()}-{key}.jsonl"
+            with suppress(OSError):
+                store.prepare(folder)
+                _prune(folder)
+            self._write(_Opened(FORMAT, self.seed))
+        self.resumed = sum(map(len, self._unused.values()))
+
+    def recall(self, design: str) -> Trial | None:
+        """A trial from before the interruption. Each is used once, as a fresh one would be."""
+        return self._unused[design].popleft() if self._unused.get(design) else None
+
+    def about(self, run: str | None, start: float) -> None:
+        self._write(_Subject(run, start))
+
+    def add(self, design: str, trial: Trial) -> None:
+        self._write(_Tried(design, trial))
+
+    def conclude(self, findings: list[Finding], *, finished: bool) -> None:
+        for finding in findings:
+            self._write(_Found(finding))
+        if finished:
+            self._write(_Closed())
+
+    def _write(self, entry: _Entry | None) -> None:
+        try:
+            if self._writable:
+                with open(self.path, "ab") as file:
+                    file.write((msgspec.json.encode(entry) if entry else b"") + b"\n")
+        except OSError as error:
+            self._writable = False
+            self._warn(f"cannot write {self.path} ({error.strerror}), so this experiment cannot be resumed.")
+
+
+def findings_about(store: Store, start: float) -> list[Finding]:
+    """The latest finding on each question about the run that began then."""
+    latest: dict[str, Finding] = {}
+    for path in sorted((store.root / "experiments").glob("*.jsonl")):
+        entries = list(_read(path, skip=b'{"event":"tried"'))
+        if any(isinstance(entry, _Subject) and entry.start == start for entry in entries):
+            for finding in (entry.finding for entry in entries if isinstance(entry, _Found)):
+                if finding.verdict != "inconclusive" or finding.question not in latest:
+                    latest[finding.question] = finding
+    return list(latest.values())
+
+
+def _read(path: Path, skip: bytes = b"\n") -> Iterator[_Entry]:
+    with suppress(OSError), open(path, "rb") as lines:
+        for line in lines:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                entry = None if line.startswith(skip) else _decode(line)
+                if isinstance(entry, _Opened) and entry.format > FORMAT:
+                    return
+                if entry is not None:
+                    yield entry
+
+
+def _prune(folder: Path) -> None:
+    for old in sorted(folder.glob("*.jsonl"))[:-KEEP_EXPERIMENTS]:
+        for path in folder.glob(f"{old.stem}.*"):
+            path.unlink()
