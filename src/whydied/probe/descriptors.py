@@ -21,7 +21,7 @@ class Opener:
     """
 
     def __init__(self) -> None:
-        self._open, self.close = os.open, os.close
+        self._open, self.close, self.getpid = os.open, os.close, os.getpid
         self._flags = getattr(os, "O_BINARY", 0)
         self.append = os.O_WRONLY | os.O_CREAT | os.O_APPEND
         if _CAN_MOVE:

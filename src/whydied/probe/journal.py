@@ -1,4 +1,7 @@
-"""Appends one line for each step that this process takes. Each line is one write, so a death loses none."""
+"""Appends one line for each step that this process takes. Each line is one write, so a death loses none.
+
+This runs four times for each test, so it formats bytes and integers: times are nanoseconds followed by "e-9".
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 class Journal:
     def __init__(self, folder: str) -> None:
         # Tests mock these, so they are bound before any test runs.
-        self._write, self._now, self._getpid, self._getppid = os.write, time.time, os.getpid, os.getppid
+        self._write, self._now, self._getpid, self._getppid = os.write, time.time_ns, os.getpid, os.getppid
         self._rename, self._unlink, self._environ = os.rename, os.unlink, os.environ
         self.files = Opener()
         self.mask = Secrets(os.environ).mask
@@ -66,35 +69,36 @@ class Journal:
         self.in_session = True
         self.note("session", True)
 
-    def close_session(self, phase: str = "shutdown") -> None:
+    def close_session(self, phase: bytes = b"shutdown") -> None:
         if self.runner is not None:
             self.end_test("failed")
             self.in_session = False
             self.note("session", False)
             self.enter(phase)
 
-    def enter(self, phase: str) -> None:
-        self._append(f'["phase",{self._now():.6f},"{phase}"]\n')
+    def enter(self, phase: bytes) -> None:
+        self._append(b'["phase",%de-9,"%b"]\n' % (self._now(), phase))
 
     def begin_test(self, test: str) -> None:
-        self.end_test("failed")
+        if self.test is not None:
+            self.end_test("failed")
         self.test = test
-        self._append(f'["test",{self._now():.6f},{encode_basestring_ascii(self.mask(test))}]\n')
+        self._append(b'["test",%de-9,%b]\n' % (self._now(), encode_basestring_ascii(self.mask(test)).encode()))
 
     def end_test(self, outcome: str) -> None:
         if self.test is not None:
             self.test = None
-            self._append(f'["done",{self._now():.6f},"{outcome}",{self.meter.read()}]\n')
+            self._append(b'["done",%de-9,"%b",%b]\n' % (self._now(), outcome.encode(), self.meter.read()))
 
     def measure(self) -> None:
         """Take a reading outside any test."""
         if self.test is None and self.runner is not None:
-            self._append(f'["usage",{self._now():.6f},{self.meter.read()}]\n')
+            self._append(b'["usage",%de-9,%b]\n' % (self._now(), self.meter.read()))
 
     def note(self, kind: str, *values: object) -> None:
         if not self._introduced:
             self.introduce()
-        self._append(f'["{kind}",{self._now():.6f},{self._encode(values)[1:]}\n')
+        self._append(f'["{kind}",{self._now()}e-9{"," if values else ""}{self._encode(values)[1:]}\n'.encode())
 
     def _encode(self, value: object) -> str:
         if value is None:
@@ -105,11 +109,10 @@ class Journal:
             return f"[{','.join([self._encode(item) for item in value])}]"
         return encode_basestring_ascii(self.mask(str(value)))
 
-    def _append(self, line: str) -> None:
+    def _append(self, data: bytes) -> None:
         if self._cut:
             return
-        data = line.encode()
-        for _attempt in range(2):  # a test may have closed our descriptor
+        for _attempt in (1, 2):  # a test may have closed our descriptor
             try:
                 if self._descriptor is None:
                     self._descriptor = self.files.open(self._path, self.files.append)

@@ -19,12 +19,20 @@ if TYPE_CHECKING:
     from .untraced import Witness
 
     Hook = TypeVar("Hook", bound=Callable[..., Any])
-    Wrapper = Generator[None, Any, None]
+    Wrapper = Generator[None, Any, Any]
 
 
 def hook(**options: bool) -> Callable[[Hook], Hook]:
     """`pytest.hookimpl`, from the pluggy that pytest has already imported."""
     return sys.modules["pluggy"].HookimplMarker("pytest")(**options)  # type: ignore[no-any-return]
+
+
+def wrapper(function: Hook) -> Hook:
+    """An outermost hook wrapper, which must suit both styles. The newer, from pluggy 1.2 on, is the quicker."""
+    try:
+        return hook(wrapper=True, tryfirst=True)(function)
+    except TypeError:
+        return hook(hookwrapper=True, tryfirst=True)(function)
 
 
 def install(config: ModuleType, journal: Journal, witness: Witness | None) -> None:
@@ -51,7 +59,7 @@ class Plugin:
         is_worker = "execnet" in sys.modules and not hasattr(sys.modules["__main__"], "__file__")
         self._journal.act_as("pytest", os.environ.get("PYTEST_XDIST_WORKER") if is_worker else None)
         self._journal.open_session()
-        self._journal.enter("startup")
+        self._journal.enter(b"startup")
         early_config.add_cleanup(self._finish)
         if self._witness and getattr(early_config.known_args_namespace, "capture", None) == "fd":
             self._witness.name_capture_file()
@@ -61,29 +69,33 @@ class Plugin:
         if self._witness:
             self._witness.take_faulthandler(echo=session.config.pluginmanager.has_plugin("faulthandler"))
 
-    @hook(hookwrapper=True, tryfirst=True)
+    @wrapper
     def pytest_collection(self) -> Wrapper:
-        self._journal.enter("collection")
-        self._note_interrupt((yield))
-        self._journal.enter("between-tests")
-        self._journal.measure()
+        self._journal.enter(b"collection")
+        result = yield
+        if getattr(result, "excinfo", None) is None:
+            self._journal.enter(b"between-tests")
+            self._journal.measure()
+        return result
 
     def pytest_collectreport(self) -> None:
         self._journal.measure()
 
-    @hook(hookwrapper=True, tryfirst=True)
+    @wrapper
     def pytest_runtest_protocol(self, item: Any) -> Wrapper:
+        journal = self._journal
         self._outcome = "passed"
-        self._journal.begin_test(item.nodeid)
+        journal.begin_test(item.nodeid)
         result = yield
-        self._note_interrupt(result)
-        self._journal.end_test("failed" if result.excinfo else self._outcome)
-        if self._journal.meter.grew:
-            parameters = getattr(getattr(item, "callspec", None), "params", ())
-            self._journal.note("fixtures", [n for n in getattr(item, "fixturenames", ()) if n not in parameters])
+        if getattr(result, "excinfo", None) is None:  # else the end of the session closes the test
+            journal.end_test(self._outcome)
+            if journal.meter.grew:
+                parameters = getattr(getattr(item, "callspec", None), "params", ())
+                journal.note("fixtures", [n for n in getattr(item, "fixturenames", ()) if n not in parameters])
+        return result
 
-    def _note_interrupt(self, result: Any) -> None:
-        if result.excinfo and result.excinfo[0] is KeyboardInterrupt:
+    def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
+        if excinfo.type is KeyboardInterrupt:  # pytest's own reasons for stopping are subclasses
             self._journal.note("interrupted")
 
     def pytest_enter_pdb(self) -> None:
@@ -94,33 +106,34 @@ class Plugin:
 
     @hook(tryfirst=True)
     def pytest_runtest_call(self, item: Any) -> None:
-        self._enter("call")
+        # In a child that pytest-forked made there is no test: it stays in the parent's journal.
+        if self._journal.test is not None:
+            self._journal.enter(b"call")
         if self._witness and {"capfd", "capfdbinary"} & set(getattr(item, "fixturenames", ())):
             self._witness.name_capture_file()
 
     @hook(tryfirst=True)
     def pytest_runtest_teardown(self) -> None:
-        self._enter("teardown")
+        if self._journal.test is not None:
+            self._journal.enter(b"teardown")
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.outcome == "rerun":  # pytest-rerunfailures starts the test again
+        outcome = report.outcome
+        if outcome == "passed" or self._journal.test is None:
+            return
+        if outcome == "rerun":  # pytest-rerunfailures starts the test again
             self._outcome = "passed"
-            self._enter("setup")
-        elif report.failed:
+            self._journal.enter(b"setup")
+        elif outcome == "failed":
             self._outcome = "failed"
-        elif report.skipped and self._outcome == "passed":
+        elif self._outcome == "passed":
             self._outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
 
-    @hook(hookwrapper=True, tryfirst=True)
+    @wrapper
     def pytest_sessionfinish(self) -> Wrapper:
         # From here on, an exit is the project's own choice: some call os._exit to skip a slow shutdown.
         self._journal.close_session()
-        yield
-
-    def _enter(self, phase: str) -> None:
-        # In a child that pytest-forked made, the test stays in the parent's journal.
-        if self._journal.test is not None:
-            self._journal.enter(phase)
+        return (yield)
 
     def _finish(self) -> None:
         if self._journal.in_session:

@@ -22,7 +22,7 @@ _OUTCOMES = (
     ("expectedFailures", "xfailed"),
     ("skipped", "skipped"),
 )
-_PHASES = (("_callTestMethod", "call"), ("_callTearDown", "teardown"))
+_PHASES = (("_callTestMethod", b"call"), ("_callTearDown", b"teardown"))
 
 
 def install(unittest: ModuleType, journal: Journal) -> None:
@@ -50,11 +50,11 @@ class Hooks:
             return original(*args, **kwargs)
         self._journal.act_as("unittest")
         self._journal.open_session()
-        self._journal.enter("collection")
+        self._journal.enter(b"collection")
         try:
             return original(*args, **kwargs)
         finally:
-            self._journal.close_session("between-tests")
+            self._journal.close_session(b"between-tests")
             self._journal.measure()
 
     def run_suite(self, original: Callable[..., Any], suite: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -62,7 +62,7 @@ class Hooks:
             return original(suite, *args, **kwargs)
         self._journal.act_as("unittest")
         self._journal.open_session()
-        self._journal.enter("between-tests")
+        self._journal.enter(b"between-tests")
         self._journal.measure()
         try:
             return original(suite, *args, **kwargs)
@@ -104,7 +104,7 @@ class Hooks:
                     if name in vars(base):
                         around(base, name, functools.partial(self._in_phase, phase))
 
-    def _in_phase(self, phase: str, original: Callable[..., Any], case: Any, /, *args: Any) -> Any:
+    def _in_phase(self, phase: bytes, original: Callable[..., Any], case: Any, /, *args: Any) -> Any:
         if case is self._case and self._journal.test is not None:
             self._journal.enter(phase)
         return original(case, *args)
@@ -128,7 +128,7 @@ def install_doctest(doctest: ModuleType, journal: Journal) -> None:
             return original(runner, test, *args, **kwargs)
         journal.act_as("doctest")
         journal.begin_test(test.name)
-        journal.enter("call")
+        journal.enter(b"call")
         outcome = "failed"
         try:
             results = original(runner, test, *args, **kwargs)

@@ -16,58 +16,68 @@ _NOTABLE_MEMORY = 1 << 18
 class Meter:
     def __init__(self, files: Opener) -> None:
         self._files = files
-        self._stat, self._listdir, self._pread = os.stat, os.listdir, getattr(os, "pread", None)
-        self._page = os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0
+        self._stat, self._fstat, self._listdir = os.stat, os.fstat, os.listdir
+        self._has_proc = os.path.exists("/proc/self/statm")
+        if self._has_proc:
+            self._pread, self._page = os.pread, os.sysconf("SC_PAGE_SIZE")
         # From 3.12 on the singletons are immortal.
         self._references = getattr(sys, "getrefcount", None) if sys.version_info < (3, 12) else None
-        self._open: dict[str, int | None] = {}
-        self._children = f"/proc/self/task/{os.getpid()}/children"
-        self._last = (0, 0, 0, 0)
+        self._open: list[int] = []
+        self._threads = self._memory = self._descriptors = self._children = UNKNOWN
         self.grew = False
         """Whether the last reading found more of something than the one before."""
 
-    def read(self) -> str:
+    def read(self) -> bytes:
         """Threads, memory, descriptors, children, and the references to None, True and False, as JSON."""
-        statm, children = self._contents("/proc/self/statm"), self._contents(self._children)
-        threads, files = self.threads(), self._descriptors()
-        memory = (int(statm[1]) - int(statm[2])) * self._page if statm else UNKNOWN  # resident, less files' pages
-        processes = UNKNOWN if children is None else len(children)
-        last, self._last = self._last, (threads, memory, files, processes)
-        self.grew = threads > last[0] or memory > last[1] + _NOTABLE_MEMORY or files > last[2] or processes > last[3]
+        if self._has_proc:
+            try:
+                self._measure()
+            except (OSError, ValueError, IndexError):  # a test closed our descriptors; the next reading reopens them
+                self.close()
         count = self._references
-        references = f"{count(None)},{count(True)},{count(False)}" if count else "-1,-1,-1"
-        return f"[{threads},{memory},{files},{processes},{references}]"
+        if count is None:
+            return b"[%d,%d,%d,%d,-1,-1,-1]" % (self._threads, self._memory, self._descriptors, self._children)
+        usage = (self._threads, self._memory, self._descriptors, self._children, count(None), count(True), count(False))
+        return b"[%d,%d,%d,%d,%d,%d,%d]" % usage
 
     def threads(self) -> int:
+        """Without leaving a descriptor open, since any process may ask."""
         try:
-            return self._stat("/proc/self/task").st_nlink - 2  # a folder has a link from each folder inside it
+            return self._stat("/proc/self/task").st_nlink - 2
         except OSError:
             return UNKNOWN
 
-    def _descriptors(self) -> int:
-        try:
-            return self._stat("/proc/self/fd").st_size or len(self._listdir("/proc/self/fd")) - 1  # before Linux 6.2
-        except OSError:
-            return UNKNOWN
+    def _measure(self) -> None:
+        tasks, folder, statm, offspring = self._open or self._open_files()
+        threads = self._fstat(tasks).st_nlink - 2  # a folder has a link from each folder inside it
+        descriptors = self._fstat(folder).st_size or len(self._listdir("/proc/self/fd")) - 1  # before Linux 6.2
+        pages = self._pread(statm, 256, 0).split()
+        memory = (int(pages[1]) - int(pages[2])) * self._page  # resident, less the pages of files
+        children = self._pread(offspring, 400, 0)
+        if len(children) == 400:  # a small buffer is much the quicker
+            children = self._pread(offspring, 1 << 16, 0)
+        count = children.count(b" ")
+        self.grew = (
+            threads > self._threads
+            or memory > self._memory + _NOTABLE_MEMORY
+            or descriptors > self._descriptors
+            or count > self._children
+        )
+        self._threads, self._memory, self._descriptors, self._children = threads, memory, descriptors, count
 
-    def _contents(self, path: str) -> list[bytes] | None:
+    def _open_files(self) -> list[int]:
+        """Looking a path up costs more than the reading itself."""
+        for name in ("task", "fd", "statm"):
+            self._open.append(self._files.open(f"/proc/self/{name}", os.O_RDONLY))
         try:
-            if path not in self._open:
-                self._open[path] = None
-                self._open[path] = self._files.open(path, os.O_RDONLY)
-            descriptor = self._open[path]
-            if descriptor is not None and self._pread is not None:
-                return bytes(self._pread(descriptor, 4096, 0)).split()
-        except OSError:
-            if self._open[path] is not None:  # a test closed it
-                del self._open[path]
-        return None
+            self._open.append(self._files.open(f"/proc/self/task/{self._files.getpid()}/children", os.O_RDONLY))
+        except FileNotFoundError:  # a kernel may be built without it
+            self._open.append(self._files.open("/dev/null", os.O_RDONLY))
+        return self._open
 
     def close(self) -> None:
-        for descriptor in self._open.values():
+        while self._open:
             try:
-                if descriptor is not None:
-                    self._files.close(descriptor)
+                self._files.close(self._open.pop())
             except OSError:
                 pass
-        self._open.clear()
