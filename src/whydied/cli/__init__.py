@@ -14,7 +14,7 @@ from whydied.cli.config import defaults_for
 from whydied.model import InputError
 from whydied.report.text import printable
 
-COMMANDS = ("run", "show", "list", "doctor")
+COMMANDS = ("run", "show", "list", "doctor", "repro", "bisect", "verify")
 RUN_FAILED = 125
 """`run` leaves the low statuses to its command, as `env` does."""
 

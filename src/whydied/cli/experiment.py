@@ -14,7 +14,16 @@ from typing import Any, NoReturn
 import click
 import msgspec
 
-from whydied.cli.options import SECONDS, F, hang_option, imitation_options, is_stdout, json_option, save_json, take_imitation
+from whydied.cli.options import (
+    SECONDS,
+    F,
+    hang_option,
+    imitation_options,
+    is_stdout,
+    json_option,
+    save_json,
+    take_imitation,
+)
 from whydied.cli.progress import progress
 from whydied.diagnose.run import diagnose
 from whydied.experiment.checkout import survey
@@ -22,8 +31,9 @@ from whydied.experiment.lab import Budget, Lab
 from whydied.experiment.local import Executor, LocalExecutor
 from whydied.experiment.target import Target, target_from_run
 from whydied.model import InputError
-from whydied.model.finding import Finding, Findings
+from whydied.model.finding import Finding
 from whydied.model.run import Evidence, RunSpec
+from whydied.model.trial import Findings
 from whydied.model.wording import count
 from whydied.report import terminal
 from whydied.report.findings import experiment_lines
@@ -161,7 +171,7 @@ class Experiment:
         notebook.conclude(findings, finished=lab.stopped is None)
         is_cut = any(finding.verdict == "inconclusive" for finding in findings) or not findings
         stopped = lab.stopped if is_cut or findings[-1].question == "rate" else None
-        return Findings(findings=tuple(findings), death=target.death, run=run and run.name, stopped=stopped)
+        return Findings(findings=tuple(findings), death=target.death, run=run.name if run else None, stopped=stopped)
 
     def finish(self, result: Findings, *, answered: bool | None = None) -> NoReturn:
         if not is_stdout(self.json_path):

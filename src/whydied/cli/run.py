@@ -10,7 +10,8 @@ from whydied.cli.options import hang_option, imitation_options, json_option, sav
 from whydied.diagnose.run import diagnose, exit_status
 from whydied.model import InputError
 from whydied.model.death import Report
-from whydied.model.run import Evidence, Finished, Notice, RunSpec
+from whydied.model.run import Evidence, Finished, Notice, Replay, RunSpec
+from whydied.read.text import read_text
 from whydied.store.store import Store
 from whydied.supervise.context import warn
 from whydied.supervise.launch import LaunchError
@@ -22,6 +23,12 @@ from whydied.supervise.recording import record
 @click.option("--keep-core", is_flag=True, help="Keep a core for gdb. It holds the process's secrets.")
 @click.option("--keep-status", is_flag=True, help="Exit 0 if COMMAND did, even when a runner or worker died.")
 @click.option("--record-env", metavar="NAME", multiple=True, help="Store this variable's value too.")
+@click.option(
+    "--tests",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Run only the test ids in FILE, one a line, in that order and in one process.",
+)
 @hang_option
 @imitation_options
 @json_option
@@ -34,7 +41,7 @@ def command(json_path: Path | None, **options: Any) -> None:
       whydied run -- pytest -n auto tests
       whydied run --json deaths.json -- ./runtests.sh
     """
-    spec = RunSpec(imitation=take_imitation(options), **options)
+    spec = spec_from(options)
     try:
         evidence = record(spec, Store())
     except LaunchError as error:
@@ -55,6 +62,14 @@ def command(json_path: Path | None, **options: Any) -> None:
     except Exception as error:
         warn(f"could not report on the run: {error!r}")
     sys.exit(status)
+
+
+def spec_from(options: dict[str, Any]) -> RunSpec:
+    options.pop("json_path", None)
+    replay = Replay()
+    if file := options.pop("tests"):
+        replay = Replay(tests=tuple(filter(None, map(str.strip, read_text(file).split("\n")))))
+    return RunSpec(imitation=take_imitation(options), replay=replay, **options)
 
 
 def _tell(report: Report, evidence: Evidence, status: int) -> None:

@@ -4,10 +4,12 @@ import sys
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from whydied.cli.options import is_stdout, json_option, save_json
 from whydied.diagnose.run import diagnose
 from whydied.report import terminal
+from whydied.store.notebook import findings_about
 from whydied.store.run import load_run
 from whydied.store.store import Store
 
@@ -25,7 +27,9 @@ def command(run: str | None, style: str, full: bool, json_path: Path | None) -> 
       whydied show
       whydied show 7 --full
     """
-    report = diagnose(load_run(Store().find(run)))
+    store = Store()
+    evidence = load_run(store.find(run))
+    report = replace(diagnose(evidence), findings=tuple(findings_about(store, evidence.started.time)))
     save_json(json_path, report)
     if is_stdout(json_path):
         return

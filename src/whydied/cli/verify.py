@@ -12,8 +12,8 @@ from whydied.cli import run
 from whydied.cli.experiment import Experiment, experiment_options
 from whydied.experiment.fix import verify, verify_counts
 from whydied.experiment.target import Target
-from whydied.model.finding import Findings
 from whydied.model.run import Imitation, RunSpec
+from whydied.model.trial import Findings
 from whydied.probe.secrets import Secrets
 
 MOST_RUNS = 10**7
@@ -59,7 +59,9 @@ def command(
         raise click.UsageError("Give --before and --after, or else --before-counts and --after-counts.")
     old, new = _arm(before, experiment.wishes), _arm(after, experiment.wishes)
     line = Secrets(os.environ).mask(after)
-    experiment.finish(experiment.conduct(old, new.trial(), lambda lab: (old, [verify(lab, old.trial(), new.trial(), line)])))
+    experiment.finish(
+        experiment.conduct(old, new.trial(), lambda lab: (old, [verify(lab, old.trial(), new.trial(), line)]))
+    )
 
 
 def _arm(line: str, wishes: RunSpec) -> Target:

@@ -6,7 +6,7 @@ from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.diagnose.frames import layer
 from whydied.diagnose.messages import recognise
 from whydied.model.death import Death
-from whydied.model.finding import Outcome, Trial
+from whydied.model.trial import Outcome, Trial
 
 _MEMORY = {"memory-fault", "heap-corruption"}
 
@@ -53,4 +53,4 @@ def _is_aftermath(death: Death) -> bool:
 def _entry(death: Death) -> str | None:
     """The innermost native function that is not the system's, or failing a name, its library."""
     frame = next((f for f in death.stack if f.kind == "native" and layer(f) == "code"), None)
-    return frame and (frame.function or re.split(r"[.-]", frame.path.rpartition("/")[2])[0])
+    return (frame.function or re.split(r"[.-]", frame.path.rpartition("/")[2])[0]) if frame else None

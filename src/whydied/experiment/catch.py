@@ -32,12 +32,16 @@ def catch(lab: Lab, target: Target, store: Store) -> Target:
         for _ in range(MOST_TRIES):
             ((_, trial),) = lab.run([spec])
             if trial.deaths and trial.kept is None:
-                raise InputError(f"Cannot store the run in {store.root}. Set WHYDIED_DIR to a folder that can be written.")
+                raise InputError(
+                    f"Cannot store the run in {store.root}. Set WHYDIED_DIR to a folder that can be written."
+                )
             if trial.kept is not None:
                 caught = target_from_run(load_run(store.find(trial.kept)), target.spec)
                 # It ran with our own time limit for hangs, which is no setting of the user's unless it struck.
                 hung = caught.death is not None and caught.death.cause == "hang"
-                spec_now = replace(caught.spec, hang_timeout=caught.spec.hang_timeout if hung else target.spec.hang_timeout)
+                spec_now = replace(
+                    caught.spec, hang_timeout=caught.spec.hang_timeout if hung else target.spec.hang_timeout
+                )
                 return dataclasses.replace(caught, spec=spec_now, variables=target.variables)
     return target
 

@@ -14,7 +14,7 @@ import msgspec
 from whydied.experiment.checkout import Checkout, mismatches, survey
 from whydied.experiment.local import TrialProcesses
 from whydied.model import InputError
-from whydied.model.finding import Trial, TrialSpec
+from whydied.model.trial import Trial, TrialSpec
 from whydied.probe.secrets import is_secret
 from whydied.supervise.environment import is_steering
 

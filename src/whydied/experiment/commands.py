@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whydied.experiment.target import Target
-from whydied.model.finding import TrialSpec
 from whydied.model.run import Replay
+from whydied.model.trial import TrialSpec
 from whydied.probe.plan import without_group
 from whydied.probe.secrets import Secrets
 
@@ -54,9 +54,11 @@ def plain_trial(target: Target, tests: tuple[str, ...]) -> TrialSpec | None:
     """The same tests as arguments of the runner itself, where that can be spelt. It collects less."""
     if target.journal is None or not 0 < len(tests) <= MOST_IDS or len(set(tests)) < len(tests):
         return None
-    command = {"pytest": _pytest, "unittest": _unittest}.get(target.journal.runner or "", lambda *_: None)(target, tests)
+    command = {"pytest": _pytest, "unittest": _unittest}.get(target.journal.runner or "", lambda *_: None)(
+        target, tests
+    )
     whole = target.trial()
-    return command and replace(whole, run=replace(whole.run, command=command, replay=Replay()))
+    return replace(whole, run=replace(whole.run, command=command, replay=Replay())) if command else None
 
 
 def pytest_position(command: tuple[str, ...]) -> int | None:
@@ -79,7 +81,9 @@ def _pytest(target: Target, tests: tuple[str, ...]) -> tuple[str, ...] | None:
             arguments.append(word)
     if target.journal.worker and not had_workers:  # they come from addopts
         arguments.append("-n0")
-    arguments += [f"{flag}={invocation.seeds[name]}" for name, flag in _SEED_OPTIONS.items() if name in invocation.seeds]
+    arguments += [
+        f"{flag}={invocation.seeds[name]}" for name, flag in _SEED_OPTIONS.items() if name in invocation.seeds
+    ]
     if "randomly_seed" in invocation.seeds:
         arguments.append("--randomly-dont-reorganize")
     root = os.path.relpath(invocation.root or target.directory, target.directory)

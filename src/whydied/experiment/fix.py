@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from whydied.experiment.lab import Lab, Oracle
 from whydied.model.death import Death
-from whydied.model.finding import Finding, Rate, Tally, TrialSpec, Verdict
+from whydied.model.finding import Finding, Rate, Tally, Verdict
+from whydied.model.trial import TrialSpec
 from whydied.model.wording import count
 from whydied.search.fix import FixTest
 from whydied.search.statistics import clean_runs_needed, fisher, interval
@@ -54,7 +55,9 @@ def _most_tests(arm: Oracle[str], *, survivors: bool = False) -> float:
 
 def verify_counts(before: tuple[int, int], after: tuple[int, int], confidence: float) -> Finding:
     """From runs that have already happened, by Fisher's exact test."""
-    old, new = (Tally(n, *each, Rate(*interval(*each, confidence))) for n, each in (("before", before), ("after", after)))
+    old, new = (
+        Tally(n, *each, Rate(*interval(*each, confidence))) for n, each in (("before", before), ("after", after))
+    )
     p_value = fisher(*before, *after)
     significant = p_value <= 1 - confidence
     verdict: Verdict = "fixed" if significant else "inconclusive"
@@ -70,7 +73,13 @@ def verify_counts(before: tuple[int, int], after: tuple[int, int], confidence: f
 
 
 def _finding(
-    verdict: Verdict, old: Tally, new: Tally, p_value: float | None, confidence: float, notes: list[str], command: str | None
+    verdict: Verdict,
+    old: Tally,
+    new: Tally,
+    p_value: float | None,
+    confidence: float,
+    notes: list[str],
+    command: str | None,
 ) -> Finding:
     summary = {
         "fixed": "It no longer dies, and chance is an unlikely reason.",

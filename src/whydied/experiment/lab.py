@@ -15,7 +15,8 @@ from whydied.diagnose.sameness import outcome
 from whydied.experiment.local import Executor
 from whydied.model import InputError
 from whydied.model.death import Death
-from whydied.model.finding import Rate, Tally, Trial, TrialSpec
+from whydied.model.finding import Rate, Tally
+from whydied.model.trial import Trial, TrialSpec
 from whydied.search.statistics import interval
 from whydied.store.notebook import Notebook
 
@@ -52,7 +53,13 @@ class Display(Protocol):
 
 class Lab:
     def __init__(
-        self, executor: Executor, local: Executor, notebook: Notebook, display: Display, budget: Budget, confidence: float
+        self,
+        executor: Executor,
+        local: Executor,
+        notebook: Notebook,
+        display: Display,
+        budget: Budget,
+        confidence: float,
     ) -> None:
         self.notebook, self.say, self.confidence = notebook, display.say, confidence
         self.width = executor.width
@@ -144,17 +151,21 @@ class Oracle(Generic[D]):
     """What a search asks: for each design, did the death under study happen in a fresh trial?"""
 
     def __init__(self, lab: Lab, reference: Death | None, build: Callable[[D], TrialSpec]) -> None:
-        self._lab, self._reference, self._build = lab, reference, build
+        self._lab, self._reference, self.build = lab, reference, build
         self.width = lab.width
         self.log: list[tuple[D, bool]] = []
         self.trials: list[Trial] = []
 
     def __call__(self, designs: Sequence[D]) -> list[bool]:
         died = [False] * len(designs)
-        for index, trial in self._lab.run([self._build(design) for design in designs]):
-            died[index] = outcome(trial, self._reference) == "same"
-            self.log.append((designs[index], died[index]))
-            self.trials.append(trial)
+        for index, trial in self._lab.run([self.build(design) for design in designs]):
+            died[index] = self.note(designs[index], trial)
+        return died
+
+    def note(self, design: D, trial: Trial) -> bool:
+        died = outcome(trial, self._reference) == "same"
+        self.log.append((design, died))
+        self.trials.append(trial)
         return died
 
     def tally(self, name: str, where: Callable[[D], bool] = lambda _: True) -> Tally:

@@ -13,7 +13,7 @@ import msgspec
 
 import whydied
 from whydied.experiment.trial import end_descendants
-from whydied.model.finding import Trial, TrialSpec
+from whydied.model.trial import Trial, TrialSpec
 
 _BOOTSTRAP = "import sys; sys.path.append(sys.argv[1]); from whydied.experiment.trial import main; main(sys.argv[2])"
 _GRACE = 3.0
@@ -58,7 +58,9 @@ class TrialProcesses:
             return msgspec.json.decode(answer, type=Trial)
         except msgspec.DecodeError:
             detail = errors.decode(errors="replace").strip().rpartition("\n")[2]
-            return Trial(seconds=0.0, problem=f"its supervisor ended with status {process.returncode}. {detail}".strip())
+            return Trial(
+                seconds=0.0, problem=f"its supervisor ended with status {process.returncode}. {detail}".strip()
+            )
 
     def stop(self) -> None:
         with self._lock:

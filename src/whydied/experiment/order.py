@@ -10,7 +10,8 @@ from whydied.experiment.lab import Invalid, Lab, Oracle
 from whydied.experiment.rate import measure
 from whydied.experiment.target import Target
 from whydied.model import InputError
-from whydied.model.finding import Culprit, Finding, Tally, TrialSpec
+from whydied.model.finding import Culprit, Finding, Tally
+from whydied.model.trial import TrialSpec
 from whydied.model.wording import count
 from whydied.search.subset import SubsetAnswer, SubsetSearch
 
@@ -57,7 +58,7 @@ def find_tests(lab: Lab, target: Target) -> Order:
         trials=tally.trials,
         deaths=tally.deaths,
         rate=tally.rate,
-        command=spec and pasteable(spec, target, lab.notebook.path.with_suffix(".tests.txt")),
+        command=pasteable(spec, target, lab.notebook.path.with_suffix(".tests.txt")) if spec else None,
         confidence=lab.confidence,
         spent=lab.spent - spent,
         notes=tuple(oracle.notes()),

@@ -7,7 +7,8 @@ from whydied.experiment.catch import MOST_TRIES, Progress
 from whydied.experiment.commands import pasteable
 from whydied.experiment.lab import Lab, Oracle
 from whydied.experiment.target import Target
-from whydied.model.finding import Finding, Tally, TrialSpec
+from whydied.model.finding import Finding, Tally
+from whydied.model.trial import TrialSpec
 from whydied.model.wording import count
 
 SAMPLE = 20
@@ -78,5 +79,7 @@ def _by_fingerprint(lab: Lab, oracle: Oracle[None]) -> Iterator[Tally]:
     examples = {fingerprint: death for each in reversed(deaths) for fingerprint, death in each.items()}
     for fingerprint, times in Counter(fingerprint for each in deaths for fingerprint in each).most_common():
         death = examples[fingerprint]
-        name = f"{death.cause} in {death.test}" if death.test else f"{death.cause} at {death.phase or 'an unknown point'}"
+        name = (
+            f"{death.cause} in {death.test}" if death.test else f"{death.cause} at {death.phase or 'an unknown point'}"
+        )
         yield lab.tally(name, times, len(deaths), fingerprint)

@@ -11,9 +11,9 @@ from whydied.diagnose.roles import Family
 from whydied.diagnose.run import diagnose
 from whydied.model import InputError
 from whydied.model.death import Death, Report
-from whydied.model.finding import TrialSpec
 from whydied.model.journal import Journal
-from whydied.model.run import Ending, Evidence, Imitation, Replay, RunSpec
+from whydied.model.run import Ending, Evidence, Imitation, RunSpec
+from whydied.model.trial import TrialSpec
 from whydied.probe.secrets import Secrets
 from whydied.supervise.environment import is_steering
 from whydied.supervise.launch import original_environment

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import sys
-
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +15,9 @@ from msgspec.structs import replace
 from whydied.diagnose.run import diagnose
 from whydied.model import InputError
 from whydied.model.death import Death, Report
-from whydied.model.finding import Trial, TrialSpec
-from whydied.model.run import Ending, Evidence, Interrupted
+from whydied.model.run import Evidence, Interrupted
+from whydied.model.trial import Trial, TrialSpec
+from whydied.model.wording import some
 from whydied.probe.plan import without_group
 from whydied.probe.secrets import Secrets
 from whydied.store.store import Store
@@ -33,7 +33,10 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
     """Our own stdout and stderr are already `folder/output`."""
     store, start = Store(folder), time.monotonic()
     for name, value in spec.variables.items():
-        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
     try:
         os.chdir(spec.directory)
         evidence = record(spec.run, store)
@@ -49,9 +52,8 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
     )
     if evidence.last(Interrupted):
         return replace(trial, problem="it was interrupted")
-    if absent := _absent(evidence):
-        names = ", ".join(absent[:3]) + (f" and {len(absent) - 3} more" if absent[3:] else "")
-        return replace(trial, problem=f"these tests no longer exist: {names}", lasting=True)
+    if not report.deaths and (absent := evidence.absent_tests()):
+        return replace(trial, problem=f"these tests no longer exist: {some(absent)}", lasting=True)
     if not report.deaths:
         problem = _problem(spec, evidence, report)
         return replace(trial, problem=problem and f"{problem}{_last_lines(folder / 'output')}")
@@ -59,13 +61,6 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
         with suppress(OSError):
             trial = replace(trial, kept=Store(Path(spec.keep_in)).adopt(store.find(evidence.name)).name)
     return replace(trial, deaths=tuple(map(_slim, report.deaths[:_MOST_DEATHS])))
-
-
-def _absent(evidence: Evidence) -> list[str]:
-    """A script may start several runners, each with a part of the tests."""
-    lists = [journal.absent for journal in evidence.journals if journal.absent is not None]
-    nowhere = set.intersection(*map(set, lists)) if lists and not evidence.all(Ending) else set()
-    return [name for name in lists[0] if name in nowhere] if nowhere else []
 
 
 def _problem(spec: TrialSpec, evidence: Evidence, report: Report) -> str | None:
@@ -112,7 +107,8 @@ def end_descendants(pid: int) -> None:
         time.sleep(0.01)
 
 
-def main(folder: Path) -> None:
+def main(path: str) -> None:
+    folder = Path(path)
     if sys.platform == "linux":
         prctl = ctypes.CDLL(None).prctl
         prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # daemons become our children, so that we can find them
@@ -133,7 +129,3 @@ def main(folder: Path) -> None:
     finally:
         end_descendants(os.getpid())
         shutil.rmtree(folder, ignore_errors=True)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

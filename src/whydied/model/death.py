@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from whydied.model import FORMAT
+from whydied.model.finding import Finding
 from whydied.model.journal import Phase
 from whydied.model.limit import Limit, Resource
 from whydied.model.run import Environment, Machine, Sender
@@ -132,3 +133,5 @@ class Report(Struct, frozen=True, kw_only=True):
     trends: tuple[Trend, ...] = ()
     notices: tuple[str, ...] = ()
     run: RunFacts | None = None
+    findings: tuple[Finding, ...] = ()
+    """What experiments have found about the run since."""

@@ -1,42 +1,13 @@
-"""Experiments: the trials that they run, and what they find."""
+"""What an experiment finds. These values are the JSON that users read, so their keys never change."""
 
 from typing import Literal
 
 from msgspec import Struct
 
-from whydied.model import FORMAT
-from whydied.model.death import Death
-from whydied.model.run import RunSpec
-
-Outcome = Literal["same", "other", "survived", "invalid"]
 Question = Literal["rate", "tests", "deps", "env", "fix"]
 Verdict = Literal[
     "reproduced", "alone", "found", "cumulative", "no-effect", "fixed", "not-fixed", "inconclusive", "not-reproduced"
 ]
-
-
-class TrialSpec(Struct, frozen=True, kw_only=True):
-    run: RunSpec
-    directory: str
-    variables: dict[str, str | None] = {}
-    """Changes to the environment; None unsets."""
-    keep_in: str | None = None
-    """A store that gets the trial's run, if something dies in it."""
-
-
-class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    seconds: float
-    deaths: tuple[Death, ...] = ()
-    """Without their bulk."""
-    problem: str | None = None
-    """Why it is invalid: it did not do what it was meant to test."""
-    lasting: bool = False
-    """The problem will not go away by trying again."""
-    status: int | None = None
-    tests: int = 0
-    failed: int = 0
-    kept: str | None = None
-    """The name of its run in the store."""
 
 
 class Rate(Struct, frozen=True):
@@ -80,13 +51,3 @@ class Finding(Struct, frozen=True, kw_only=True):
     @property
     def is_answer(self) -> bool:
         return self.verdict not in ("inconclusive", "not-reproduced", "not-fixed")
-
-
-class Findings(Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
-    findings: tuple[Finding, ...] = ()
-    death: Death | None = None
-    """The one under study."""
-    run: str | None = None
-    stopped: str | None = None
-    """Why the experiment ended early."""

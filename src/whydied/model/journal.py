@@ -51,6 +51,18 @@ class Position(Struct, frozen=True):
     test: Test | None = None
 
 
+class Invocation(Struct, frozen=True):
+    """How pytest was started."""
+
+    root: str | None = None
+    paths: tuple[str, ...] = ()
+    """The arguments that named files, folders and tests."""
+    seeds: dict[str, int | str] = {}
+    """By the name of their option."""
+    plugins: dict[str, str] = {}
+    """The name that `-p no:` takes, and the distribution."""
+
+
 class Journal(Struct):
     pid: int
     ancestors: list[int]
@@ -63,6 +75,9 @@ class Journal(Struct):
     runner: str | None = None
     """`pytest`, `unittest` or `doctest`, once the process has begun to act as one."""
     worker: str | None = None
+    invocation: Invocation = Invocation()
+    absent: list[str] | None = None
+    """In a replay, the wanted tests that it did not collect."""
     in_session: bool = False
     """The runner has promised to reach its end, so that an exit now is an early one."""
     tests: list[Test] = field(default_factory=list)

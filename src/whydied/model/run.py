@@ -15,6 +15,14 @@ class Imitation(Struct, frozen=True, kw_only=True):
     cpus: int | None = None
     max_threads: int | None = None
     max_memory: int | None = None
+    rlimits: dict[str, int] = {}
+    """Soft limits, by the names that `Machine` uses."""
+
+
+class Replay(Struct, frozen=True, kw_only=True):
+    tests: tuple[str, ...] | None = None
+    """Run just these, in this order, in one process."""
+    seeds: dict[str, int | str] = {}
 
 
 class RunSpec(Struct, frozen=True, kw_only=True):
@@ -25,6 +33,7 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     record_env: tuple[str, ...] = ()
     hang_timeout: float | None = None
     imitation: Imitation = Imitation()
+    replay: Replay = Replay()
 
 
 class Machine(Struct, frozen=True, kw_only=True):
@@ -226,3 +235,9 @@ class Evidence(Struct):
 
     def last(self, kind: type[E]) -> E | None:
         return next((event for event in reversed(self.events) if isinstance(event, kind)), None)
+
+    def absent_tests(self) -> list[str]:
+        """Those of a replay that no runner had. A script may start several, each with a part of the tests."""
+        lists = [journal.absent for journal in self.journals if journal.absent is not None]
+        nowhere = set.intersection(*map(set, lists)) if lists else set()
+        return [name for name in lists[0] if name in nowhere] if nowhere else []

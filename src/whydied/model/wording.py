@@ -1,10 +1,16 @@
 """Quantities in words."""
 
+from collections.abc import Sequence
+
 _NOUNS = {"threads": "thread", "files": "descriptor", "mappings": "mapping", "references": "reference"}
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
 
 
 def size(number: float) -> str:

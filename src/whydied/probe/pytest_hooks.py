@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     Wrapper = Generator[None, Any, Any]
 
 
+_SEEDS = ("randomly_seed", "random_order_seed", "hypothesis_seed")
+
+
 def hook(**options: bool) -> Callable[[Hook], Hook]:
     """`pytest.hookimpl`, from the pluggy that pytest has already imported."""
     return sys.modules["pluggy"].HookimplMarker("pytest")(**options)  # type: ignore[no-any-return]
@@ -35,7 +38,7 @@ def wrapper(function: Hook) -> Hook:
         return hook(hookwrapper=True, tryfirst=True)(function)
 
 
-def install(config: ModuleType, journal: Journal, witness: Witness | None) -> None:
+def install(config: ModuleType, journal: Journal, witness: Witness | None, plan: dict[str, Any]) -> None:
     construct = config.PytestPluginManager.__init__
 
     def construct_with_probe(manager: Any, *args: Any, **kwargs: Any) -> None:
@@ -43,6 +46,10 @@ def install(config: ModuleType, journal: Journal, witness: Witness | None) -> No
         # A session inside a session, as pytester makes, is part of the outer test.
         if not journal.in_session and journal.test is None:
             manager.register(Plugin(journal, witness), "whydied-probe")
+            if "replay" in plan:
+                from .pytest_replay import Replay
+
+                manager.register(Replay(journal, plan["replay"]), "whydied-replay")
 
     config.PytestPluginManager.__init__ = construct_with_probe
 
@@ -67,8 +74,13 @@ class Plugin:
 
     @hook(tryfirst=True)
     def pytest_sessionstart(self, session: Any) -> None:
+        config = session.config
+        seeds = [(name, seed) for name in _SEEDS if isinstance(seed := getattr(config.option, name, None), (int, str))]
+        manager = config.pluginmanager
+        plugins = [(manager.get_name(plugin), dist.project_name) for plugin, dist in manager.list_plugin_distinfo()]
+        self._journal.note("invocation", config.rootpath, config.option.file_or_dir or (), seeds, plugins)
         if self._witness:
-            self._witness.take_faulthandler(echo=session.config.pluginmanager.has_plugin("faulthandler"))
+            self._witness.take_faulthandler(echo=manager.has_plugin("faulthandler"))
 
     @wrapper
     def pytest_collection(self) -> Wrapper:

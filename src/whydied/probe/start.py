@@ -8,6 +8,7 @@ import os
 from .imports import ImportWatcher
 from .journal import Journal
 from .patching import around
+from .plan import read_plan
 from .threads import note_forks, offer_stacks
 from .variables import JOURNALS, RUNNER, SCRATCH, UNTRACED
 
@@ -21,6 +22,7 @@ def start() -> None:
     journal = Journal(os.environ[JOURNALS])
     atexit.register(journal.close_session)
 
+    plan = read_plan()
     witness, scratch = None, os.environ[SCRATCH]
     if os.environ.get(UNTRACED):
         from .untraced import Witness
@@ -36,12 +38,12 @@ def start() -> None:
     def watch_pytest(config: ModuleType) -> None:
         from .pytest_hooks import install
 
-        install(config, journal, witness)
+        install(config, journal, witness, plan)
 
     def watch_unittest(unittest: ModuleType) -> None:
         from .unittest_hooks import install
 
-        install(unittest, journal)
+        install(unittest, journal, plan)
 
     def watch_doctest(doctest: ModuleType) -> None:
         from .unittest_hooks import install_doctest

@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 
 from .patching import around
+from .plan import select
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from types import ModuleType
     from typing import Any, Callable
 
@@ -25,8 +27,8 @@ _OUTCOMES = (
 _PHASES = (("_callTestMethod", b"call"), ("_callTearDown", b"teardown"))
 
 
-def install(unittest: ModuleType, journal: Journal) -> None:
-    hooks = Hooks(journal)
+def install(unittest: ModuleType, journal: Journal, plan: dict[str, Any]) -> None:
+    hooks = Hooks(journal, plan)
     around(unittest.TestLoader, "discover", hooks.load)
     around(unittest.TestLoader, "loadTestsFromName", hooks.load)
     around(unittest.TestSuite, "run", hooks.run_suite)
@@ -37,8 +39,9 @@ def install(unittest: ModuleType, journal: Journal) -> None:
 class Hooks:
     """Each hook steps aside under pytest, and for the suites that a test runs inside itself."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, plan: dict[str, Any]) -> None:
         self._journal = journal
+        self._wanted: list[str] | None = plan.get("replay", {}).get("tests")
         self._case: Any = None
         self._followed: set[type] = set()
 
@@ -64,6 +67,9 @@ class Hooks:
         self._journal.open_session()
         self._journal.enter(b"between-tests")
         self._journal.measure()
+        if self._wanted is not None:
+            suite._tests = select(((_id(case), case) for case in cases_of(suite)), self._wanted, self._journal)
+            (args[0] if args else kwargs["result"]).failfast = False
         try:
             return original(suite, *args, **kwargs)
         finally:
@@ -108,6 +114,14 @@ class Hooks:
         if case is self._case and self._journal.test is not None:
             self._journal.enter(phase)
         return original(case, *args)
+
+
+def cases_of(suite: Any) -> Iterator[Any]:
+    for each in suite:
+        if hasattr(each, "__iter__"):
+            yield from cases_of(each)
+        elif each is not None:
+            yield each
 
 
 def _id(case: Any) -> str:

@@ -11,3 +11,6 @@ UNTRACED = "WHYDIED_UNTRACED"
 
 RUNNER = "WHYDIED_RUNNER"
 """Where a runner leaves its pid, so that a child behind a shell can still be tied to it."""
+
+PLAN = "WHYDIED_PLAN"
+"""Names a JSON file that says what to do differently in this run."""

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from whydied.model.journal import Journal, Outcome, Phase, Test
+from whydied.model.journal import Invocation, Journal, Outcome, Phase, Test
 
 _Count = Annotated[int, msgspec.Meta(ge=-2, lt=2**62)]
 _Values = tuple[_Count, _Count, _Count, _Count, _Count, _Count, _Count]
@@ -27,6 +27,17 @@ class _Runner(_Line):
     name: str
     worker: str | None
     path: list[str]
+
+
+class _Invocation(_Line):
+    root: str
+    paths: tuple[str, ...]
+    seeds: list[tuple[str, int | str]]
+    plugins: list[tuple[str | None, str]]
+
+
+class _Absent(_Line):
+    tests: list[str]
 
 
 class _Session(_Line):
@@ -82,6 +93,8 @@ class _Faulthandler(_Line):
 _decode = msgspec.json.Decoder(
     _Python
     | _Runner
+    | _Invocation
+    | _Absent
     | _Session
     | _Phase
     | _Test
@@ -161,6 +174,11 @@ def _apply(line: _Line, journal: Journal) -> None:
             journal.in_debugger = active
         case _Runner(_, name, worker, path):
             journal.runner, journal.worker, journal.path = name, worker, path
+        case _Invocation(_, root, paths, seeds, plugins):
+            journal.invocation = Invocation(root, paths, dict(seeds), {name: of for name, of in plugins if name})
+        case _Absent(_, tests):  # a runner may run several suites in turn
+            before = set(tests if journal.absent is None else journal.absent)
+            journal.absent = [name for name in tests if name in before]
         case _Session(_, is_open):
             journal.in_session = is_open
         case _Reaped(time, pid, code):

@@ -20,5 +20,7 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MOST_BYTES:
-        raise InputError(f"{path} is larger than {MOST_BYTES >> 20} MiB, which is the most that we read of such a file.")
+        raise InputError(
+            f"{path} is larger than {MOST_BYTES >> 20} MiB, which is the most that we read of such a file."
+        )
     return data.decode(encoding_of(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n")

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from whydied.model.finding import Culprit, Finding, Findings, Rate, Tally
+from whydied.model.finding import Culprit, Finding, Rate, Tally
+from whydied.model.trial import Findings
 from whydied.model.wording import count
 from whydied.report.death import Line, headline, labelled
 
@@ -10,7 +11,9 @@ LABELS = {"rate": "RATE", "tests": "ORDER", "deps": "DEPS", "env": "ENV", "fix":
 
 
 def between(rate: Rate) -> str:
-    return " to ".join(f"{end:.0%}" if end > 0.095 or end == 0 else f"{100 * end:.2g}%" for end in (rate.low, rate.high))
+    return " to ".join(
+        f"{end:.0%}" if end > 0.095 or end == 0 else f"{100 * end:.2g}%" for end in (rate.low, rate.high)
+    )
 
 
 def describe_tally(tally: Tally | Finding) -> str:
@@ -25,8 +28,10 @@ def describe_culprit(culprit: Culprit) -> str:
 
 def finding_lines(finding: Finding) -> Iterator[Line]:
     yield Line(LABELS[finding.question], finding.summary, f"  [{finding.verdict}]")
-    yield from labelled("Leaks" if finding.verdict == "cumulative" else "Needs", map(describe_culprit, finding.culprits))
-    sureness = f"  ({finding.confidence:.4g} confidence".replace(f"{finding.confidence:.4g}", f"{100 * finding.confidence:.4g}%")
+    yield from labelled(
+        "Leaks" if finding.verdict == "cumulative" else "Needs", map(describe_culprit, finding.culprits)
+    )
+    sureness = f"  ({100 * finding.confidence:.4g}% confidence"
     sureness += f", p = {finding.p_value:.2g})" if finding.p_value is not None else ")"
     rates: list[str | tuple[str, str]] = [f"{describe_tally(tally)}  {tally.name}" for tally in finding.tallies]
     if finding.question in ("rate", "tests") and finding.trials and len(rates) != 1:

@@ -8,6 +8,7 @@ from typing import TextIO
 from whydied.model.death import Report, RunFacts
 from whydied.model.wording import count, duration
 from whydied.report.death import LABEL_WIDTH, Line, death_lines, equal_deaths, headline, labelled, step_lines
+from whydied.report.findings import LABELS, finding_lines
 from whydied.report.leaks import BARS, leak_lines
 from whydied.report.text import printable
 
@@ -15,6 +16,7 @@ BLANK = Line("", "")
 _MOST_GROUPS, _MOST_TRENDS = 5, 3
 _PLAIN = str.maketrans({**dict(zip(BARS, "_.:-=+*#", strict=True)), "→": "->"})
 _STYLES = {"DIED": "bold red", "LEAK": "bold yellow", "Note": "bold yellow", "Next": "bold green"}
+_STYLES |= dict.fromkeys(LABELS.values(), "bold cyan")
 
 
 def report_lines(report: Report, *, full: bool = False) -> Iterator[Line]:
@@ -46,6 +48,9 @@ def stored_lines(report: Report, *, full: bool) -> Iterator[Line]:
             yield Line("Benign", headline(group[0]) + times, "  It failed nothing.")
     if not report.deaths:
         yield Line("", "No death was recorded.")
+    for finding in report.findings:
+        yield from finding_lines(finding)
+        yield BLANK
     yield from closing_lines(report, report.notices)
 
 

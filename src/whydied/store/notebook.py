@@ -10,7 +10,8 @@ from pathlib import Path
 import msgspec
 
 from whydied.model import FORMAT
-from whydied.model.finding import Finding, Trial
+from whydied.model.finding import Finding
+from whydied.model.trial import Trial
 from whydied.store.store import Store
 
 KEEP_EXPERIMENTS = 100

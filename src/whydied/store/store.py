@@ -39,13 +39,14 @@ class Store:
             return runs[-1]
         raise InputError(f'No runs are stored in {self.root}. Record one with "whydied run -- COMMAND".')
 
-    def prepare(self) -> None:
+    def prepare(self, folder: Path | None = None) -> None:
+        folder = folder or self._runs
         with suppress(FileExistsError):
             self.root.mkdir(mode=0o700, parents=True)
             (self.root / ".gitignore").write_text("*\n")
         with suppress(FileExistsError):  # the root may be a folder of the user's own, with other things in it
-            self._runs.mkdir(mode=0o700)
-            (self._runs / ".gitignore").write_text("*\n")
+            folder.mkdir(mode=0o700)
+            (folder / ".gitignore").write_text("*\n")
 
     def new_run(self) -> Path:
         self.prepare()
@@ -55,6 +56,10 @@ class Store:
             with suppress(FileExistsError):  # another run took the number
                 (self._runs / str(number)).mkdir(mode=0o700)
                 return self._runs / str(number)
+
+    def adopt(self, run: Path) -> Path:
+        """Copy in a run from elsewhere."""
+        return Path(shutil.copytree(run, self.new_run(), dirs_exist_ok=True))
 
     def key(self) -> bytes:
         """Random bytes, private to this store, that key the digests of secrets."""

@@ -30,11 +30,13 @@ def warn(text: str) -> None:
 
 
 class Context:
-    def __init__(self, spec: RunSpec, recorder: Recorder, relay: Relay, scratch: Path) -> None:
+    def __init__(self, spec: RunSpec, recorder: Recorder, relay: Relay, scratch: Path, plan: dict[str, str]) -> None:
         self.spec = spec
         self.recorder = recorder
         self.relay = relay
         self.scratch = scratch
+        self.plan = plan
+        """The variables that name it, if there is one."""
         self.journals = Journals(recorder.folder / JOURNALS, recorder.evidence.journals)
         self.gauges = Gauges()
         self.sampler = Sampler(recorder, self.journals, self.gauges)

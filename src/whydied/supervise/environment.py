@@ -21,6 +21,11 @@ _STEERING = re.compile(
 )
 
 
+def is_steering(name: str) -> bool:
+    """Whether it is known to steer Python, a native runtime or a test runner."""
+    return bool(_STEERING.fullmatch(name))
+
+
 def record_environment(environ: Mapping[str, str], wanted: Iterable[str], key: bytes) -> Environment:
     """`wanted` are the names, or patterns, whose values the user asked us to keep."""
     mask, clean = Secrets(environ).mask, Secrets({}).mask
@@ -30,7 +35,7 @@ def record_environment(environ: Mapping[str, str], wanted: Iterable[str], key: b
             continue
         if any(fnmatchcase(name, pattern) for pattern in wanted):
             values[clean(name)] = clean(value)
-        elif _STEERING.fullmatch(name) and not is_secret(name, value):
+        elif is_steering(name) and not is_secret(name, value):
             values[name] = mask(value)
         else:
             digests[clean(name)] = digest(name, value, key)

@@ -31,6 +31,7 @@ def probe_variables(environment: Mapping[str, str], context: Context) -> dict[st
         "PYTHONPATH": path,
         variables.JOURNALS: str(context.journals.folder),
         variables.SCRATCH: str(context.scratch),
+        **context.plan,
     }
 
 
@@ -46,7 +47,7 @@ def original_environment() -> dict[str, str]:
 
 def command_environment(context: Context, stage: Stage, *, traced: bool) -> dict[str, str]:
     environment = original_environment() | stage.variables
-    for name in (variables.RUNNER, variables.UNTRACED):  # from a run around this one
+    for name in (variables.RUNNER, variables.UNTRACED, variables.PLAN):  # from a run around this one
         environment.pop(name, None)
     environment |= probe_variables(environment, context)
     if not traced:

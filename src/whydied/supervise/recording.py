@@ -13,6 +13,7 @@ from msgspec.structs import replace
 import whydied
 from whydied.model import FORMAT, InputError
 from whydied.model.run import Evidence, Finished, RunSpec, Started
+from whydied.model.wording import some
 from whydied.probe.secrets import Secrets
 from whydied.store.run import Recorder
 from whydied.store.store import Store, recording
@@ -21,6 +22,7 @@ from whydied.supervise.environment import record_environment
 from whydied.supervise.launch import LaunchError, original_environment
 from whydied.supervise.limits.stage import set_stage
 from whydied.supervise.machine import describe_machine
+from whydied.supervise.plan import write_plan
 from whydied.supervise.relay import NoRelay, Relay, open_relay
 from whydied.supervise.signals import Signals
 from whydied.supervise.supervisor import Supervisor
@@ -33,10 +35,11 @@ def record(spec: RunSpec, store: Store) -> Evidence:
         stack.callback(relay.close)
         scratch = stack.enter_context(_scratch())
         stage = stack.enter_context(set_stage(spec.imitation, scratch))
+        plan = write_plan(spec, scratch)
         recorder = _recorder(spec, store, scratch)
         stack.callback(recorder.close)
         stack.enter_context(recording(recorder.folder))
-        context = Context(spec, recorder, relay, scratch)
+        context = Context(spec, recorder, relay, scratch, plan)
         for caveat in stage.caveats:
             context.warn(caveat)
         try:
@@ -46,6 +49,8 @@ def record(spec: RunSpec, store: Store) -> Evidence:
             raise
         if any(journal.cut for journal in recorder.evidence.journals):
             context.warn(f"the probe could not write to {recorder.folder}, so some tests went unrecorded.")
+        if absent := recorder.evidence.absent_tests():
+            context.warn(f"these tests were not collected: {some(absent)}")
         recorder.add(Finished(time=time.time(), status=status))
         with suppress(OSError, InputError):
             store.prune()

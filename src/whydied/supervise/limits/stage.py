@@ -52,6 +52,8 @@ def set_stage(imitation: Imitation, scratch: Path) -> Iterator[Stage]:
                 "no cgroup can be made here, so --max-memory is an approximation by ulimit -d: it counts reserved "
                 "memory, for each process alone, and allocations fail where the OOM killer would strike."
             )
+        for name, soft in imitation.rlimits.items():
+            _set_rlimit(stage, f"The recorded RLIMIT_{name}", f"RLIMIT_{name}", soft)
         yield stage
 
 

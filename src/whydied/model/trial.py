@@ -1,0 +1,46 @@
+"""An experiment: the trials that it runs, and its result."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from whydied.model import FORMAT
+from whydied.model.death import Death
+from whydied.model.finding import Finding
+from whydied.model.run import RunSpec
+
+Outcome = Literal["same", "other", "survived", "invalid"]
+
+
+class TrialSpec(Struct, frozen=True, kw_only=True):
+    run: RunSpec
+    directory: str
+    variables: dict[str, str | None] = {}
+    """Changes to the environment; None unsets."""
+    keep_in: str | None = None
+    """A store that gets the trial's run, if something dies in it."""
+
+
+class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    seconds: float
+    deaths: tuple[Death, ...] = ()
+    """Without their bulk."""
+    problem: str | None = None
+    """Why it is invalid: it did not do what it was meant to test."""
+    lasting: bool = False
+    """The problem will not go away by trying again."""
+    status: int | None = None
+    tests: int = 0
+    failed: int = 0
+    kept: str | None = None
+    """The name of its run in the store."""
+
+
+class Findings(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    findings: tuple[Finding, ...] = ()
+    death: Death | None = None
+    """The one under study."""
+    run: str | None = None
+    stopped: str | None = None
+    """Why the experiment ended early."""
