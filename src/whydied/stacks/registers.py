@@ -19,6 +19,7 @@ class Architecture(NamedTuple):
     dwarf_order: tuple[int, ...]
     elf_machine: int
     sys_clone: tuple[int, ...]
+    sys_exit: int
     sys_exit_group: int
     sys_tgkill: int
 
@@ -33,6 +34,7 @@ ARCHITECTURES = {
         dwarf_order=(10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16),
         elf_machine=62,
         sys_clone=(56, 435),
+        sys_exit=60,
         sys_exit_group=231,
         sys_tgkill=234,
     ),
@@ -45,6 +47,7 @@ ARCHITECTURES = {
         dwarf_order=tuple(range(32)),
         elf_machine=183,
         sys_clone=(220, 435),
+        sys_exit=93,
         sys_exit_group=94,
         sys_tgkill=131,
     ),
@@ -67,6 +70,10 @@ class Registers(Struct, frozen=True):
     @property
     def starts_thread(self) -> bool:
         return self.words[HOST.syscall] in HOST.sys_clone
+
+    @property
+    def ends_thread(self) -> bool:
+        return self.words[HOST.syscall] == HOST.sys_exit
 
     @property
     def ends_process(self) -> bool:

@@ -220,7 +220,8 @@ class Tracer:
         registers = ptrace.registers(thread)
         if process.status is None:
             status = ptrace.event_message(thread)
-            if os.WIFSIGNALED(status) or registers.ends_process:
+            # When one thread calls exit, another that goes down with it may be the first to report.
+            if os.WIFSIGNALED(status) or registers.ends_process or (status and not registers.ends_thread):
                 process.status = status
                 if self._listener.should_hold(process, status, thread):
                     self.dying.add(process)
