@@ -32,6 +32,12 @@ def test_spinning(project):
     assert functions(result.death["stack"])[0] == "poll_device"
 
 
+def test_the_threads_that_it_may_be_waiting_for_are_shown(project, mode):
+    result = project.run("pytest", "stuck.py::test_join", options=[*mode, *WATCHED])
+
+    assert re.search(r"test_join .*\n +Meanwhile, 3 other threads were in:\n(.*\n)*.*consume +stuck.py", result.stderr)
+
+
 def test_in_collection(project):
     project.write("test_it.py", "from native import lib\nlib.wait_for_device()")
 
@@ -107,6 +113,23 @@ def test_pytest_timeout_ending_a_worker_is_a_hang(project, mode):
     assert pick(death, "role", "cause", "test") == ("worker", "hang", "stuck.py::test_blocked")
     assert "pytest-timeout" in death["summary"]
     assert "test_blocked" in functions(death["stack"])
+
+
+def test_a_timer_that_exits_loses_no_thread_whichever_reports_first(project):
+    project.write(
+        "test_it.py",
+        """
+        import os, threading, time
+        def test():
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # those that it wakes overtake the timer
+            for _ in range(20):
+                threading.Thread(target=time.sleep, args=[1000]).start()
+            threading.Timer(0.1, os._exit, [1]).start()
+            time.sleep(1000)
+        """,
+    )
+
+    assert len(project.run("pytest", "test_it.py").death["threads"]) == 21
 
 
 @pytest.mark.parametrize(("role", "workers"), [("main", 0), ("worker", 2)])

@@ -36,6 +36,33 @@ def test_python_threads_name_the_function_that_started_them(project):
     assert "PyThread" not in result.stderr
 
 
+def test_two_leaks_keep_their_own_creators_and_share_no_fixture(project):
+    result = project.run("pytest", "leaky.py::test_native_threads", "leaky.py::test_python_threads")
+
+    assert "left by 16 tests in leaky.py\n" in result.stderr
+    assert re.search(r"(?s)From +32 threads:.*open_pool.*From +8 threads:.*start_heartbeat", result.stderr)
+
+
+@pytest.mark.parametrize(("libraries", "leaks"), [("abc", 0), ("aaa", 3)])
+def test_installed_libraries_may_each_start_python_threads_once(project, libraries, leaks):
+    for name in libraries:
+        project.write(
+            f"site-packages/{name}.py",
+            "import threading, time\ndef start(): threading.Thread(target=time.sleep, args=[99], daemon=True).start()",
+        )
+    project.write("test_it.py", "\n".join(f"def test_{i}(): import {n}; {n}.start()" for i, n in enumerate(libraries)))
+
+    result = project.run("pytest", "test_it.py", env={"PYTHONPATH": str(project.path / "site-packages")})
+
+    assert (result.status, len(result.leaks)) == (0, leaks)
+
+
+def test_the_leak_that_is_nearest_its_limit_comes_first(project):
+    result = project.run("sh", "-c", "ulimit -n 150; exec pytest leaky.py::test_python_threads leaky.py::test_files")
+
+    assert re.findall(r"LEAK +\d+ (\w+)", result.stderr) == ["descriptors", "threads"]
+
+
 def test_a_joined_thread_is_not_counted_with_those_that_it_left(project):
     result = project.run("pytest", "leaky.py::test_threads_of_a_thread", "faults.py::test_passes")
 

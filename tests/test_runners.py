@@ -56,6 +56,24 @@ def test_unittest_phase(project, case, phase):
     assert pick(result.death, "role", "test", "phase") == ("main", f"cases.{case}.test_it", phase)
 
 
+@pytest.mark.parametrize("later", [[], ["cases.Call"]], ids=["last", "before-another"])
+@pytest.mark.parametrize("test", ["cases.TearDownClass.test_it", "closing.Case.test_it"], ids=["class", "module"])
+def test_unittest_fixtures_are_torn_down_by_their_last_test(project, mode, test, later):
+    project.write(
+        "closing.py",
+        """
+        import unittest
+        from native import lib
+        def tearDownModule(): lib.parse_block(8)
+        class Case(unittest.TestCase):
+            def test_it(self): pass
+        """,
+    )
+    death = project.run("python", "-m", "unittest", test, *later, options=mode).death
+
+    assert pick(death, "test", "phase") == (test, "teardown")
+
+
 def test_unittest_collection(project):
     project.write("test_import.py", CRASH_ON_IMPORT)
     death = project.run("python", "-m", "unittest", "discover").death

@@ -38,6 +38,15 @@ class TearDown(unittest.TestCase):
         pass
 
 
+class TearDownClass(unittest.TestCase):
+    @classmethod
+    def tearDownClass(cls):
+        lib.parse_block(8)
+
+    def test_it(self):
+        pass
+
+
 class Exit(unittest.TestCase):
     def test_it(self):
         lib.solver_stop()

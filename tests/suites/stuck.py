@@ -31,6 +31,16 @@ def test_shutdown():
     threading.Thread(target=lib.wait_for_device).start()
 
 
+def test_join():
+    def consume():
+        lib.wait_for_device()
+
+    threads = [threading.Thread(target=consume) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    threads[0].join()
+
+
 def test_announced():
     with open("ready", "w") as fifo:
         fifo.write(str(os.getpid()))

@@ -39,7 +39,8 @@ def hang(clues: Clues) -> Verdict | None:
     if cpu is None:
         return Verdict("hang", summary)
     if cpu < _IDLE:
-        return Verdict("hang", f"{summary}. It was blocked", ("It was using no CPU.",))
+        use = f"It was using {cpu:.0%} of a core, as when polling." if cpu >= 0.01 else "It was using no CPU."
+        return Verdict("hang", f"{summary}. It was blocked", (use,))
     advice = "If the work is only slow, raise --hang-timeout."
     return Verdict("hang", f"{summary}. It was spinning", (f"It was using {cpu:.0%} of a core.",), advice)
 

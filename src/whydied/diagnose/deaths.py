@@ -7,7 +7,15 @@ from typing import cast
 from msgspec.structs import replace
 
 from whydied.diagnose.clues import Clues
-from whydied.diagnose.frames import SANITIZER_VERDICT, Owners, collapse_recursion, layer, phase_on, test_frame
+from whydied.diagnose.frames import (
+    SANITIZER_VERDICT,
+    Owners,
+    collapse_recursion,
+    layer,
+    phase_on,
+    tears_down_fixtures,
+    test_frame,
+)
 from whydied.diagnose.messages import recognise, spoken_lines
 from whydied.diagnose.roles import Place
 from whydied.model.death import Death
@@ -190,6 +198,11 @@ class Inquest:
 
     def _test_in_flight(self, place: Place, threads: tuple[Thread, ...]) -> tuple[str | None, Phase | None]:
         if place.position is not None:
+            if place.runner and place.role != "child" and any(tears_down_fixtures(t.stack) for t in threads):
+                # The next module's first test has begun by the time that the last module is torn down.
+                ended = next((test for test in reversed(place.runner.tests) if test.end is not None), None)
+                if ended and place.runner.runner == "unittest" and place.position.phase in ("between-tests", "setup"):
+                    return ended.id, "teardown"
             return place.position.test.id if place.position.test else None, place.position.phase
         for thread in threads:
             # `python -m doctest` never imports the module that the probe watches for.

@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import PureWindowsPath
 
-from whydied.diagnose.frames import deepest_cycle, layer
+from whydied.diagnose.frames import deepest_cycle, is_test_code, layer
 from whydied.diagnose.messages import Heard
 from whydied.model.death import Death
 from whydied.model.stack import Frame, Stack
@@ -17,7 +17,6 @@ BYSTANDER_CAUSES = frozenset(
 
 _DEPTH = 3
 _VARIABLE = re.compile(r"0x[0-9a-f]+|\d+|\S*/\S*")
-_TEST_CODE = re.compile(r"(^|/)(tests?/|test_[^/]*$|[^/]*_test\.py$|conftest\.py$)|^<doctest")
 
 
 def fingerprint(death: Death, heard: Heard | None) -> str:
@@ -52,7 +51,7 @@ def _place(death: Death) -> list[str]:
         return [_name(frame) for frame in native[:_DEPTH]] + ([] if native[0].function else [native[0].offset or ""])
     # The fault is in the interpreter or libc, whose symbols depend on the build. Python frames do not.
     python = [f for f in death.stack if f.kind == "python" and layer(f) in ("code", "stdlib")]
-    outside_tests = [f for f in python[:1] if not _TEST_CODE.search(f.path.replace("\\", "/"))]
+    outside_tests = [f for f in python[:1] if not is_test_code(f)]
     inside = [f for f in before_python if f.function and layer(f) == "interpreter"]
     return [_name(frame) for frame in outside_tests or inside[:1] or python[:1]]
 

@@ -28,6 +28,7 @@ _RUNNER = re.compile(
 )
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/.]+)")
 _STDLIB = re.compile(r"/(?:lib(?:64)?/python[\d.t]+|Lib)/|^<frozen |^<string>$")
+_TEST_CODE = re.compile(r"(^|/)(tests?/|test_[^/]*$|[^/]*_test\.py$|conftest\.py$)|^<doctest")
 _PLUMBING = re.compile(
     r"(std::(sys|process|panic|panicking|rt|alloc)::|core::(panicking|result::unwrap|option::(unwrap|expect))"
     r"|_*rust_|__rustc::|__clang_call_terminate|__cxa_|__cxxabiv1::|std::terminate|__gnu_cxx::__verbose"
@@ -47,6 +48,14 @@ def is_system_module(path: str) -> bool:
 
 def is_interpreter_module(path: str) -> bool:
     return _INTERPRETER.search(path) is not None
+
+
+def is_installed(frame: Frame) -> bool:
+    return _INSTALLED.match(frame.path.replace("\\", "/")) is not None
+
+
+def is_test_code(frame: Frame) -> bool:
+    return _TEST_CODE.search(frame.path.replace("\\", "/")) is not None
 
 
 def layer(frame: Frame) -> Layer:
@@ -149,6 +158,12 @@ def test_frame(stack: Stack) -> Frame | None:
             named = [f for f in called if (f.function or "").rpartition(".")[2].startswith("test")]
             return next(iter(named or called), None)
     return None
+
+
+def tears_down_fixtures(stack: Stack) -> bool:
+    """Whether unittest is in tearDownClass, tearDownModule or their cleanups, which it runs after a test's end."""
+    names = ("_tearDownPreviousClass", "_handleModuleTearDown")
+    return any((frame.function or "").endswith(names) and layer(frame) == "runner" for frame in stack)
 
 
 def phase_on(stack: Stack) -> str | None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from whydied.diagnose.frames import Owners
-from whydied.diagnose.growth import Step, module, thin
+from whydied.diagnose.growth import Step, family, module, thin
 from whydied.diagnose.ledger import Account, Ledger
 from whydied.diagnose.roles import Family
 from whydied.model.death import Leak, Trend
@@ -49,7 +49,13 @@ class Books:
             if key[0] == "shared-memory":  # every process saw the same /dev/shm
                 found[key] = [max(accounts, key=lambda item: _total(item[1]))]
         leaks = [leak for accounts in found.values() for leak in _leaks(accounts, owners)]
-        return leaks, [self._trend(accounts) for accounts in found.values()]
+        trends = [(self._trend(accounts), accounts) for accounts in found.values()]
+        return leaks, [trend for trend, _ in sorted(trends, key=lambda item: self._urgency(*item))]
+
+    def _urgency(self, trend: Trend, found: Found) -> tuple[bool, float]:
+        """Only the first few are shown: what has killed, then what will soonest."""
+        killed = any(id(account) in self._blamed for account, _ in found)
+        return not killed, _FAR_OFF if trend.tests_left is None else trend.tests_left
 
     def _trend(self, found: Found) -> Trend:
         worst, _ = max(found, key=lambda item: _total(item[1]))
@@ -123,8 +129,10 @@ def _leaks(found: Found, owners: Owners) -> list[Leak]:
 def in_common(tests: list[Test]) -> str | None:
     if len({test.id for test in tests}) < 2:
         return None
-    fixtures = [n for n in tests[0].fixtures if n not in _PYTESTS_OWN and not n.startswith("_")]
-    fixtures = [name for name in fixtures if all(name in test.fixtures for test in tests if test.fixtures)]
+    # A small rise is journalled without its fixtures, but the cases of one test have the same.
+    noted = {family(test): test.fixtures for test in tests if test.fixtures}
+    used = [test.fixtures or noted.get(family(test), ()) for test in tests]
+    fixtures = [n for n in used[0] if n not in _PYTESTS_OWN and not n.startswith("_") and all(n in u for u in used)]
     files = {module(test) for test in tests}
     parts = [f"in {files.pop()}"] if len(files) == 1 else []
     if fixtures:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, cast
 
-from whydied.diagnose.frames import layer
+from whydied.diagnose.frames import is_installed, is_test_code, layer
 from whydied.diagnose.growth import THRESHOLDS, Step, is_leak, lasting_steps, module, without_plateaus
 from whydied.model.journal import Journal, Test
 from whydied.model.limit import Resource
@@ -151,11 +151,19 @@ class Ledger:
         """Each of ten libraries may start its pool once. One library that starts it again and again leaks."""
         groups: dict[object, list[Step]] = defaultdict(list)
         for step in steps:
-            own = [frame for frame in self.creator(step) if layer(frame) in ("code", "stdlib")]
-            groups[tuple((frame.path, frame.function or frame.offset) for frame in own[:1])].append(step)
+            groups[_starter(self.creator(step))].append(step)
         least = {key: 2 if key and self.journal.runner else 3 for key in groups}
         leaking = [g for key, g in groups.items() if len(g) >= least[key] and sum(s.amount for s in g) >= 3]
         return sorted((step for group in leaking for step in group), key=lambda step: step.start)
+
+
+def _starter(creator: Stack) -> tuple[tuple[str, str | None], ...]:
+    """Every Python thread begins in threading.py, so look past that for an installed library that asked for it."""
+    own = [frame for frame in creator if layer(frame) in ("code", "stdlib")]
+    caller = next((frame for frame in own if layer(frame) == "code"), None)
+    if caller and is_installed(caller) and not is_test_code(caller):
+        own = [caller]
+    return tuple((frame.path, frame.function or frame.offset) for frame in own[:1])
 
 
 def _beyond_threads(steps: list[Step], threads: list[Step], allowance: int) -> list[Step]:

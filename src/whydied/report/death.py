@@ -5,13 +5,15 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from whydied.diagnose.frames import phase_on, test_frame
+from whydied.diagnose.frames import layer, phase_on, test_frame
 from whydied.model.death import Death
+from whydied.model.stack import Thread
 from whydied.model.wording import count
 from whydied.report.stack import Row, all_rows, folded_rows
 from whydied.report.text import printable
 
 LABEL_WIDTH = 7
+_MOST_THREADS = 2
 _PHASES = {
     "startup": "at start-up",
     "collection": "during collection",
@@ -74,7 +76,9 @@ def death_lines(group: list[Death], directory: str, *, full: bool = False, label
     yield from labelled("Said", death.last_words.splitlines() if full else death.said)
     rows = (all_rows if full else folded_rows)(death.stack, directory)
     yield from labelled("Where", table(rows))
-    if not full and phase_on(death.stack) is None:
+    if not full and death.cause == "hang":
+        yield from _other_threads(death, directory)
+    elif not full and phase_on(death.stack) is None:
         yield from _python_side(death, directory)
     for thread in death.threads if full else ():
         yield Line("Thread", f"{thread.id} {thread.name or ''}")
@@ -100,6 +104,25 @@ def _python_side(death: Death, directory: str) -> Iterator[Line]:
             "" if death.stack else "Where", "", "It was another thread that died. Meanwhile, the main thread was in:"
         )
         yield from labelled("", table(rows))
+
+
+def _other_threads(death: Death, directory: str) -> Iterator[Line]:
+    """A hung thread is often waiting for another. Those in the project's own code come first, then the rarest."""
+    alike: dict[tuple[Row, ...], list[Thread]] = {}
+    for thread in death.threads:
+        if any(layer(frame) == "code" for frame in thread.stack):
+            alike.setdefault(tuple(folded_rows(thread.stack, directory, most=6)), []).append(thread)
+
+    def rank(rows: tuple[Row, ...]) -> tuple[bool, int]:
+        return not any(layer(frame) == "code" and not frame.package for frame in alike[rows][0].stack), len(alike[rows])
+
+    ranked = sorted(alike, key=rank)
+    for rows in ranked[:_MOST_THREADS]:
+        who = "another thread was" if len(alike[rows]) == 1 else f"{len(alike[rows]):,} other threads were"
+        yield Line("", "", f"Meanwhile, {who} in:")
+        yield from labelled("", table(list(rows)))
+    if rest := sum(len(alike[rows]) for rows in ranked[_MOST_THREADS:]):
+        yield Line("", "", f"... and {count(rest, 'more thread')}")
 
 
 def step_lines(steps: Iterable[str]) -> Iterator[Line]:

@@ -9,7 +9,7 @@ from whydied.report.death import Line, labelled, table
 from whydied.report.stack import folded_rows
 
 BARS = "▁▂▃▄▅▆▇█"
-_TOP = 3
+_TOP, _TOP_CREATORS = 3, 2
 
 
 def sparkline(points: Sequence[int]) -> str:
@@ -32,9 +32,9 @@ def forecast(trend: Trend) -> str | None:
     end = "the count reaches zero"
     if limit := trend.limit:
         end = f"the limit of {amount(limit.resource, limit.value, bare=True)} ({limit.source})"
-    return f"At this rate, {end} " + (
-        f"after about {count(left, 'more test')}." if left else "with the next such test."
-    )
+    if left:
+        return f"At this rate, {end} after about {count(left, 'more test')}."
+    return f"There is no room for another such test under {end}." if limit else f"With the next such test, {end}."
 
 
 def leak_lines(trend: Trend, report: Report, *, full: bool) -> Iterator[Line]:
@@ -52,9 +52,26 @@ def leak_lines(trend: Trend, report: Report, *, full: bool) -> Iterator[Line]:
         yield from labelled("By", rows + ([("", f"and {len(leaks) - len(shown)} more")] if leaks[len(shown) :] else []))
     if trend.resource in ("mappings", "shared-memory") and trend.tests:
         yield Line("", "", "This is sampled from outside, so each amount goes to the longest test of its interval.")
-    creator = next((leak.creator for leak in leaks if leak.creator), ())
-    creator = tuple(frame for frame in creator if layer(frame) != "interpreter")
-    yield from labelled("From", table(folded_rows(creator, report.run.directory if report.run else "")))
+    yield from _creators(leaks, report.run.directory if report.run else "", full)
+
+
+def _creators(leaks: list[Leak], directory: str, full: bool) -> Iterator[Line]:
+    """One stack for each piece of code that started threads, however many tests called it."""
+    groups: dict[tuple[str, str | None], list[Leak]] = {}
+    for leak in leaks:
+        if leak.creator:
+            caller = next((frame for frame in leak.creator if layer(frame) == "code"), leak.creator[0])
+            groups.setdefault((caller.path, caller.function or caller.offset), []).append(leak)
+    totals = sorted(((sum(leak.amount for leak in g), g[0]) for g in groups.values()), key=lambda item: -item[0])
+    shown = totals if full else totals[:_TOP_CREATORS]
+    for total, leak in shown:
+        rows = table(folded_rows(tuple(frame for frame in leak.creator if layer(frame) != "interpreter"), directory))
+        heading = [("", f"{count(total, 'thread')}:")] if len(totals) > 1 else []
+        yield from labelled("From", [*heading, *rows])
+    if rest := totals[len(shown) :]:
+        yield Line(
+            "", "", f"and {count(sum(total for total, _ in rest), 'thread')} from {count(len(rest), 'other place')}"
+        )
 
 
 def _who(leak: Leak) -> str:

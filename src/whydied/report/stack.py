@@ -9,6 +9,7 @@ from whydied.diagnose.frames import layer
 from whydied.model.stack import Frame, Stack
 from whydied.model.wording import count
 
+_DISPATCH = re.compile(r"_?(c?function|method)_(vector)?call|_?PyObject_(Vectorcall|Call|MakeTpCall)|do_call_core")
 _DYING = re.compile(r"_*(pthread_kill\w*|raise|gsignal|kill|tgkill|run_exit_handlers|libc_message\w*)$")
 
 
@@ -36,7 +37,9 @@ def folded_rows(stack: Stack, directory: str, most: int = 12) -> list[Row]:
         code += [index for index, frame in own if frame.path == "<string>"]  # the program of `python -c`
     own = [item for item in own if not code or item[0] <= max(code)]
     # Of libc, the function that was called from outside; of the interpreter, where it was.
-    inner = sorted({*system[-1:], *[item for item in named if layer(item[1]) == "interpreter"][:3]})
+    interpreter = [item for item in named if layer(item[1]) == "interpreter"][:3]
+    interpreter[1:] = [item for item in interpreter[1:] if not _DISPATCH.match(item[1].function or "")]
+    inner = sorted({*system[-1:], *interpreter})
     shown = [*(inner or (plumbing[:1] if plumbing and not named and not own else [])), *own]
     rows = list(_rows(shown, stack, directory, shorten=True))
     return rows if len(rows) <= most else _elide(rows, most)
