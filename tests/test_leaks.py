@@ -164,6 +164,22 @@ def test_growth_in_a_plain_script(project, mode):
     assert [pick(leak, "resource", "test", "amount") for leak in result.leaks] == [("threads", None, 18)]
 
 
+def test_a_pool_that_a_script_starts_by_importing_a_library_is_no_leak(project):
+    project.write(
+        "site-packages/blas.py",
+        """
+        from leaky import await_sample, lib
+        for round in range(1, 7):
+            lib.open_pool(3)
+            await_sample(lambda: f'"threads":{1 + 3 * round},')
+        """,
+    )
+
+    result = project.run("python", "-c", "import blas", env={"PYTHONPATH": str(project.path / "site-packages")})
+
+    assert (result.status, result.leaks) == (0, [])
+
+
 def test_threads_that_are_alive_at_a_death_in_shutdown_make_suspects(project, mode):
     tests = ["faults.py::test_passes", "leaky.py::test_python_threads[0]", "faults.py::test_shutdown"]
 

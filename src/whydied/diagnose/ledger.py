@@ -151,7 +151,10 @@ class Ledger:
         """Each of ten libraries may start its pool once. One library that starts it again and again leaks."""
         groups: dict[object, list[Step]] = defaultdict(list)
         for step in steps:
-            groups[_starter(self.creator(step))].append(step)
+            creator = self.creator(step)
+            # A script is only sampled, and one large pool takes several samples to start.
+            if self.journal.runner or not _imports_a_library(creator):
+                groups[_starter(creator)].append(step)
         least = {key: 2 if key and self.journal.runner else 3 for key in groups}
         leaking = [g for key, g in groups.items() if len(g) >= least[key] and sum(s.amount for s in g) >= 3]
         return sorted((step for group in leaking for step in group), key=lambda step: step.start)
@@ -164,6 +167,10 @@ def _starter(creator: Stack) -> tuple[tuple[str, str | None], ...]:
     if caller and is_installed(caller) and not is_test_code(caller):
         own = [caller]
     return tuple((frame.path, frame.function or frame.offset) for frame in own[:1])
+
+
+def _imports_a_library(stack: Stack) -> bool:
+    return any(f.function == "<module>" and is_installed(f) and not f.path.endswith("__main__.py") for f in stack)
 
 
 def _beyond_threads(steps: list[Step], threads: list[Step], allowance: int) -> list[Step]:
