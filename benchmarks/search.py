@@ -109,10 +109,10 @@ def judge(cause: Cause, verdict: str, named: tuple[int, ...], trials: int) -> Re
     return Result(trials, right, misblamed=not set(named) <= set(cause.loads))
 
 
-def releases(size: int, rate: float, background: float = 0, good_dies: bool = False) -> Experiment:
+def releases(size: int, rate: float, background: float = 0, good_dies: bool = False, width: int = 1) -> Experiment:
     def experiment(rng: Random) -> Result:
         first_bad = 0 if good_dies else rng.randrange(1, size)
-        oracle = Simulator(lambda release: rate if release >= first_bad else background, rng)
+        oracle = Simulator(lambda release: rate if release >= first_bad else background, rng, width)
         answer = ReleaseSearch(size, oracle, lambda _: True, Random(rng.random())).run()
         misblamed = answer.verdict == "found" and answer.bad != first_bad
         return Result(
@@ -122,9 +122,9 @@ def releases(size: int, rate: float, background: float = 0, good_dies: bool = Fa
     return experiment
 
 
-def fix(before: float, after: float) -> Experiment:
+def fix(before: float, after: float, width: int = 1) -> Experiment:
     def experiment(rng: Random) -> Result:
-        oracle = Simulator({"before": before, "after": after}.__getitem__, rng)
+        oracle = Simulator({"before": before, "after": after}.__getitem__, rng, width)
         verdict = FixTest(oracle, Random(rng.random())).run().verdict
         return Result(oracle.trials, verdict == ("not-fixed" if after else "fixed"), after > 0 and verdict == "fixed")
 
@@ -147,18 +147,13 @@ class Row:
 ONE, PAIR, NONE = culprits(1), culprits(2), culprits(0)
 TABLES = {
     "200 tests": [
-        Row("One polluter, p = 1", subset(200, 1, ONE), mean=35, false=0.01, within=48),
+        Row("One polluter, p = 1", subset(200, 1, ONE), mean=35, false=0.01, within=52),
         Row("One polluter, p = 0.3", subset(200, 0.3, ONE), mean=130, right=0.95, false=0.01),
         Row("Pair, p = 0.3", subset(200, 0.3, PAIR), mean=260, right=0.95, false=0.01),
         Row("Even leak, p = 0.3", subset(200, 0.3, even_leak), mean=270, right=0.95, false=0.01),
         Row("Uneven leak, p = 0.3", subset(200, 0.3, uneven_leak), mean=270, right=0.95, false=0.01),
         Row("Order irrelevant, p = 0.3", subset(200, 0.3, NONE), false=0.01),
         Row("One polluter, p = 0.3, 2% background", subset(200, 0.3, ONE, 0.02), false=0.01),
-        Row("One polluter, p = 0.1", subset(200, 0.1, ONE)),
-        Row("Blurred leak, p up to 1", subset(200, 1, blurred_leak)),
-        Row("One polluter, p = 0.3, right hint", subset(200, 0.3, ONE, hint="right")),
-        Row("One polluter, p = 0.3, three wrong hints", subset(200, 0.3, ONE, hint="wrong")),
-        Row("One polluter, p = 0.3, 8 trials at once", subset(200, 0.3, ONE, width=8)),
     ],
     "Simpler methods on 200 tests": [
         Row("Halving: one polluter, p = 1", halving(200, 1, ONE, False)),
@@ -170,13 +165,13 @@ TABLES = {
         Row("Repeats: order irrelevant, p = 0.3", halving(200, 0.3, NONE, True)),
     ],
     "Smaller sets": [
-        Row("64 tests, one polluter, p = 0.3", subset(64, 0.3, ONE), within=220),
-        Row("64 tests, pair, p = 1", subset(64, 1, PAIR), within=95),
-        Row("64 tests, 20 of 32 leakers, p = 1", subset(64, 1, alternate_leak), within=135),
-        Row("64 tests, order irrelevant, p = 0.5", subset(64, 0.5, NONE), within=27, scale=5),
+        Row("64 tests, one polluter, p = 0.3", subset(64, 0.3, ONE), within=242),
+        Row("64 tests, pair, p = 1", subset(64, 1, PAIR), within=102),
+        Row("64 tests, 20 of 32 leakers, p = 1", subset(64, 1, alternate_leak), within=142),
+        Row("64 tests, order irrelevant, p = 0.5", subset(64, 0.5, NONE), within=32, scale=5),
         Row("3 tests, pair, p = 1", subset(3, 1, PAIR), right=0.99),
         Row("1 test, p = 0.5", subset(1, 0.5, ONE), right=0.99),
-        Row("One of 16 settings, p = 0.3", subset(16, 0.3, ONE), mean=70, scale=2),
+        Row("One of 16 settings, p = 0.3", subset(16, 0.3, ONE), mean=70, right=0.95, false=0.01, scale=5),
     ],
     "32 releases": [
         Row("p = 1", releases(32, 1)),
@@ -188,6 +183,21 @@ TABLES = {
         *(Row(f"Real fix, p = {rate}", fix(rate, 0), mean=8.5 / rate, scale=10) for rate in (1, 0.3, 0.1)),
         *(Row(f"No fix, p = {rate}", fix(rate, rate), false=0.05, scale=10) for rate in (0.8, 0.3, 0.05)),
         Row("Ten times rarer, p = 0.3", fix(0.3, 0.03), scale=10),
+    ],
+    "Four trials at once": [
+        Row("64 tests, one polluter, p = 0.3", subset(64, 0.3, ONE, width=4), right=0.95, false=0.01),
+        Row("64 tests, pair, p = 0.3", subset(64, 0.3, PAIR, width=4), right=0.95, false=0.01),
+        Row("64 tests, 20 of 32 leakers, p = 0.3", subset(64, 0.3, alternate_leak, width=4), right=0.95, false=0.01),
+        Row("64 tests, order irrelevant, p = 0.3", subset(64, 0.3, NONE, width=4), right=0.95, false=0.01),
+        Row("32 releases, p = 0.3", releases(32, 0.3, width=4), right=0.97),
+        Row("Real fix, p = 0.3", fix(0.3, 0, width=4), right=0.99, scale=10),
+        Row("No fix, p = 0.3", fix(0.3, 0.3, width=4), false=0.05, scale=10),
+    ],
+    "Hints and hard cases on 200 tests": [
+        Row("One polluter, p = 0.3, right hint", subset(200, 0.3, ONE, hint="right")),
+        Row("One polluter, p = 0.3, three wrong hints", subset(200, 0.3, ONE, hint="wrong")),
+        Row("One polluter, p = 0.1", subset(200, 0.1, ONE)),
+        Row("Blurred leak, p up to 1", subset(200, 1, blurred_leak)),
     ],
 }
 

@@ -109,18 +109,16 @@ class Boundary:
     def _probe(self, aim: float) -> int:
         position = self.quantile(aim)
         last = self.size - 1
-        if self.chance(position) < 0.1:
-            return min(position, last)
-        # One position holds much of the belief, so ask whichever question about it is most open.
+        # Where one position holds much of the belief, ask whichever question about it is most open.
+        first = position if self.chance(position) < 0.1 else max(position - 1, 0)
         everything = self._weights(self.size + 1)
         options = []
-        for cut in range(max(position - 1, 0), min(position, last) + 1):
+        for cut in range(min(first, last), min(position, last) + 1):
             below = self._weights(cut + 1)
             above = [whole - part for whole, part in zip(everything, below, strict=True)]
             options.append((_information(below, _RATE, above, _BACKGROUND), cut))
-            if cut == 0:
-                # Deaths in the first design are a mere background only if the last one dies far more often.
-                options.append((_information(below, _RATE, above, _RATE), last))
+            # Few deaths up to here mean a later boundary or a rare death, and the last design tells which.
+            options.append((_information(below, _RATE, above, _RATE), last))
         return max(options)[1]
 
     def _weights(self, end: int) -> list[float]:

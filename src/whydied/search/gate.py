@@ -17,7 +17,7 @@ _SHARE = 0.9
 # A stake that has shrunk to this is not worth more trials.
 _HOPELESS = 0.02
 # The bet expects a control to die this often for each death of the accused.
-_LEAKAGE = 0.03
+_LEAKAGE = 0.02
 # The search's estimate of the rate counts as this many trials.
 _TRUST = 10
 # An attempt ends after the rounds in which this many deaths were due: with none at all, or with no decision.

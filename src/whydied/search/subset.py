@@ -19,11 +19,17 @@ Verdict = Literal["alone", "found", "cumulative", "inconclusive", "not-reproduce
 # Disjoint groups of items that die together, and not with any one group left out. No groups: the victim dies alone.
 Claim = list[Design]
 
-# How unsure of a boundary the search may be: for a quick guess at a lone culprit, then for each careful attempt.
-_GUESS = 0.3
-_DOUBTS = (0.005, 0.0001)
-# The prior chances that no further item is needed and, if one is, that it was hinted at.
-_NONE_NEEDED = 0.3
+# Quick guesses at a lone culprit: how unsure of the boundary the search may be, and how many deaths the suspect may
+# fail to deliver by itself before the search goes on.
+_GUESSES = ((0.65, 1.5), (0.4, 2.5), (0.2, 3.5), (0.05, 4.5))
+# How unsure of a boundary each careful attempt may be, and how unsure that the first item found is enough.
+_DOUBTS = (0.01, 0.0001)
+_DOUBT_OF_ENOUGH = 0.3
+# The prior chance that no further item is needed. In a long row it is high enough that the first trial has none of
+# the items. In a short one, bisection reaches that design within a few deaths anyway.
+_NONE_NEEDED, _NONE_OF_FEW_NEEDED = 0.45, 0.2
+_FEW = 24
+# The prior chance that a needed item was hinted at.
 _HINTED = 0.6
 
 
@@ -97,9 +103,19 @@ class SubsetSearch:
     def _claims(self) -> Iterator[Claim]:
         """Explanations to put to the gate, cheapest first."""
         # One death with a lone suspect says more than many survivals without it, so try that early.
-        length = self._bisect(self._first, (), _GUESS)
-        if length and dies(self._trials, suspect := (self._row[length - 1],), ceil(2 / self._first.rate()) - 1):
-            yield [suspect]
+        for doubt, deaths_due in _GUESSES:
+            length = self._bisect(self._first, (), doubt)
+            if length == 0:
+                # No gate stands behind the verdict that nothing is needed, so a guess may not give it.
+                length = self._bisect(self._first, (), _DOUBTS[0])
+            if length == 0:
+                yield []
+            if not length:
+                break
+            suspect = (self._row[length - 1],)
+            tries = ceil(deaths_due / self._first.rate()) - 1 - len(self._trials.of(suspect))
+            if dies(self._trials, suspect, tries):
+                yield [suspect]
         for doubt in _DOUBTS:
             if (claim := self._pinpoint(doubt)) is not None:
                 yield claim
@@ -124,6 +140,8 @@ class SubsetSearch:
             boundary = Boundary(self._prior(length - 1), rates_from=self._first)
             for died in self._trials.of(claim[0]):
                 boundary.observe(0, died)
+            if doubt == _DOUBTS[0] and self._bisect(boundary, claim[0], _DOUBT_OF_ENOUGH) == 0:
+                return claim
         return None if length is None else claim
 
     def _bisect(self, boundary: Boundary, kept: Design, doubt: float) -> int | None:
@@ -136,14 +154,20 @@ class SubsetSearch:
     def _confirms(self, claim: Claim) -> bool:
         self._belief = "confirming " + ("one suspect", "two suspects", "that it needs three or more")[len(claim) - 1]
         controls = [_design(*claim[:i], *claim[i + 1 :]) for i in range(len(claim))]
-        return self._gate.confirms(self._trials, _design(*claim), controls, self._first.rate())
+        known = len(self._trials.of(()))
+        confirmed = self._gate.confirms(self._trials, _design(*claim), controls, self._first.rate())
+        # The control of a lone suspect is the victim alone, and its deaths are the best evidence for that verdict.
+        for died in self._trials.of(())[known:]:
+            self._first.observe(0, died)
+        return confirmed
 
     def _prior(self, size: int) -> list[float]:
         """The weight of each length from 0 to `size` as the shortest start of the row that dies."""
         ranks = [1 / rank for rank in range(1, min(self._hinted, size) + 1)]
         scale = _HINTED / (1 - _HINTED) / sum(ranks) if ranks else 0
         weights = [1 / size + scale * rank for rank in ranks] + [1 / size for _ in range(len(ranks), size)]
-        return [_NONE_NEEDED / (1 - _NONE_NEEDED) * (sum(weights) or 1), *weights]
+        none = _NONE_NEEDED if len(self._row) > _FEW else _NONE_OF_FEW_NEEDED
+        return [none / (1 - none) * (sum(weights) or 1), *weights]
 
 
 class _Notebook:
