@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shlex
 import signal
 import sys
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import Any, NoReturn
 
 import click
 import msgspec
+from msgspec.structs import replace
 
 from whydied.cli.options import (
     SECONDS,
@@ -25,6 +27,8 @@ from whydied.cli.options import (
     take_imitation,
 )
 from whydied.cli.progress import progress
+from whydied.cli.run import command as run_command
+from whydied.cli.run import spec_from
 from whydied.diagnose.run import diagnose
 from whydied.experiment.checkout import survey
 from whydied.experiment.lab import Budget, Lab
@@ -32,7 +36,7 @@ from whydied.experiment.local import Executor, LocalExecutor
 from whydied.experiment.target import Target, target_from_run
 from whydied.model import InputError
 from whydied.model.finding import Finding
-from whydied.model.run import Evidence, RunSpec
+from whydied.model.run import Evidence, Imitation, RunSpec
 from whydied.model.trial import Findings
 from whydied.model.wording import count
 from whydied.report import terminal
@@ -43,6 +47,9 @@ from whydied.store.store import Store
 
 _COMMAND = "whydied.command"
 _DIFFERS_BY_SHELL = re.compile(r"_|SHLVL|OLDPWD|COLUMNS|LINES|\w*(SESSION|TERM|WINDOW|SSH|TMUX|TTY)\w*")
+_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\(;&|])+|[(;&|]+""", re.DOTALL)
+_LITERAL = re.compile(r"""'[^']*'|"[^"$`\\]*"|\\[^\n]""")
+_NEEDS_A_SHELL = re.compile(r"[|&;<>()$`*?~#\[{\n]|^\s*(cd|source|\.) ")
 
 
 class TargetCommand(click.Command):
@@ -55,6 +62,37 @@ class TargetCommand(click.Command):
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[OPTIONS]", "[RUN | -- COMMAND]"]
+
+
+def target_from_line(line: str, wishes: RunSpec) -> Target:
+    try:
+        line, spec = _without_run(line, wishes)
+        words = tuple(shlex.split(line))
+    except ValueError as error:
+        raise click.UsageError(f"Cannot read {line!r} as a shell line: {error}.") from None
+    if not words:
+        raise click.UsageError("A command is empty.")
+    if _NEEDS_A_SHELL.search(_LITERAL.sub("_", line)):
+        words = ("sh", "-c", line)
+    elif re.match(r"\w+=", words[0]):
+        words = ("env", *words)
+    return Target(replace(spec, command=words), os.getcwd())
+
+
+def _without_run(line: str, wishes: RunSpec) -> tuple[str, RunSpec]:
+    """`whydied run` is cut out and its options become ours, since one supervisor cannot see inside another."""
+    places = list(_WORD.finditer(line))
+    words = ["".join(shlex.split(place[0])) for place in places]
+    for index, word in enumerate(words):
+        if os.path.basename(word) == "whydied" and words[index + 1 : index + 2] == ["run"]:
+            spec = spec_from(run_command.make_context("whydied run", words[index + 2 :]).params)
+            return line[: places[index].start()] + line[places[-len(spec.command)].start() :], replace(
+                spec,
+                trace=spec.trace and wishes.trace,
+                hang_timeout=spec.hang_timeout or wishes.hang_timeout,
+                imitation=spec.imitation if spec.imitation != Imitation() else wishes.imitation,
+            )
+    return line, wishes
 
 
 def _budget(context: click.Context, parameter: click.Parameter, text: str | None) -> Budget:
@@ -129,7 +167,7 @@ class Experiment:
         if _COMMAND in click.get_current_context().meta:
             if run is not None or not self.wishes.command:
                 raise click.UsageError("Give either a run, or a command after --.")
-            return Target(self.wishes, os.getcwd())
+            return target_from_line(shlex.join(self.wishes.command), self.wishes)
         return target_from_run(load_run(self.store.find(run)) if run else self._latest_death(), self.wishes)
 
     def _latest_death(self) -> Evidence:

@@ -2,22 +2,16 @@
 
 import os
 import re
-import shlex
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
-from whydied.cli import run
-from whydied.cli.experiment import Experiment, experiment_options
+from whydied.cli.experiment import Experiment, experiment_options, target_from_line
 from whydied.experiment.fix import verify, verify_counts
-from whydied.experiment.target import Target
-from whydied.model.run import Imitation, RunSpec
 from whydied.model.trial import Findings
 from whydied.probe.secrets import Secrets
 
 MOST_RUNS = 10**7
-_NEEDS_A_SHELL = re.compile(r"[|&;<>()$`*?~\n]|^\s*(\w+=|cd |source |\. )")
 
 
 def _counts(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -57,28 +51,8 @@ def command(
         experiment.finish(Findings(findings=(verify_counts(before_counts, after_counts, experiment.confidence),)))
     if not (before and after) or before_counts or after_counts:
         raise click.UsageError("Give --before and --after, or else --before-counts and --after-counts.")
-    old, new = _arm(before, experiment.wishes), _arm(after, experiment.wishes)
+    old, new = target_from_line(before, experiment.wishes), target_from_line(after, experiment.wishes)
     line = Secrets(os.environ).mask(after)
     experiment.finish(
         experiment.conduct(old, new.trial(), lambda lab: (old, [verify(lab, old.trial(), new.trial(), line)]))
     )
-
-
-def _arm(line: str, wishes: RunSpec) -> Target:
-    """A line that goes through `whydied run` is taken apart, since one supervisor cannot see inside another."""
-    try:
-        words = shlex.split(line)
-    except ValueError as error:
-        raise click.UsageError(f"Cannot read {line!r} as a shell line: {error}.") from None
-    if not words:
-        raise click.UsageError("A command is empty.")
-    start = next((i for i, word in enumerate(words) if word != "env" and not re.match(r"\w+=", word)), 0)
-    if os.path.basename(words[start]) != "whydied" or words[start + 1 : start + 2] != ["run"]:
-        in_shell = _NEEDS_A_SHELL.search(line)
-        return Target(replace(wishes, command=("sh", "-c", line) if in_shell else tuple(words)), os.getcwd())
-    options = run.command.make_context("whydied run", words[start + 2 :]).params
-    spec = run.spec_from(options)
-    imitation = spec.imitation if spec.imitation != Imitation() else wishes.imitation
-    spec = replace(spec, imitation=imitation, hang_timeout=spec.hang_timeout or wishes.hang_timeout)
-    assignments = (word.partition("=") for word in words[:start] if word != "env")
-    return Target(spec, os.getcwd(), {name: value for name, _, value in assignments})

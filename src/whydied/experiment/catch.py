@@ -9,6 +9,7 @@ from whydied.experiment.lab import Lab
 from whydied.experiment.target import Target, target_from_run
 from whydied.model import InputError
 from whydied.model.finding import Finding, Question
+from whydied.model.wording import count
 from whydied.store.run import load_run
 from whydied.store.store import Store
 
@@ -37,12 +38,7 @@ def catch(lab: Lab, target: Target, store: Store) -> Target:
                 )
             if trial.kept is not None:
                 caught = target_from_run(load_run(store.find(trial.kept)), target.spec)
-                # It ran with our own time limit for hangs, which is no setting of the user's unless it struck.
-                hung = caught.death is not None and caught.death.cause == "hang"
-                spec_now = replace(
-                    caught.spec, hang_timeout=caught.spec.hang_timeout if hung else target.spec.hang_timeout
-                )
-                return dataclasses.replace(caught, spec=spec_now, variables=target.variables)
+                return dataclasses.replace(caught, variables=target.variables)
     return target
 
 
@@ -51,7 +47,7 @@ def nothing_died(lab: Lab, question: Question) -> Finding:
     return Finding(
         question=question,
         verdict="inconclusive" if lab.stopped else "not-reproduced",
-        summary="Nothing died, so there is no death to study.",
+        summary=f"Nothing died in {count(tally.trials, 'trial')}, so there is no death to study.",
         trials=tally.trials,
         rate=tally.rate,
         confidence=lab.confidence,

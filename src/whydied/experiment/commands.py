@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,6 @@ from whydied.probe.secrets import Secrets
 
 MOST_IDS = 6
 _XDIST_OPTION = re.compile(r"(-n|--numprocesses|--dist|--maxprocesses|--max-worker-restart)(=?(.+))?")
-_SEED_OPTIONS = {"randomly_seed": "--randomly-seed", "hypothesis_seed": "--hypothesis-seed"}
 _ULIMITS = {"NOFILE": ("-n", 1), "AS": ("-v", 1024), "DATA": ("-d", 1024), "STACK": ("-s", 1024)}
 
 
@@ -32,17 +32,36 @@ def pasteable(trial: TrialSpec, target: Target, tests_file: Path | None = None) 
     if run.replay.tests is not None and tests_file is not None:
         with suppress(OSError):
             tests_file.write_text("".join(f"{test}\n" for test in run.replay.tests), encoding="utf-8")
-        given["--tests"] = os.path.relpath(tests_file, trial.directory)
+        given["--tests"] = os.path.relpath(tests_file) if trial.directory == os.getcwd() else tests_file.absolute()
     options = [word for name, value in given.items() if value for word in (name, str(value))]
     is_hidden = target.death is not None and target.report is not None and _exited_zero(target)
-    words = [*(["whydied", "run", *options, "--"] if options or is_hidden else []), *run.command]
-    unset = [word for name, value in trial.variables.items() if value is None for word in ("-u", name)]
-    assigned = [f"{name}={value}" for name, value in trial.variables.items() if value is not None]
+    command, variables = _seeded(trial)
+    words = [*(["whydied", "run", *options, "--"] if options or is_hidden else []), *command]
+    unset = [word for name, value in variables.items() if value is None for word in ("-u", name)]
+    assigned = [f"{name}={value}" for name, value in variables.items() if value is not None]
     line = shlex.join([*(["env", *unset, *assigned] if unset or assigned else []), *words])
     before = [f"ulimit {_ULIMITS[n][0]} {soft // _ULIMITS[n][1]}" for n, soft in imitation.rlimits.items()]
     if trial.directory != os.getcwd():
         before.insert(0, f"cd {shlex.quote(trial.directory)}")
     return Secrets(os.environ).mask(f"({' && '.join([*before, line])})" if before else line)
+
+
+def _seeded(trial: TrialSpec) -> tuple[tuple[str, ...], dict[str, str | None]]:
+    """The command and variables, with the seeds that the probe sets in a trial spelt out."""
+    command, variables = trial.run.command, trial.variables
+    seeds = [word for word in _seed_options(trial.run.replay.seeds) if word not in command]
+    if (start := pytest_position(command)) is not None:
+        end = (*command, "--").index("--", start)
+        return (*command[:end], *seeds, *command[end:]), variables
+    if seeds:
+        before = variables.get("PYTEST_ADDOPTS", os.environ.get("PYTEST_ADDOPTS")) or ""
+        variables = {**variables, "PYTEST_ADDOPTS": f"{before} {shlex.join(seeds)}".strip()}
+    return command, variables
+
+
+def _seed_options(seeds: Mapping[str, object]) -> list[str]:
+    # pytest-random-order makes up a "default:" seed when it is idle, and naming any seed would turn it on.
+    return [f"--{name.replace('_', '-')}={seed}" for name, seed in seeds.items() if "default:" not in str(seed)]
 
 
 def _exited_zero(target: Target) -> bool:
@@ -81,13 +100,12 @@ def _pytest(target: Target, tests: tuple[str, ...]) -> tuple[str, ...] | None:
             arguments.append(word)
     if target.journal.worker and not had_workers:  # they come from addopts
         arguments.append("-n0")
-    arguments += [
-        f"{flag}={invocation.seeds[name]}" for name, flag in _SEED_OPTIONS.items() if name in invocation.seeds
-    ]
+    seeds = {name: seed for name, seed in invocation.seeds.items() if name != "random_order_seed"}
+    arguments += [word for word in _seed_options(seeds) if word not in arguments]
     if "randomly_seed" in invocation.seeds:
         arguments.append("--randomly-dont-reorganize")
-    root = os.path.relpath(invocation.root or target.directory, target.directory)
-    ids = [without_group(test) if root == "." else os.path.join(root, without_group(test)) for test in tests]
+    root, parts = invocation.root or target.directory, (without_group(test).partition("::") for test in tests)
+    ids = [os.path.relpath(os.path.join(root, file), target.directory) + colons + name for file, colons, name in parts]
     return (*target.spec.command[:start], *arguments, *ids)
 
 

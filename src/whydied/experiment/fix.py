@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from whydied.experiment.lab import Lab, Oracle
+from whydied.experiment.rate import upper_limit
 from whydied.model.death import Death
 from whydied.model.finding import Finding, Rate, Tally, Verdict
 from whydied.model.trial import TrialSpec
@@ -20,6 +21,8 @@ def verify(lab: Lab, before: TrialSpec, after: TrialSpec, command: str, referenc
     with lab.until_stopped():
         lab.believe = lambda: test.answer
         test.run()
+        if not arms["before"].trials:  # no verdict without knowing that it can even start
+            oracle(["before"])
     old, new = (arm.tally(name) for name, arm in arms.items())
     known = {death.fingerprint for trial in arms["before"].trials for death in trial.deaths}
     notes = [
@@ -28,11 +31,14 @@ def verify(lab: Lab, before: TrialSpec, after: TrialSpec, command: str, referenc
         for death in trial.deaths[:1]
         if known and death.fingerprint not in known
     ]
-    if _most_tests(arms["after"]) < _most_tests(arms["before"], survivors=True):
+    completed = [trial.tests for trial in arms["after"].trials if not trial.deaths]
+    if completed and max(completed) < max((trial.tests for trial in arms["before"].trials), default=0):
         notes.append("The changed command runs fewer tests.")
     if any(trial.failed for trial in arms["after"].trials if not trial.deaths):
         notes.append("Some tests fail after the change, though nothing dies.")
-    return _finding(test.answer.verdict, old, new, test.answer.p_value, lab.confidence, notes[:3], command)
+    return _finding(
+        test.answer.verdict, old, new, test.answer.p_value, lab.confidence, [*dict.fromkeys(notes)], command
+    )
 
 
 class _Interleaved:
@@ -46,11 +52,6 @@ class _Interleaved:
         for index, trial in self._lab.run([self._arms[design].build(design) for design in designs]):
             died[index] = self._arms[designs[index]].note(designs[index], trial)
         return died
-
-
-def _most_tests(arm: Oracle[str], *, survivors: bool = False) -> float:
-    counts = [trial.tests for trial in arm.trials if not trial.deaths]
-    return max(counts, default=0 if survivors else float("inf"))
 
 
 def verify_counts(before: tuple[int, int], after: tuple[int, int], confidence: float) -> Finding:
@@ -89,7 +90,7 @@ def _finding(
     return Finding(
         question="fix",
         verdict=verdict,
-        summary=f"{summary} The rate that remains is at most {new.rate.high:.1%}.",
+        summary=f"{summary} The rate that remains is at most {upper_limit(new.rate)}.",
         trials=new.trials,
         deaths=new.deaths,
         rate=new.rate,

@@ -17,6 +17,7 @@ from whydied.model import InputError
 from whydied.model.death import Death
 from whydied.model.finding import Rate, Tally
 from whydied.model.trial import Trial, TrialSpec
+from whydied.model.wording import count
 from whydied.search.statistics import interval
 from whydied.store.notebook import Notebook
 
@@ -35,6 +36,10 @@ class Stopped(Exception):
 
 class Invalid(InputError):
     """Trials that cannot test what they were meant to."""
+
+    def __init__(self, trial: Trial) -> None:
+        super().__init__(f"No valid trial could be run: {trial.problem}")
+        self.trial = trial
 
 
 class Belief(Protocol):
@@ -102,14 +107,14 @@ class Lab:
                 else:
                     break
             if waiting and not running:
-                raise Stopped(self.stopped or f"The budget of {self._budget.trials} trials is spent.")
+                raise Stopped(self.stopped or f"The budget of {count(self._started_trials, 'trial')} is spent.")
             for future in self._finished(running):
                 index, trial = running.pop(future), _result(future)
                 if trial.problem is None:
                     self.notebook.add(_design(specs[index]), trial)
                     yield index, self._count(trial)
                 elif trial.lasting or failures[index] >= _RETRIES:
-                    raise Invalid(f"No valid trial could be run: {trial.problem}")
+                    raise Invalid(trial)
                 else:
                     failures[index] += 1
                     waiting.appendleft((index, specs[index]))
@@ -141,7 +146,10 @@ class Lab:
         state = self.believe() if self.believe else None
         left = None
         if state and state.remaining is not None and self._durations:
-            left = state.remaining * sum(self._durations) / len(self._durations) / self.width
+            remaining = state.remaining
+            if self._budget.trials is not None:
+                remaining = min(remaining, self._budget.trials - self._started_trials + self.width)
+            left = remaining * sum(self._durations) / len(self._durations) / self.width
             if self._budget.seconds is not None:
                 left = max(0.0, min(left, self._budget.seconds - (time.monotonic() - self._start)))
         self._display.update(self.spent, self.deaths, state.belief if state else "", left)

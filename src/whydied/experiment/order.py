@@ -36,7 +36,7 @@ def find_tests(lab: Lab, target: Target) -> Order:
     def tests(design: Sequence[int]) -> tuple[str, ...]:
         return (*(history[index] for index in design), *target.victim)
 
-    lab.say(f"Searching the {count(len(history), 'test')} that ran before the death.")
+    lab.say(f"Searching the {count(len(history), 'test')} that ran before the death." if history else "Replaying it.")
     oracle: Oracle[Design] = Oracle(lab, target.death, lambda design: target.trial(tests(design)))
     search = SubsetSearch(len(history), oracle, lab.random, lab.confidence, hints=_hints(target))
     with lab.until_stopped():
@@ -82,7 +82,9 @@ def _reproducer(
     seen = oracle.tally("", lambda design: set(needed) <= set(design))
     trials = min(15, max(4, math.ceil(3 * seen.trials / max(seen.deaths, 1))))
     replay = target.trial(tests)
-    for spec in () if lab.stopped else filter(None, [plain_trial(target, tests), replay]):
+    for spec in filter(None, [plain_trial(target, tests), replay]):
+        if lab.stopped:
+            break
         lab.say("Measuring the rate of the reproducer.")
         with suppress(Invalid):  # the runner does not take these ids as arguments
             tally = measure(lab, target, spec, trials).tally("")
@@ -94,15 +96,16 @@ def _reproducer(
 def _summary(answer: SubsetAnswer, target: Target, tally: Tally) -> str:
     victim = target.victim[0] if target.victim else "The process"
     if answer.verdict == "alone":
-        return f"{victim} dies with no test before it."
+        return f"{victim} dies with no test before it." if target.victim else "It dies even when no test is run."
     if answer.verdict == "found":
         which = "this test has" if len(answer.culprits) == 1 else "both of these tests have"
-        return f"{victim} dies only when {which} run before it."
+        return f"{victim} dies only when {which} run{' before it' if target.victim else ''}."
     if answer.verdict == "cumulative":
-        return f"No single test is to blame: the death needs three or more before it. {len(answer.dying)} are enough."
+        return f"No single test is to blame: it takes three or more. {len(answer.dying)} are enough to cause it."
     if answer.verdict == "not-reproduced":
+        needs = "the other workers" if target.journal and target.journal.worker else "the whole command"
         return (
             f"It did not die again in {count(tally.trials, 'trial')} of its tests in one process. "
-            'It may need the other workers: try "whydied repro".'
+            f'It may be rarer than that, or need {needs}: try "whydied repro".'
         )
     return f"No test can be named yet: {answer.belief}."

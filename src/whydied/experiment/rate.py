@@ -1,13 +1,14 @@
 """How often does it die?"""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
 from whydied.experiment.catch import MOST_TRIES, Progress
 from whydied.experiment.commands import pasteable
-from whydied.experiment.lab import Lab, Oracle
+from whydied.experiment.lab import Invalid, Lab, Oracle
 from whydied.experiment.target import Target
-from whydied.model.finding import Finding, Tally
+from whydied.model.finding import Finding, Rate, Tally
 from whydied.model.trial import TrialSpec
 from whydied.model.wording import count
 
@@ -18,10 +19,19 @@ SAMPLE = 20
 def find_rate(lab: Lab, target: Target, trials: int | None = None) -> Finding:
     """With `trials`, exactly that many runs of the whole command. Otherwise the cheapest replay that dies."""
     notes: list[str] = []
-    spent = lab.spent
+    spent, can_replay = lab.spent, True
     for name, spec in [("the whole command", target.trial())] if trials else _replays(target):
+        if not can_replay and spec != target.trial():
+            continue
         lab.say(f"Running {name}.")
-        oracle = measure(lab, target, spec, trials or SAMPLE)
+        try:
+            oracle = measure(lab, target, spec, trials or SAMPLE)
+        except Invalid as invalid:
+            if invalid.trial.lasting or spec == target.trial():
+                raise
+            notes.append(f"Could not run {name}: {invalid.trial.problem}")
+            can_replay = False
+            continue
         if not trials and spec.run.replay.tests is None and not oracle.tally(name).deaths:
             measure(lab, target, spec, MOST_TRIES - SAMPLE, oracle)
         tally = oracle.tally(name)
@@ -30,9 +40,11 @@ def find_rate(lab: Lab, target: Target, trials: int | None = None) -> Finding:
         notes.append(f"It did not die in {count(tally.trials, 'trial')} of {name}.")
     if tally.deaths:
         summary = f"It died in {tally.deaths} of {count(tally.trials, 'trial')} of {name}."
-    else:
+    elif tally.trials:
         summary = f"It did not die in {count(tally.trials, 'trial')} of {name}."
-        summary += f" That rules out a rate above {tally.rate.high:.1%}." if tally.trials else ""
+        summary += f" That rules out a rate above {upper_limit(tally.rate)}."
+    else:
+        summary = f"No trial of {name} has ended yet."
     return Finding(
         question="rate",
         verdict="reproduced" if tally.deaths else "inconclusive" if lab.stopped else "not-reproduced",
@@ -55,12 +67,18 @@ def measure(lab: Lab, target: Target, spec: TrialSpec, trials: int, oracle: Orac
 
     def progress() -> Progress:
         tally = counted.tally("")
-        return Progress(f"rate between {tally.rate.low:.0%} and {tally.rate.high:.0%}", total - tally.trials)
+        belief = f"rate between {tally.rate.low:.0%} and {tally.rate.high:.0%}" if tally.trials else ""
+        return Progress(belief, total - tally.trials)
 
     with lab.until_stopped():
         lab.believe = progress
         counted([None] * trials)
     return counted
+
+
+def upper_limit(rate: Rate) -> str:
+    """Rounded up, so that it stays true."""
+    return f"{math.ceil(1000 * rate.high) / 10:g}%"
 
 
 def _replays(target: Target) -> list[tuple[str, TrialSpec]]:
@@ -79,7 +97,6 @@ def _by_fingerprint(lab: Lab, oracle: Oracle[None]) -> Iterator[Tally]:
     examples = {fingerprint: death for each in reversed(deaths) for fingerprint, death in each.items()}
     for fingerprint, times in Counter(fingerprint for each in deaths for fingerprint in each).most_common():
         death = examples[fingerprint]
-        name = (
-            f"{death.cause} in {death.test}" if death.test else f"{death.cause} at {death.phase or 'an unknown point'}"
-        )
+        what = (death.signal or "a death") if death.cause == "unknown" else death.cause
+        name = f"{what} in {death.test}" if death.test else f"{what} at {death.phase or 'an unknown point'}"
         yield lab.tally(name, times, len(deaths), fingerprint)

@@ -77,11 +77,13 @@ def target_from_run(evidence: Evidence, wishes: RunSpec) -> Target:
     victim = place.position.test if place.position else None
     until = victim.start if victim else ending.time if place.role == "child" else inf
     is_here = os.path.isdir(started.directory)
+    # A run that an experiment caught had our own time limit, which is no setting of the user's unless it struck.
+    is_our_limit = started.spec.hang_timeout == PATIENCE and death.cause != "hang"
     spec = RunSpec(
         command=tuple(map(Secrets(os.environ).unmask, started.spec.command)),
         trace=started.spec.trace and wishes.trace,
         record_env=started.spec.record_env,
-        hang_timeout=wishes.hang_timeout or started.spec.hang_timeout,
+        hang_timeout=wishes.hang_timeout or (None if is_our_limit else started.spec.hang_timeout),
         imitation=_imitation(evidence, death, wishes.imitation),
         replay=replace(started.spec.replay, seeds=journal.invocation.seeds if journal else {}),
     )

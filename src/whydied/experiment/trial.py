@@ -37,6 +37,7 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
+    os.environ["WHYDIED_DIR"] = str(folder / "inner")  # a script's own `whydied run` must not fill the user's store
     try:
         os.chdir(spec.directory)
         evidence = record(spec.run, store)
@@ -52,8 +53,12 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
     )
     if evidence.last(Interrupted):
         return replace(trial, problem="it was interrupted")
-    if not report.deaths and (absent := evidence.absent_tests()):
+    # A death can cut short a runner of several suites before it has come to the rest of the tests.
+    is_complete = not report.deaths or not _not_run((spec.run.replay.tests or ())[-1:], evidence)
+    if is_complete and (absent := evidence.absent_tests()):
         return replace(trial, problem=f"these tests no longer exist: {some(absent)}", lasting=True)
+    if spec.run.replay.tests is not None and _ran(evidence) and not _is_steered(evidence):
+        return replace(trial, problem="its runner cannot be given an order, as pytest and unittest.TestSuite can")
     if not report.deaths:
         problem = _problem(spec, evidence, report)
         return replace(trial, problem=problem and f"{problem}{_last_lines(folder / 'output')}")
@@ -67,17 +72,29 @@ def _problem(spec: TrialSpec, evidence: Evidence, report: Report) -> str | None:
     """Surviving shows something only if the tests really ran."""
     assert report.run is not None
     wanted = spec.run.replay.tests
-    ran = {test.id for journal in evidence.journals for test in journal.tests}
-    if wanted is not None and not any(journal.absent is not None for journal in evidence.journals):
+    if wanted is not None and not _is_steered(evidence):
         return f"the command exited {report.run.status} without reaching a test runner that we can steer"
     if wanted is not None:
-        skipped = [test for test in wanted if test not in ran and without_group(test) not in ran]
+        skipped = _not_run(wanted, evidence)
         return f"the run stopped before {skipped[0]}" if skipped else None
     is_unprobed = report.run.status == 1 and {"-I", "-E"} & set(spec.run.command)
-    loaded = {test for test in ran if not test.startswith("unittest.loader._FailedTest")}
+    loaded = {test for test in _ran(evidence) if not test.startswith("unittest.loader._FailedTest")}
     if report.run.status and not loaded and not is_unprobed:
         return f"the command exited {report.run.status} without running a test"
     return None
+
+
+def _is_steered(evidence: Evidence) -> bool:
+    return any(journal.absent is not None for journal in evidence.journals)
+
+
+def _ran(evidence: Evidence) -> set[str]:
+    return {test.id for journal in evidence.journals for test in journal.tests}
+
+
+def _not_run(tests: tuple[str, ...], evidence: Evidence) -> list[str]:
+    ran = _ran(evidence)
+    return [test for test in tests if test not in ran and without_group(test) not in ran]
 
 
 def _last_lines(output: Path) -> str:
