@@ -66,6 +66,13 @@ class Result:
         return self.deaths[0]
 
     @property
+    def finding(self):
+        """The only one."""
+        assert self.json is not None, "no JSON was written"
+        (finding,) = self.json["findings"]
+        return finding
+
+    @property
     def leaks(self):
         return self.json["leaks"]
 
