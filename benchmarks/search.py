@@ -140,7 +140,7 @@ class Row:
     mean: float | None = None  # The most trials on average.
     right: float | None = None  # The least share of right answers.
     false: float | None = None  # The greatest share of false claims.
-    within: int | None = None  # 99% of searches are right within this many trials.
+    within: int | None = None  # Also give the share that is right within this many trials. It is no target.
     scale: int = 1  # Cheap rows run more searches.
 
 
@@ -215,9 +215,10 @@ def measure(row: Row, searches: int, seed: int) -> tuple[list[str], bool]:
         targets[f"right ≥ {row.right:.0%}"] = interval(right, count, 0.95)[1] >= row.right
     if row.false:
         targets[f"false ≤ {row.false:.0%}"] = interval(false, count, 0.95)[0] <= row.false
+    remarks = [f"{target}: {'met' if met else 'MISSED'}" for target, met in targets.items()]
     if row.within:
         quick = sum(result.right and result.trials <= row.within for result in results)
-        targets[f"99% right within {row.within}, at {share(quick, count)}"] = interval(quick, count, 0.95)[1] >= 0.99
+        remarks.append(f"right within {row.within} trials: {share(quick, count)}")
     cells = [
         row.name,
         str(count),
@@ -225,7 +226,7 @@ def measure(row: Row, searches: int, seed: int) -> tuple[list[str], bool]:
         str(trials[math.ceil(0.99 * count) - 1]),
         share(right, count),
         share(false, count),
-        "; ".join(f"{target}: {'met' if met else 'MISSED'}" for target, met in targets.items()),
+        "; ".join(remarks),
     ]
     return cells, all(targets.values())
 

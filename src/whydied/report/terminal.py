@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TextIO
 
 from whydied.model.death import Report, RunFacts
-from whydied.model.wording import count, duration
+from whydied.model.wording import amount, count, duration
 from whydied.report.death import LABEL_WIDTH, Line, death_lines, equal_deaths, headline, labelled, step_lines
 from whydied.report.findings import LABELS, finding_lines
 from whydied.report.leaks import BARS, leak_lines
@@ -31,6 +31,8 @@ def report_lines(report: Report, *, full: bool = False) -> Iterator[Line]:
     for trend in report.trends if full else report.trends[:_MOST_TRENDS]:
         yield from leak_lines(trend, report, full=full)
         yield BLANK
+    if not full and (rest := report.trends[_MOST_TRENDS:]):
+        yield Line("LEAK", f"Also {', '.join(amount(each.resource, each.total, each.subject) for each in rest)}")
 
 
 def stored_lines(report: Report, *, full: bool) -> Iterator[Line]:
