@@ -1,0 +1,163 @@
+"""What the generations of one suite have done so far, in a file that they all append to."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from json.encoder import encode_basestring_ascii
+from typing import TYPE_CHECKING, Any, Iterable, NamedTuple
+
+from ..plan import without_group
+
+if TYPE_CHECKING:
+    from ..journal import Journal
+
+_FIXTURE_LIVES = 2
+
+
+class Loss(NamedTuple):
+    """A process that ended in mid-suite, and what it was in."""
+
+    pid: int
+    test: str | None = None
+    collector: str | None = None
+    fixture: str | None = None
+
+
+class Lane(NamedTuple):
+    """The work of one generation."""
+
+    name: str
+    """`main`, `retry`, `serial`, or `report` when only the summary is left."""
+    tests: list[str] | None
+    """None until something has been collected."""
+
+
+class Logbook:
+    def __init__(self, path: str, journal: Journal, retries: int) -> None:
+        self.path, self._mask, self._retries = path, journal.mask, retries
+        self._descriptor = journal.files.open(path, journal.files.append)
+        self._write, self._open, self._loads, self._dumps = os.write, open, json.loads, json.dumps  # tests mock these
+        self._position = 0
+        self.collected: dict[int, list[str]] = {}
+        """By the number of the suite, since a unittest runner may run several. The first collection counts."""
+        self.serial: set[str] = set()
+        self.results: list[tuple[str, Any]] = []
+        self.losses: list[Loss] = []
+        self.victims: dict[str, list[Loss]] = {}
+        """The tests that died and have no result yet."""
+        self.revived: list[str] = []
+        """The victims that passed on retry."""
+        self.notes: dict[str, list[Any]] = {}
+        """Every other kind of record."""
+        self.refresh()
+
+    def key(self, test: str) -> str:
+        """A test's id as it stands here and in journals."""
+        return self._mask(without_group(test) if "@" in test else test)
+
+    def add(self, kind: str, *values: object) -> None:
+        """Takes effect at the next `refresh`."""
+        self._append(f"{self._dumps([kind, *self._masked(values)])}\n".encode())
+
+    def add_pass(self, test: str, setup: float, call: float, teardown: float) -> None:
+        """The common result, as three durations."""
+        name = encode_basestring_ascii(self.key(test)).encode()
+        self._append(b'["result",%b,[%f,%f,%f]]\n' % (name, setup, call, teardown))
+
+    def _masked(self, value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return [self._masked(item) for item in value]
+        if isinstance(value, dict):
+            return {str(name): self._masked(item) for name, item in value.items()}
+        return value if value is None or isinstance(value, (int, float)) else self._mask(str(value))
+
+    def _append(self, data: bytes) -> None:
+        for _attempt in (1, 2):  # a test may have closed our descriptor
+            try:
+                self._write(self._descriptor, data)
+                return
+            except OSError:
+                try:
+                    self._descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND)
+                except OSError:
+                    return
+
+    def is_writable(self) -> bool:
+        """On a full disk results go unrecorded, and must be neither repeated nor called missing."""
+        before = len(self.notes.get("check", ()))
+        self.add("check")
+        self.refresh()
+        return len(self.notes.get("check", ())) > before
+
+    def refresh(self) -> None:
+        try:
+            with self._open(self.path, "rb") as file:
+                file.seek(self._position)
+                data = file.read()
+        except OSError:
+            return
+        whole = data[: data.rfind(b"\n") + 1]
+        self._position += len(whole)
+        for line in whole.splitlines():
+            try:
+                kind, *values = self._loads(line)
+            except ValueError:
+                continue
+            self._apply(kind, values)
+
+    def _apply(self, kind: str, values: list[Any]) -> None:
+        if kind == "result":
+            self.results.append((values[0], values[1]))
+            self.victims.pop(values[0], None)
+        elif kind == "collected":
+            self.collected.setdefault(values[0], values[1])
+            self.serial.update(values[2])
+        elif kind == "loss":
+            loss = Loss(*values)
+            self.losses.append(loss)
+            if loss.test is not None:
+                self.victims.setdefault(loss.test, []).append(loss)
+        elif kind == "revived":
+            self.revived.append(values[0])
+        else:
+            self.notes.setdefault(kind, []).append(values)
+
+    def unfinished(self, tests: Iterable[str]) -> list[str]:
+        """Those that have neither a result nor a death. An id that stands twice must run twice."""
+        settled = Counter(test for test, _ in self.results) + Counter(self.victims.keys())
+        left = []
+        for test in tests:
+            if settled[test] > 0:
+                settled[test] -= 1
+            else:
+                left.append(test)
+        return left
+
+    def may_retry(self, test: str) -> bool:
+        return len(self.victims[test]) <= self._retries
+
+    def lane(self) -> Lane:
+        if 0 not in self.collected:
+            return Lane("main", None)
+        for test in filter(self.may_retry, self.victims):
+            return Lane("retry", [test])
+        left = self.unfinished(test for tests in self.collected.values() for test in tests)
+        main = [test for test in left if test not in self.serial]
+        return Lane("main", main) if main else Lane("serial" if left else "report", left)
+
+    def broken_collectors(self) -> dict[str, Loss]:
+        """One that has been collected before gets a second chance."""
+        collected = [test for tests in self.collected.values() for test in tests]
+        deaths = Counter(loss.collector for loss in self.losses)
+        return {
+            name: loss
+            for loss in self.losses
+            if (name := loss.collector) is not None
+            and (deaths[name] > 1 or not any(test.startswith(name) for test in collected))
+        }
+
+    def broken_fixtures(self) -> dict[str, Loss]:
+        deaths = Counter(loss.fixture for loss in self.losses)
+        return {loss.fixture: loss for loss in self.losses if loss.fixture and deaths[loss.fixture] >= _FIXTURE_LIVES}

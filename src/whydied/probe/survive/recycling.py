@@ -1,0 +1,78 @@
+"""Decides, after each test, whether this process should make way for a fresh one."""
+
+from __future__ import annotations
+
+import json
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from .remains import await_file
+
+if TYPE_CHECKING:
+    from ..journal import Journal
+
+RESOURCES = ("threads", "memory", "files")
+_HEADROOM = 0.8
+"""A test may hold more while it runs than it leaves behind."""
+_WORTH_FREEING = (1, 16 << 20, 1)
+_ROOM_LIFE = 0.2
+
+
+class Recycler:
+    def __init__(self, journal: Journal, options: dict[str, Any], sharers: int = 1) -> None:
+        """`sharers` is the number of test processes that run side by side."""
+        self._journal, self._sharers = journal, sharers
+        self._every, self._follows_limits = options["recycle_every"], options["recycle"]
+        self._thresholds = [options[f"recycle_{resource}"] for resource in RESOURCES]
+        self._measures = self._follows_limits or any(self._thresholds)
+        self.wanted = bool(self._measures or self._every)
+        self._tests = 0
+        self._last = self._warm = journal.meter.peek()
+        self._steps = [0] * len(RESOURCES)
+        self._ceilings: dict[str, tuple[float, str]] = {}
+        self._ceilings_expire = 0.0
+
+    def should_retire(self) -> bool:
+        self._tests += 1
+        reason = self._measured_reason() if self._measures else None
+        if reason is None and self._every and self._tests >= self._every:
+            reason = "tests", self._tests, "--recycle-every"
+        if reason is not None:
+            self._journal.note("recycled", *reason)
+        return reason is not None
+
+    def _measured_reason(self) -> tuple[str, int, str] | None:
+        """The resource, how much of it is in use, and what that is too near."""
+        last, usage = self._last, self._journal.meter.peek()
+        if usage == last and self._tests > 1:
+            return None
+        self._last = usage
+        if self._tests == 1:
+            self._warm = usage
+        for index, resource in enumerate(RESOURCES):
+            used, threshold = usage[index], self._thresholds[index]
+            if threshold and used >= threshold:
+                return resource, used, f"--recycle-{resource}"
+            step = used - last[index]
+            if self._tests == 1:  # mostly warm-up, so it counts only if one more like it could not fit
+                gain, needed = step, float(used + step)
+            else:
+                self._steps[index] = max(self._steps[index], step)
+                gain, needed = used - self._warm[index], (used + self._steps[index]) / _HEADROOM
+            if self._follows_limits and gain >= _WORTH_FREEING[index]:
+                ceiling, source = self._ceiling(resource)
+                if needed > ceiling:
+                    return resource, used, source
+        return None
+
+    def _ceiling(self, resource: str) -> tuple[float, str]:
+        """This process's part of the tightest limit, from the room that the supervisor measures."""
+        if monotonic() >= self._ceilings_expire:
+            try:
+                rooms = json.loads(await_file(f"{self._journal.pid}.room", 0 if self._ceilings_expire else 2) or "[]")
+            except Exception:  # a fixture may have mocked any of these
+                rooms = []
+            parts = [(room / (self._sharers if shared else 1), source, name) for name, room, shared, source in rooms]
+            self._ceilings.update({name: (part, source) for part, source, name in sorted(parts, reverse=True)})
+            self._ceilings_expire = monotonic() + _ROOM_LIFE
+        return self._ceilings.get(resource, (float("inf"), ""))

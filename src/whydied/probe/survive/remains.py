@@ -1,0 +1,63 @@
+"""What can be learnt about a test process that has gone: from its journal, and from the supervisor."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+
+from ..variables import JOURNALS, SCRATCH
+from .logbook import Loss
+
+_FOLDERS = {name: os.environ.get(name, "") for name in (JOURNALS, SCRATCH)}
+_PATIENCE = 15.0
+
+
+def scratch_file(name: str) -> str:
+    return os.path.join(_FOLDERS[SCRATCH], name)
+
+
+def find_loss(pid: int) -> Loss | None:
+    """None if the process was outside any session, so that its end abandoned nothing."""
+    try:
+        with open(os.path.join(_FOLDERS[JOURNALS], f"{pid}.jsonl"), "rb") as file:
+            lines = file.read().split(b"\n")[:-1]
+    except OSError:
+        return None
+    inside: dict[str, str | None] = {}
+    for line in reversed(lines):
+        try:
+            kind, _, *values = json.loads(line)
+        except ValueError:
+            continue
+        if kind == "inside":
+            inside.setdefault(*values)
+        elif kind == "test":
+            return Loss(pid, test=values[0], fixture=inside.get("fixture"))
+        elif kind == "done":
+            return Loss(pid)
+        elif kind == "session":
+            return Loss(pid, collector=inside.get("collector")) if values[0] else None
+    return None
+
+
+def await_file(name: str, seconds: float) -> str | None:
+    """The supervisor renames each file into place, so one that exists is whole."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            with open(scratch_file(name), encoding="utf-8") as file:
+                return file.read()
+        except OSError:
+            if time.monotonic() >= deadline or not os.path.isdir(_FOLDERS[SCRATCH]):
+                return None
+            time.sleep(0.01)
+
+
+def explanation(loss: Loss) -> str:
+    text = await_file(f"{loss.pid}.death", _PATIENCE)
+    return text or f"The test process {loss.pid} died. whydied explains why at the end of the run."
+
+
+def fixture_explanation(loss: Loss) -> str:
+    return f"Not run, because the set-up of {loss.fixture} keeps ending its process:\n{explanation(loss)}"

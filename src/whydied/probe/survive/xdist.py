@@ -1,0 +1,167 @@
+"""Keeps a suite alive under pytest-xdist. All use of xdist's private parts is in this module.
+
+xdist's own schedulers hang or drop tests after a crash in the modes that keep tests together, and have no way to
+replace a healthy worker. Ours stands in for them, and asks them only which tests belong together.
+
+On an xdist that lacks those parts, the first worker that dies or retires ends the generation, and the next resumes.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from .keeper import say
+from .logbook import Logbook, Loss
+from .pytest_shift import Shift
+from .remains import explanation, find_loss
+from .scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from ..journal import Journal
+    from ..pytest_hooks import Wrapper
+    from .pytest_generation import Generation
+
+_RETIRING = "whydied is recycling a worker"
+_EXIT_PATIENCE = 30
+
+
+def _fits() -> bool:
+    from xdist import __version__  # type: ignore[import-untyped]
+    from xdist.dsession import DSession  # type: ignore[import-untyped]
+
+    needed = ("_clone_node", "_handlefailures", "worker_errordown", "worker_runtest_protocol_complete")
+    return __version__.startswith("3.") and all(hasattr(DSession, name) for name in needed)
+
+
+class Controller:
+    def __init__(self, config: Any, generation: Generation) -> None:
+        self._config, self._generation, self._logbook = config, generation, generation.logbook
+        self._fits = _fits()
+        self._scheduler: Scheduler | None = None
+        self._idle_deaths = 0
+        self._left_work = False
+        if not self._fits:
+            self._fall_back("this version of pytest-xdist")
+
+    def _fall_back(self, obstacle: str) -> None:
+        if not self._logbook.notes.get("fallback"):
+            self._logbook.add("fallback")
+            say(f"cannot replace single workers under {obstacle}, so each replacement starts pytest again.")
+        if self._generation.options["keep_going"]:
+            self._config.option.maxworkerrestart = "0"
+            if self._fits:
+                self._session._max_worker_restart = 0
+        self._fits = False
+
+    @property
+    def _session(self) -> Any:
+        return self._config.pluginmanager.get_plugin("dsession")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
+        if not all(spec.popen for spec in specs):
+            raise pytest.UsageError("whydied cannot keep a suite alive on remote workers: it sees only this machine.")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["whydied"] = self._generation.orders()
+
+    @pytest.hookimpl(wrapper=True, optionalhook=True)
+    def pytest_xdist_make_scheduler(self) -> Wrapper:
+        theirs = yield
+        scope = getattr(theirs, "_split_scope", None)
+        if self._fits and scope is None and not type(theirs).__module__.startswith("xdist."):
+            self._fall_back(type(theirs).__name__)
+        if not self._fits:
+            return theirs
+        if self._generation.options["keep_going"]:
+            self._session._max_worker_restart = None
+        self._scheduler = Scheduler(self._config.option, scope, lambda: self._session._active_nodes)
+        return self._scheduler
+
+    @pytest.hookimpl(optionalhook=True, trylast=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        """xdist calls this first, then has the scheduler take the worker's tests back, then clones a dead one."""
+        output = getattr(node, "workeroutput", None)
+        if output is None:
+            self._died(node)
+        elif error is None and output.get("whydied") == _RETIRING:
+            self._retired(node)
+
+    def _retired(self, node: Any) -> None:
+        if self._scheduler is None:
+            self._left_work = True
+        elif not self._session.shouldstop:
+            node.ensure_teardown()
+            try:  # what it holds must be free before its successor starts
+                node.gateway._io.popen.wait(_EXIT_PATIENCE)
+            except Exception:
+                say(f"worker {node.gateway.id} is slow to exit, so its successor starts beside it.")
+            self._session.shuttingdown = False
+            self._session._clone_node(node)
+
+    def _died(self, node: Any) -> None:
+        logbook, keep_going = self._logbook, self._generation.options["keep_going"]
+        logbook.refresh()
+        pid = dict(logbook.notes.get("worker", ())).get(node.gateway.id)
+        loss = (pid and find_loss(pid)) or Loss(pid or 0)
+        if self._scheduler is None:
+            self._left_work = keep_going
+            test = loss.test if keep_going else None
+        else:
+            test = self._scheduler.settle(node, has_victim=loss.test is not None)
+        logbook.add("loss", *loss._replace(test=test and logbook.key(test)))
+        logbook.refresh()
+        if self._scheduler is None:
+            return
+        if test is None:
+            is_idle = loss.collector is None and not self._scheduler.has_worked(node)
+            self._idle_deaths = self._idle_deaths + 1 if is_idle else 0
+            if self._idle_deaths > len(self._config.option.tx):
+                self._session._max_worker_restart = 0
+        elif logbook.may_retry(logbook.key(test)) and self._config.option.dist != "each":
+            self.count([pytest.CollectReport(test, "failed", None, [])])
+        else:
+            self.count([self._generation.results.fail(test, explanation(loss), node)])
+
+    def count(self, failures: list[Any]) -> None:
+        """Towards --maxfail."""
+        for report in failures if self._fits else ():
+            self._session._handlefailures(report)
+
+    def left_work(self) -> bool:
+        """Whether a worker left tests that only another generation can take up."""
+        return self._left_work
+
+    def stopped_to_recycle(self) -> bool:
+        return self._left_work and self._session.shouldstop == _RETIRING
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True, specname="pytest_testnodedown")
+    def pytest_let_retire(self, node: Any) -> None:
+        """A worker can leave its loop only by asking to stop, which xdist takes to mean the whole run."""
+        output = getattr(node, "workeroutput", {})
+        if self._scheduler is not None and output.get("shouldstop") == _RETIRING:
+            output["shouldstop"] = False
+
+
+class Worker:
+    def __init__(self, config: Any, journal: Journal) -> None:
+        orders = config.workerinput["whydied"]
+        logbook = Logbook(orders["logbook"], journal, 0)
+        logbook.add("worker", config.workerinput["workerid"], journal.pid)
+        self._shift = Shift(journal, logbook, orders)
+        config.pluginmanager.register(self._shift)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> Wrapper:
+        result = yield
+        items[:] = self._shift.choose(items, config)
+        self._shift.recycle(config, config.workerinput["workercount"], self._retire)
+        return result
+
+    def _retire(self, item: Any) -> None:
+        item.config.workeroutput["whydied"] = item.session.shouldstop = _RETIRING
+        sys.stdout.flush()
