@@ -62,7 +62,8 @@ class TestRepro:
         os.mkfifo(project.path / "alive")
         script = "import os, signal; os.fork() or os.setsid(); pipe = open('alive', 'w'); signal.pause()"
         with project.start("repro", "--trials", "3", "--", "python", "-c", script) as repro:
-            with open(project.path / "alive") as alive:
+            alive = open(project.path / "alive")  # noqa: SIM115
+            with alive:
                 repro.process.send_signal(signal.SIGINT)
                 result = repro.finish()
                 assert alive.read() == ""  # its end comes when the last writer has gone

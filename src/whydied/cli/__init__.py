@@ -12,11 +12,10 @@ import click
 import whydied
 from whydied.cli.config import defaults_for
 from whydied.model import InputError
+from whydied.probe.variables import REFUSED
 from whydied.report.text import printable
 
 COMMANDS = ("run", "show", "list", "doctor", "repro", "bisect", "verify")
-RUN_FAILED = 125
-"""`run` leaves the low statuses to its command, as `env` does."""
 
 
 class _Commands(click.Group):
@@ -34,10 +33,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             click.echo(f"whydied: {printable(str(error))}", err=True)
-            ctx.exit(RUN_FAILED if ctx.invoked_subcommand == "run" else 2)
+            ctx.exit(REFUSED if ctx.invoked_subcommand == "run" else 2)
         except click.UsageError as error:
             if ctx.invoked_subcommand == "run":
-                error.exit_code = RUN_FAILED  # type: ignore[misc]
+                error.exit_code = REFUSED  # type: ignore[misc]
             raise
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from whydied.cli.options import hang_option, imitation_options, json_option, save_json, take_imitation
+from whydied.cli.options import hang_option, imitation_options, json_option, save, save_json, take_imitation
+from whydied.cli.survival import survival_options, take_survival
 from whydied.diagnose.run import diagnose, exit_status
 from whydied.model import InputError
 from whydied.model.death import Report
@@ -31,14 +32,23 @@ from whydied.supervise.recording import record
 )
 @hang_option
 @imitation_options
+@survival_options
+@click.option(
+    "--junit",
+    "junit_path",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    metavar="PATH",
+    help="Write JUnit XML, even if the runner dies.",
+)
 @json_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def command(json_path: Path | None, **options: Any) -> None:
+def command(json_path: Path | None, junit_path: Path | None, **options: Any) -> None:
     """Run COMMAND and explain every death in its process tree.
 
     \b
     Examples:
       whydied run -- pytest -n auto tests
+      whydied run --keep-going --recycle --junit junit.xml -- pytest
       whydied run --json deaths.json -- ./runtests.sh
     """
     spec = spec_from(options)
@@ -56,6 +66,7 @@ def command(json_path: Path | None, **options: Any) -> None:
         try:
             _tell(report, evidence, status)
         finally:
+            _save_junit(junit_path, report, evidence)
             save_json(json_path, report)
     except InputError as error:
         warn(str(error))
@@ -65,16 +76,27 @@ def command(json_path: Path | None, **options: Any) -> None:
 
 
 def spec_from(options: dict[str, Any]) -> RunSpec:
-    options.pop("json_path", None)
+    for output in ("json_path", "junit_path"):
+        options.pop(output, None)
     replay = Replay()
     if file := options.pop("tests"):
         replay = Replay(tests=tuple(filter(None, map(str.strip, read_text(file).split("\n")))))
-    return RunSpec(imitation=take_imitation(options), replay=replay, **options)
+    return RunSpec(imitation=take_imitation(options), survival=take_survival(options), replay=replay, **options)
+
+
+def _save_junit(path: Path | None, report: Report, evidence: Evidence) -> None:
+    if path is not None:
+        from whydied.report.junit import to_junit
+
+        try:
+            save(path, to_junit(report, evidence))
+        except InputError as error:
+            warn(str(error))
 
 
 def _tell(report: Report, evidence: Evidence, status: int) -> None:
     notices = [notice.text for notice in evidence.all(Notice) if not notice.printed]
-    if not (report.deaths or report.leaks or (notices and status)):
+    if not (report.deaths or report.leaks or report.remarks or (notices and status)):
         return
     from whydied.report import terminal
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from whydied.diagnose.frames import Owners
 from whydied.diagnose.leaks import Books
+from whydied.diagnose.remarks import remarks
 from whydied.diagnose.roles import Family
 from whydied.model.death import Death, Report, RunFacts
 from whydied.model.run import Ending, Evidence, Finished, Interpreter, Launched, Notice
@@ -17,7 +18,7 @@ HANG = 124
 def diagnose(evidence: Evidence) -> Report:
     family = Family(evidence)
     books = Books(evidence, family)
-    owners = Owners(package for python in evidence.all(Interpreter) for package in python.packages)
+    owners = _owners(evidence)
     deaths, tolerated = _deaths(evidence, family, books, owners) if evidence.last(Ending) else ([], [])
     leaks, trends = books.conclude(owners)
     return Report(
@@ -26,16 +27,36 @@ def diagnose(evidence: Evidence) -> Report:
         leaks=tuple(leaks),
         trends=tuple(trends),
         notices=tuple(notice.text for notice in evidence.all(Notice)),
+        remarks=tuple(remarks(evidence, family, owners)),
         run=_facts(evidence, family),
     )
 
 
 def exit_status(report: Report, evidence: Evidence) -> int:
     assert report.run is not None and report.run.status is not None
+    spec = evidence.started.spec
+    if spec.keep_status and spec.survival.retry and report.run.status == 0:
+        return 0
     if any(ending.stall for ending in evidence.all(Ending)):
         return HANG
     hidden_death = report.run.status == 0 and any(death.role != "child" for death in report.deaths)
-    return 1 if hidden_death and not evidence.started.spec.keep_status else report.run.status
+    return 1 if hidden_death and not spec.keep_status else report.run.status
+
+
+def explain_ending(evidence: Evidence, ending: Ending) -> Death:
+    """One runner's end, while the run goes on."""
+    from whydied.diagnose.deaths import Inquest
+    from whydied.diagnose.explain import explain
+    from whydied.diagnose.suspects import with_suspects
+
+    family = Family(evidence)
+    place = family.place(ending)
+    death = explain(Inquest(evidence, _owners(evidence)).clues(ending, place))
+    return with_suspects(death, place.runner or place.own, Books(evidence, family))
+
+
+def _owners(evidence: Evidence) -> Owners:
+    return Owners(package for python in evidence.all(Interpreter) for package in python.packages)
 
 
 def _deaths(evidence: Evidence, family: Family, books: Books, owners: Owners) -> tuple[list[Death], list[Death]]:

@@ -6,6 +6,8 @@ from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.model.death import Death
 from whydied.model.run import Evidence, Launched
 
+_RECYCLABLE = ("threads", "memory", "files")
+
 
 def step(words: list[str] | tuple[str, ...], purpose: str) -> str:
     return f"{shlex.join(words)}  # {purpose}"
@@ -21,6 +23,11 @@ def next_steps(death: Death, evidence: Evidence) -> tuple[str, ...]:
         steps.append(step(["whydied", "repro", evidence.name], "how often it dies"))
         if death.phase not in (None, "startup", "collection"):
             steps.append(step(["whydied", "bisect", "tests", evidence.name], "which earlier tests it needs"))
+    survival = evidence.started.spec.survival
+    if death.suspects and death.limit and death.limit.resource in _RECYCLABLE and not survival.recycle:
+        steps.append(step(["whydied", "run", "--recycle", "--", *command], "keep the suite running meanwhile"))
+    elif death.role == "main" and death.test and not survival.keep_going:
+        steps.append(step(["whydied", "run", "--keep-going", "--", *command], "run the other tests too"))
     if _may_be_damage(death):
         debug = ["env", "PYTHONMALLOC=debug", "MALLOC_PERTURB_=165"]
         steps.append(step([*debug, "whydied", "run", "--", *command], "die nearer to the damage"))

@@ -85,6 +85,7 @@ def target_from_run(evidence: Evidence, wishes: RunSpec) -> Target:
         record_env=started.spec.record_env,
         hang_timeout=wishes.hang_timeout or (None if is_our_limit else started.spec.hang_timeout),
         imitation=_imitation(evidence, death, wishes.imitation),
+        threads=started.spec.threads,
         replay=replace(started.spec.replay, seeds=journal.invocation.seeds if journal else {}),
     )
     return Target(

@@ -132,6 +132,8 @@ class Report(Struct, frozen=True, kw_only=True):
     leaks: tuple[Leak, ...] = ()
     trends: tuple[Trend, ...] = ()
     notices: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    """What keeping the suite alive came to: recycling, retries, and pools that ignored their cap."""
     run: RunFacts | None = None
     findings: tuple[Finding, ...] = ()
     """What experiments have found about the run since."""

@@ -22,6 +22,8 @@ class Test(Struct, gc=False):
     outcome: Outcome | None = None
     fixtures: tuple[str, ...] = ()
     """Noted only for a test that left something behind."""
+    failure: str | None = None
+    """The start of its message."""
 
 
 class Readings(Struct):
@@ -63,6 +65,16 @@ class Invocation(Struct, frozen=True):
     """The name that `-p no:` takes, and the distribution."""
 
 
+class Recycling(Struct, frozen=True):
+    """Why a process made way for a fresh one."""
+
+    resource: str
+    """`threads`, `memory`, `files` or `tests`."""
+    used: int
+    source: str
+    """The limit that it was near, or the option that set the threshold."""
+
+
 class Journal(Struct):
     pid: int
     ancestors: list[int]
@@ -92,6 +104,11 @@ class Journal(Struct):
     """When it forked while native threads were running, and how many."""
     interrupted: float | None = None
     """When a KeyboardInterrupt ended its session."""
+    kept: bool = False
+    """It is one generation of a suite that is being kept alive."""
+    recycled: Recycling | None = None
+    cap: int | None = None
+    """On its thread pools."""
     in_debugger: bool = False
     last_entry: float = 0.0
     silenced_faulthandler: bool = False

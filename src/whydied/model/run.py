@@ -1,6 +1,6 @@
 """A run: what was asked for, and the events that the supervisor recorded. Facts only."""
 
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import Struct, field
 
@@ -25,6 +25,19 @@ class Replay(Struct, frozen=True, kw_only=True):
     seeds: dict[str, int | str] = {}
 
 
+class Survival(Struct, frozen=True, kw_only=True):
+    """How to keep the suite alive."""
+
+    keep_going: bool = False
+    retry: int = 0
+    recycle: bool = False
+    recycle_threads: int | None = None
+    recycle_memory: int | None = None
+    recycle_files: int | None = None
+    recycle_every: int | None = None
+    serial: str | None = None
+
+
 class RunSpec(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...]
     trace: bool = True
@@ -34,6 +47,8 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     hang_timeout: float | None = None
     imitation: Imitation = Imitation()
     replay: Replay = Replay()
+    survival: Survival = Survival()
+    threads: int | Literal["auto"] | None = None
 
 
 class Machine(Struct, frozen=True, kw_only=True):

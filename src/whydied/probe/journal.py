@@ -10,6 +10,7 @@ import sys
 import time
 from _json import encode_basestring_ascii
 
+from . import caps
 from .descriptors import Opener
 from .secrets import Secrets
 from .usage import Meter
@@ -61,9 +62,15 @@ class Journal:
             self.runner = runner
             self.note("runner", runner, worker, sys.path)
             self._environ[RUNNER] = str(self.pid)
+            if cap := caps.current():
+                self.note("capped", cap)
             if self.on_runner is not None:
                 self.on_runner()
             self.measure()
+
+    def leads(self) -> bool:
+        """Whether no runner is above this process. A forked child still has its parent's hooks and plan."""
+        return self._environ.get(RUNNER, str(self.pid)) == str(self.pid)
 
     def open_session(self) -> None:
         self.in_session = True

@@ -9,6 +9,8 @@ from __future__ import annotations
 import os
 import sys
 
+from . import caps
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any, Callable, TypeVar
 
     from .journal import Journal
+    from .survive.keeper import Keeper
     from .untraced import Witness
 
     Hook = TypeVar("Hook", bound=Callable[..., Any])
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 
 
 _SEEDS = ("randomly_seed", "random_order_seed", "hypothesis_seed")
+_BRIEF = 300
 
 
 def hook(**options: bool) -> Callable[[Hook], Hook]:
@@ -38,18 +42,29 @@ def wrapper(function: Hook) -> Hook:
         return hook(hookwrapper=True, tryfirst=True)(function)
 
 
-def install(config: ModuleType, journal: Journal, witness: Witness | None, plan: dict[str, Any]) -> None:
+def seeds_of(config: Any) -> list[tuple[str, int | str]]:
+    return [(name, seed) for name in _SEEDS if isinstance(seed := getattr(config.option, name, None), (int, str))]
+
+
+def install(
+    config: ModuleType, journal: Journal, witness: Witness | None, plan: dict[str, Any], keeper: Keeper | None
+) -> None:
     construct = config.PytestPluginManager.__init__
 
     def construct_with_probe(manager: Any, *args: Any, **kwargs: Any) -> None:
         construct(manager, *args, **kwargs)
         # A session inside a session, as pytester makes, is part of the outer test.
-        if not journal.in_session and journal.test is None:
-            manager.register(Plugin(journal, witness), "whydied-probe")
-            if "replay" in plan:
-                from .pytest_replay import Replay
+        if journal.in_session or journal.test is not None:
+            return
+        if keeper is not None and journal.leads():
+            from .survive.pytest_start import keep
 
-                manager.register(Replay(journal, plan["replay"]), "whydied-replay")
+            keep(manager, journal, keeper)
+        manager.register(Plugin(journal, witness), "whydied-probe")
+        if "replay" in plan and journal.leads():
+            from .pytest_replay import Replay
+
+            manager.register(Replay(journal, plan["replay"]), "whydied-replay")
 
     config.PytestPluginManager.__init__ = construct_with_probe
 
@@ -75,12 +90,20 @@ class Plugin:
     @hook(tryfirst=True)
     def pytest_sessionstart(self, session: Any) -> None:
         config = session.config
-        seeds = [(name, seed) for name in _SEEDS if isinstance(seed := getattr(config.option, name, None), (int, str))]
         manager = config.pluginmanager
         plugins = [(manager.get_name(plugin), dist.project_name) for plugin, dist in manager.list_plugin_distinfo()]
-        self._journal.note("invocation", config.rootpath, config.option.file_or_dir or (), seeds, plugins)
+        self._journal.note("invocation", config.rootpath, config.option.file_or_dir or (), seeds_of(config), plugins)
+        if "whydied" in getattr(config, "workerinput", ()):
+            from .survive.xdist import Worker
+
+            manager.register(Worker(config, self._journal))
         if self._witness:
             self._witness.take_faulthandler(echo=manager.has_plugin("faulthandler"))
+
+    @hook(optionalhook=True)
+    def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
+        if caps.current() and specs:
+            caps.divide(len(specs))
 
     @wrapper
     def pytest_collection(self) -> Wrapper:
@@ -141,6 +164,8 @@ class Plugin:
             self._journal.enter(b"setup")
         elif outcome == "failed":
             self._outcome = "failed"
+            crash = getattr(report.longrepr, "reprcrash", None)
+            self._journal.note("failure", self._journal.mask(str(crash.message if crash else report.longrepr))[:_BRIEF])
         elif self._outcome == "passed":
             self._outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
 

@@ -32,18 +32,25 @@ def start() -> None:
         journal.on_runner = lambda: offer_stacks(journal, scratch)
     else:
         offer_stacks(journal, scratch)
+    keeper = None
+    if "survival" in plan:
+        from .survive.keeper import Keeper
+
+        keeper = Keeper(journal, plan["survival"])
+        if witness is None:  # a generation that is forked needs a file of its own
+            journal.on_runner = lambda: offer_stacks(journal, scratch)
     if hasattr(os, "register_at_fork"):
         note_forks(journal)
 
     def watch_pytest(config: ModuleType) -> None:
         from .pytest_hooks import install
 
-        install(config, journal, witness, plan)
+        install(config, journal, witness, plan, keeper)
 
     def watch_unittest(unittest: ModuleType) -> None:
         from .unittest_hooks import install
 
-        install(unittest, journal, plan)
+        install(unittest, journal, plan, keeper)
 
     def watch_doctest(doctest: ModuleType) -> None:
         from .unittest_hooks import install_doctest

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
     from .journal import Journal
+    from .survive.keeper import Keeper
+    from .survive.unittest_generation import Generation
 
 __unittest = True  # unittest and pytest leave the frames of such a module out of tracebacks
 
@@ -27,10 +29,14 @@ _OUTCOMES = (
 _PHASES = (("_callTestMethod", b"call"), ("_callTearDown", b"teardown"))
 
 
-def install(unittest: ModuleType, journal: Journal, plan: dict[str, Any]) -> None:
-    hooks = Hooks(journal, plan)
+def install(unittest: ModuleType, journal: Journal, plan: dict[str, Any], keeper: Keeper | None) -> None:
+    hooks = Hooks(journal, plan, keeper)
     around(unittest.TestLoader, "discover", hooks.load)
     around(unittest.TestLoader, "loadTestsFromName", hooks.load)
+    if keeper is not None:
+        around(unittest.TestLoader, "loadTestsFromName", hooks.load_named)
+        around(unittest.TestLoader, "_get_module_from_name", hooks.import_module)
+        around(unittest.TestSuite, "_handleClassSetUp", hooks.set_up_class)
     around(unittest.TestSuite, "run", hooks.run_suite)
     around(unittest.TestSuite, "_handleModuleFixture", hooks.set_up_fixtures)
     around(unittest.TestCase, "run", hooks.run_case)
@@ -39,8 +45,9 @@ def install(unittest: ModuleType, journal: Journal, plan: dict[str, Any]) -> Non
 class Hooks:
     """Each hook steps aside under pytest, and for the suites that a test runs inside itself."""
 
-    def __init__(self, journal: Journal, plan: dict[str, Any]) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, plan: dict[str, Any], keeper: Keeper | None) -> None:
+        self._journal, self._keeper = journal, keeper
+        self._generation: Generation | None = None
         self._wanted: list[str] | None = plan.get("replay", {}).get("tests")
         self._case: Any = None
         self._followed: set[type] = set()
@@ -48,11 +55,37 @@ class Hooks:
     def _ours(self) -> bool:
         return self._journal.runner != "pytest" and self._case is None
 
+    def _begin(self) -> None:
+        """A keeper's chance is before the first test module is imported."""
+        keeper, self._keeper = self._keeper, None
+        if keeper is not None and self._journal.leads():
+            from .survive.unittest_generation import keep
+
+            self._generation = keep(self._journal, keeper)
+        self._journal.act_as("unittest")
+        self._journal.open_session()
+
+    def _kept(self) -> Generation | None:
+        return self._generation if self._generation and self._ours() and self._journal.leads() else None
+
+    def load_named(self, original: Callable[..., Any], loader: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if self._ours() and not self._journal.in_session:
+            return self.load(self.load_named, original, loader, name, *args, **kwargs)
+        load = functools.partial(original, loader, name, *args, **kwargs)
+        return kept.load(name, load, as_suite=True) if (kept := self._kept()) else load()
+
+    def import_module(self, original: Callable[..., Any], loader: Any, name: str) -> Any:
+        load = functools.partial(original, loader, name)
+        return kept.load(name, load, as_suite=False) if (kept := self._kept()) else load()
+
+    def set_up_class(self, original: Callable[..., Any], suite: Any, case: Any, result: Any) -> Any:
+        set_up = functools.partial(original, suite, case, result)
+        return kept.set_up(class_name(case), set_up) if (kept := self._kept()) else set_up()
+
     def load(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if not self._ours() or self._journal.in_session:
             return original(*args, **kwargs)
-        self._journal.act_as("unittest")
-        self._journal.open_session()
+        self._begin()
         self._journal.enter(b"collection")
         try:
             return original(*args, **kwargs)
@@ -63,22 +96,25 @@ class Hooks:
     def run_suite(self, original: Callable[..., Any], suite: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not self._ours() or self._journal.in_session:
             return original(suite, *args, **kwargs)
-        self._journal.act_as("unittest")
-        self._journal.open_session()
+        self._begin()
         self._journal.enter(b"between-tests")
         self._journal.measure()
-        if self._wanted is not None:
-            suite._tests = select(((_id(case), case) for case in cases_of(suite)), self._wanted, self._journal)
-            (args[0] if args else kwargs["result"]).failfast = False
+        result = args[0] if args else kwargs["result"]
+        if self._wanted is not None and self._journal.leads():
+            suite._tests = select(((case_id(case), case) for case in cases_of(suite)), self._wanted, self._journal)
+            result.failfast = False
+        run = functools.partial(original, suite, *args, **kwargs)
         try:
-            return original(suite, *args, **kwargs)
+            return kept.run_suite(suite, result, run) if (kept := self._kept()) else run()
         finally:
             self._journal.close_session()
 
     def set_up_fixtures(self, original: Callable[..., Any], suite: Any, case: Any, result: Any) -> Any:
         """setUpModule and setUpClass count as the setup of the first test that needs them."""
         if self._ours():
-            self._journal.begin_test(_id(case))
+            self._journal.begin_test(case_id(case))
+        if kept := self._kept():
+            return kept.set_up(type(case).__module__, functools.partial(original, suite, case, result))
         return original(suite, case, result)
 
     def run_case(self, original: Callable[..., Any], case: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -87,8 +123,8 @@ class Hooks:
         journal = self._journal
         journal.act_as("unittest")
         self._follow_phases(type(case))
-        if journal.test != _id(case):
-            journal.begin_test(_id(case))
+        if journal.test != case_id(case):
+            journal.begin_test(case_id(case))
         result = args[0] if args else kwargs.get("result")
         before = _counts(result)
         outcome, self._case = "failed", case
@@ -99,6 +135,8 @@ class Hooks:
             return returned
         finally:
             self._case = None
+            if kept := self._kept():
+                kept.after_case(case, outcome)
             journal.end_test(outcome)
 
     def _follow_phases(self, kind: type) -> None:
@@ -124,11 +162,15 @@ def cases_of(suite: Any) -> Iterator[Any]:
             yield each
 
 
-def _id(case: Any) -> str:
+def case_id(case: Any) -> str:
     try:
         return str(case.id())
     except Exception:  # a suite may hold any callable
         return type(case).__qualname__
+
+
+def class_name(case: Any) -> str:
+    return f"{type(case).__module__}.{type(case).__qualname__}"
 
 
 def _counts(result: Any) -> list[int]:

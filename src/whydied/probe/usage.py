@@ -47,12 +47,25 @@ class Meter:
         except OSError:
             return UNKNOWN
 
-    def _measure(self) -> None:
-        tasks, folder, statm, offspring = self._open or self._open_files()
+    def peek(self) -> tuple[int, int, int]:
+        """Threads, memory and descriptors, without counting as a reading."""
+        if self._has_proc:
+            try:
+                return self._usage()
+            except (OSError, ValueError, IndexError):
+                self.close()
+        return UNKNOWN, UNKNOWN, UNKNOWN
+
+    def _usage(self) -> tuple[int, int, int]:
+        tasks, folder, statm, _ = self._open or self._open_files()
         threads = self._fstat(tasks).st_nlink - 2  # a folder has a link from each folder inside it
         descriptors = self._fstat(folder).st_size or len(self._listdir("/proc/self/fd")) - 1  # before Linux 6.2
         pages = self._pread(statm, 256, 0).split()
-        memory = (int(pages[1]) - int(pages[2])) * self._page  # resident, less the pages of files
+        return threads, (int(pages[1]) - int(pages[2])) * self._page, descriptors  # resident, less the pages of files
+
+    def _measure(self) -> None:
+        threads, memory, descriptors = self._usage()
+        offspring = self._open[-1]
         children = self._pread(offspring, 400, 0)
         if len(children) == 400:  # a small buffer is much the quicker
             children = self._pread(offspring, 1 << 16, 0)

@@ -14,3 +14,12 @@ RUNNER = "WHYDIED_RUNNER"
 
 PLAN = "WHYDIED_PLAN"
 """Names a JSON file that says what to do differently in this run."""
+
+LOGBOOK = "WHYDIED_LOGBOOK"
+"""Names the logbook of the suite that a new interpreter is to resume."""
+
+CAPS = "WHYDIED_CAPS"
+"""`auto` or `fixed`, the thread cap, and the names of the variables that we set to it."""
+
+REFUSED = 125
+"""The status of a runner that cannot do what the plan asks. `run` leaves the low ones to its command, as `env` does."""

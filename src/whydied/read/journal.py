@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from whydied.model.journal import Invocation, Journal, Outcome, Phase, Test
+from whydied.model.journal import Invocation, Journal, Outcome, Phase, Recycling, Test
 
 _Count = Annotated[int, msgspec.Meta(ge=-2, lt=2**62)]
 _Values = tuple[_Count, _Count, _Count, _Count, _Count, _Count, _Count]
@@ -90,6 +90,28 @@ class _Faulthandler(_Line):
     echo: bool
 
 
+class _Failure(_Line):
+    message: str
+
+
+class _Inside(_Line):
+    """Tells a keeper which collector or fixture died. To us it is only a sign of life."""
+
+
+class _Kept(_Line):
+    pass
+
+
+class _Recycled(_Line):
+    resource: str
+    used: int
+    source: str
+
+
+class _Capped(_Line):
+    threads: int
+
+
 _decode = msgspec.json.Decoder(
     _Python
     | _Runner
@@ -107,6 +129,11 @@ _decode = msgspec.json.Decoder(
     | _Signalled
     | _Interrupted
     | _Debugger
+    | _Failure
+    | _Inside
+    | _Kept
+    | _Recycled
+    | _Capped
 ).decode
 
 
@@ -185,3 +212,11 @@ def _apply(line: _Line, journal: Journal) -> None:
             journal.reaped.append((time, pid, code))
         case _Faulthandler(_, echo):
             journal.silenced_faulthandler = echo
+        case _Failure(_, message) if test:
+            test.failure = test.failure or message
+        case _Kept():
+            journal.kept = True
+        case _Recycled(_, resource, used, source):
+            journal.recycled = Recycling(resource, used, source)
+        case _Capped(_, threads):
+            journal.cap = threads

@@ -57,7 +57,7 @@ def stored_lines(report: Report, *, full: bool) -> Iterator[Line]:
 
 
 def closing_lines(report: Report, notices: Iterable[str]) -> Iterator[Line]:
-    yield from labelled("Note", notices)
+    yield from labelled("Note", [*report.remarks, *notices])
     firsts = [group[0] for group in equal_deaths(report.deaths)]
     yield from step_lines(step for death in firsts[:_MOST_GROUPS] for step in death.next)
 

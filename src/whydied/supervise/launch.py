@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from whydied.probe import variables
+from whydied.supervise.caps import cap_variables
 from whydied.supervise.context import Context
 from whydied.supervise.limits.stage import Stage
 
@@ -32,7 +33,14 @@ def probe_variables(environment: Mapping[str, str], context: Context) -> dict[st
         variables.JOURNALS: str(context.journals.folder),
         variables.SCRATCH: str(context.scratch),
         **context.plan,
+        **cap_variables(context.spec, context.recorder.evidence.started.machine, _own_settings(environment)),
     }
+
+
+def _own_settings(environment: Mapping[str, str]) -> Mapping[str, str]:
+    """Without the caps that we set earlier, and that a wrapper has passed on."""
+    ours = environment.get(variables.CAPS, "").split()
+    return {name: value for name, value in environment.items() if name not in ours[2:] or value != ours[1]}
 
 
 def original_environment() -> dict[str, str]:
@@ -47,12 +55,12 @@ def original_environment() -> dict[str, str]:
 
 def command_environment(context: Context, stage: Stage, *, traced: bool) -> dict[str, str]:
     environment = original_environment() | stage.variables
-    for name in (variables.RUNNER, variables.UNTRACED, variables.PLAN):  # from a run around this one
+    for name in (variables.RUNNER, variables.UNTRACED, variables.PLAN, variables.CAPS):  # from a run around this one
         environment.pop(name, None)
     environment |= probe_variables(environment, context)
     if not traced:
         environment[variables.UNTRACED] = "1"
-        names = ",".join(["PYTHONPATH", "WHYDIED_*"])
+        names = ",".join(["PYTHONPATH", "WHYDIED_*", *environment.get(variables.CAPS, "").split()[2:]])
         tables = ("testenv", "env_run_base", "tool.tox.env_run_base")
         overrides = [environment.get("TOX_OVERRIDE"), *(f"{table}.pass_env+={names}" for table in tables)]
         environment["TOX_OVERRIDE"] = ";".join(filter(None, overrides))

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 import whydied
 from whydied.model import FORMAT, InputError
-from whydied.model.run import Evidence, Finished, RunSpec, Started
+from whydied.model.run import Evidence, Finished, RunSpec, Started, Survival
 from whydied.model.wording import some
 from whydied.probe.secrets import Secrets
+from whydied.probe.variables import REFUSED
 from whydied.store.run import Recorder
 from whydied.store.store import Store, recording
 from whydied.supervise.context import Context, warn
@@ -51,6 +52,8 @@ def record(spec: RunSpec, store: Store) -> Evidence:
             context.warn(f"the probe could not write to {recorder.folder}, so some tests went unrecorded.")
         if absent := recorder.evidence.absent_tests():
             context.warn(f"these tests were not collected: {some(absent)}")
+        if spec.survival != Survival() and status != REFUSED and not any(j.kept for j in recorder.evidence.journals):
+            context.warn("no pytest or unittest runner loaded our probe, so nothing was kept alive.")
         recorder.add(Finished(time=time.time(), status=status))
         with suppress(OSError, InputError):
             store.prune()

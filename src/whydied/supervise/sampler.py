@@ -59,7 +59,7 @@ class Sampler:
             self._recorder.add(Limits(time=time.time(), pid=pid, limits=limits))
 
     def _sample(self, pid: int, thread: int, schedule: _Schedule) -> None:
-        threads, memory, files = _usage(thread)
+        threads, memory, files = usage_of(thread)
         mappings, shared = count_mappings(thread), shared_memory(thread)
         used = shared.used if shared else None
         rough = (threads, (memory or 0) >> 20, files, mappings, used)
@@ -83,7 +83,7 @@ def _is_followed(journal: Journal) -> bool:
     return journal.runner is not None or len(journal.ancestors) == 1
 
 
-def _usage(pid: int) -> tuple[int | None, int | None, int | None]:
+def usage_of(pid: int) -> tuple[int | None, int | None, int | None]:
     if PROC.exists():
         status = read(PROC / str(pid) / "status")
         memory = status_number(status, "RssAnon") or status_number(status, "VmRSS")

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from whydied.model.journal import Journal
-from whydied.model.run import Interrupted, Launched, Sender
+from whydied.model.run import Interrupted, Launched, Sender, Survival
 from whydied.model.signals import signal_name
 from whydied.supervise.command import Command
 from whydied.supervise.context import Context
@@ -37,6 +37,11 @@ class Supervisor:
         self._inventory = Inventory(context)
         self._watchdog = Watchdog(context, self._command, self._bystander)
         self._cancelled_by: int | None = None
+        self._briefings = None
+        if context.spec.survival != Survival():
+            from whydied.supervise.briefings import Briefings
+
+            self._briefings = Briefings(context)
 
     def _start(self) -> Command:
         context = self._context
@@ -138,3 +143,6 @@ class Supervisor:
             self._context.sampler.tick()
         with self._context.guard("watching for hangs"):
             self._watchdog.tick()
+        if self._briefings is not None:
+            with self._context.guard("briefing the suite"):
+                self._briefings.tick(reading_stacks=self._command.has_work())

@@ -9,14 +9,13 @@ import time
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import caps
-from ..variables import LOGBOOK
+from ..variables import LOGBOOK, REFUSED
 from .logbook import Logbook
 from .remains import find_loss, scratch_file
 
 if TYPE_CHECKING:
     from ..journal import Journal
 
-REFUSED = 125
 _IDLE_GENERATIONS = 2
 """So many in a row may end without getting anywhere."""
 _STOPS = ("SIGTERM", "SIGHUP", "SIGQUIT")

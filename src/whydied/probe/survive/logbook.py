@@ -47,6 +47,8 @@ class Logbook:
         self.losses: list[Loss] = []
         self.victims: dict[str, list[Loss]] = {}
         """The tests that died and have no result yet."""
+        self.shaky_fixtures: dict[str, list[Loss]] = {}
+        """Those whose set-up has died since it last worked."""
         self.revived: list[str] = []
         """The victims that passed on retry."""
         self.notes: dict[str, list[Any]] = {}
@@ -119,6 +121,10 @@ class Logbook:
             self.losses.append(loss)
             if loss.test is not None:
                 self.victims.setdefault(loss.test, []).append(loss)
+            if loss.fixture is not None:
+                self.shaky_fixtures.setdefault(loss.fixture, []).append(loss)
+        elif kind == "works":
+            self.shaky_fixtures.pop(values[0], None)
         elif kind == "revived":
             self.revived.append(values[0])
         else:
@@ -159,5 +165,4 @@ class Logbook:
         }
 
     def broken_fixtures(self) -> dict[str, Loss]:
-        deaths = Counter(loss.fixture for loss in self.losses)
-        return {loss.fixture: loss for loss in self.losses if loss.fixture and deaths[loss.fixture] >= _FIXTURE_LIVES}
+        return {name: losses[0] for name, losses in self.shaky_fixtures.items() if len(losses) >= _FIXTURE_LIVES}

@@ -52,7 +52,7 @@ class Shift:
     def _watch_fixtures(self, items: list[Any], config: Any) -> None:
         """The hook costs time for every parameter of every test, so it waits until it has a use."""
         if self._orders["options"]["keep_going"] and self._orders["has_losses"]:
-            config.pluginmanager.register(_Fixtures(self._journal, self._orders["fixtures"]))
+            config.pluginmanager.register(_Fixtures(self._journal, self._logbook, self._orders["fixtures"]))
 
     def recycle(self, config: Any, sharers: int, retire: Callable[[Any], None]) -> None:
         recycler = Recycler(self._journal, self._orders["options"], sharers)
@@ -63,8 +63,8 @@ class Shift:
 class _Fixtures:
     """A fixture that many tests share must not cost a process for each of them."""
 
-    def __init__(self, journal: Journal, broken: dict[str, str]) -> None:
-        self._journal, self._broken = journal, broken
+    def __init__(self, journal: Journal, logbook: Logbook, broken: dict[str, str]) -> None:
+        self._journal, self._logbook, self._broken = journal, logbook, broken
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Wrapper:
@@ -78,7 +78,10 @@ class _Fixtures:
             fixturedef.func = lambda *_, **__: pytest.fail(text, pytrace=False)
         self._journal.note("inside", "fixture", name)
         try:
-            return (yield)
+            value = yield
+            if self._journal.mask(name) in self._logbook.shaky_fixtures:
+                self._logbook.add("works", name)
+            return value
         finally:
             fixturedef.func = function
             self._journal.note("inside", "fixture", None)
@@ -90,7 +93,7 @@ class _Retirement:
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_teardown(self, item: Any, nextitem: Any) -> None:
-        """Still inside the test, so that the wider fixtures' errors and output are reported as they are after the last."""
+        """Still inside the test, so that the wider fixtures' errors and output are reported."""
         if nextitem is not None and self._recycler.should_retire():
             self._retire(item)
             item.session._setupstate.teardown_exact(None)

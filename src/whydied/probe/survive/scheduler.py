@@ -78,7 +78,9 @@ class Scheduler:
     def add_node(self, node: Any) -> None:
         self.nodes.append(node)
 
-    def add_node_collection(self, node: Any, collection: list[str], group_names: list[str | None] | None = None) -> None:
+    def add_node_collection(
+        self, node: Any, collection: list[str], group_names: list[str | None] | None = None
+    ) -> None:
         self._seats[node] = _Seat(collection)
         self._groups.update({test: f"{test}@{name}" for test, name in zip(collection, group_names or ()) if name})
 

@@ -8,8 +8,8 @@ import unittest
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Callable, Iterator
 
-from ..unittest_hooks import case_id, cases_of
-from .keeper import refuse, say
+from ..unittest_hooks import case_id, cases_of, class_name
+from .keeper import Keeper, refuse, say
 from .recycling import Recycler
 from .remains import explanation, fixture_explanation
 
@@ -56,20 +56,22 @@ class _Absent(unittest.TestCase):
     __str__ = id
 
 
-def check(options: dict[str, Any]) -> None:
-    if options["serial"]:
+def keep(journal: Journal, keeper: Keeper) -> Generation | None:
+    if keeper.options["serial"]:
         refuse("--serial needs pytest's marks, and this runner is unittest.")
+    logbook = keeper.enter()
+    return logbook and Generation(journal, logbook, keeper.options)
 
 
 class Generation:
     def __init__(self, journal: Journal, logbook: Logbook, options: dict[str, Any]) -> None:
         self._journal, self._logbook, self._options = journal, logbook, options
-        self._lane = logbook.lane()
         self._broken = logbook.broken_collectors()
         self._suites = 0
         self._retired = False
         self._result: Any = None
         self._left = 0
+        self._set_up: set[str] = set()
 
     def load(self, name: str, load: Callable[[], Any], *, as_suite: bool) -> Any:
         """Import one module of tests, unless that has ended an earlier process."""
@@ -94,6 +96,7 @@ class Generation:
         self._result, self._lengths = result, self._measure(result)
         self._repeat(set(tests), by_key)
         todo = self._settle(tests, by_key)
+        is_retry = bool(logbook.victims.keys() & set(tests))
         if todo != cases:
             suite._tests = todo
         self._recycler, self._left = Recycler(self._journal, self._options), len(todo)
@@ -104,8 +107,7 @@ class Generation:
             raise
         finally:
             self._result = None
-        is_retry = self._lane.name == "retry" and bool(todo) and not result.shouldStop
-        if self._retired or (is_retry and len(logbook.unfinished(tests)) + len(logbook.victims) > 1):
+        if self._retired or (is_retry and logbook.unfinished(tests) and not result.shouldStop):
             self._record(result, "")
             logbook.add("handover")
             sys.exit(0)  # the runner goes on to its summary only in the last generation
@@ -121,8 +123,8 @@ class Generation:
                 self._fail(by_key.get(test) or _Absent(test), explanation(logbook.victims[test][0]))
         cases = []
         for test in logbook.unfinished(tests):
-            kind = type(by_key.get(test))
-            loss = fixtures.get(kind.__module__) or fixtures.get(fixture_name(kind))
+            case = by_key.get(test)
+            loss = fixtures.get(type(case).__module__) or fixtures.get(class_name(case))
             if test not in by_key or loss:
                 self._fail(by_key.get(test) or _Absent(test), fixture_explanation(loss) if loss else _MISSING)
             else:
@@ -130,12 +132,25 @@ class Generation:
         logbook.refresh()
         return [by_key[test] for test in retried] or cases
 
+    def set_up(self, name: str, set_up: Callable[[], Any]) -> Any:
+        """The fixtures of a module or a class, which are asked for before every test."""
+        if name in self._set_up:
+            return set_up()
+        self._set_up.add(name)
+        self._journal.note("inside", "fixture", name)
+        try:
+            return set_up()
+        finally:
+            self._journal.note("inside", "fixture", None)
+
     def after_case(self, case: Any, outcome: str) -> None:
         result = self._result
         if result is None:
             return
         test = self._logbook.key(case_id(case))
         self._record(result, test)
+        for name in self._logbook.shaky_fixtures.keys() & {type(case).__module__, class_name(case)}:
+            self._logbook.add("works", name)
         if test in self._logbook.victims and outcome == "passed":
             say(f"{test} is a victim that passed on retry")
         self._left -= 1
@@ -186,10 +201,6 @@ class Generation:
             error = ProcessDied(text) if name == "died" else EarlierProcess(f"\n{text}")
             details = {"skipped": [text], "unexpectedSuccesses": []}.get(name, [(type(error), error, None)])
             getattr(self._result, _LISTS.get(name, "addFailure"))(by_key.get(owner) or _Absent(owner), *details)
-
-
-def fixture_name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"
 
 
 @contextmanager

@@ -8,7 +8,6 @@ On an xdist that lacks those parts, the first worker that dies or retires ends t
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -164,4 +163,3 @@ class Worker:
 
     def _retire(self, item: Any) -> None:
         item.config.workeroutput["whydied"] = item.session.shouldstop = _RETIRING
-        sys.stdout.flush()
