@@ -16,6 +16,7 @@ from common import ENVIRONMENT, WHYDIED, print_ratios, python_with, race, run
 RUN = [WHYDIED, "run", "--"]
 PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider"]
 EMPTY = "import pytest\n@pytest.mark.parametrize('n', range({}))\ndef test_empty(n):\n    pass\n"
+CRASHES = EMPTY.format(1000).replace("pass", "n % 200 == 100 and __import__('ctypes').string_at(8)")
 THREADS = """
 import threading
 def test_threads():
@@ -112,7 +113,7 @@ def memory(folder: Path) -> None:
     supervisor = psutil.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=quiet, stderr=quiet)
     peak = relay = 0
     while supervisor.poll() is None:
-        with contextlib.suppress(psutil.Error, IndexError, OSError):
+        with contextlib.suppress(psutil.Error, IndexError, ValueError, OSError):
             status = Path(f"/proc/{supervisor.pid}/status").read_text()
             peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024
             first_child = min(supervisor.children(), key=lambda child: child.pid)
@@ -121,7 +122,18 @@ def memory(folder: Path) -> None:
     print(f"50,000 tests and 1 GiB of output: supervisor {peak / 1e6:.0f} MB, and {relay / 1e6:.0f} MB for the relay\n")
 
 
-BENCHMARKS = {each.__name__: each for each in (fixed, empty, peers, numpy, threads, crowd, latency, memory)}
+def survive(folder: Path) -> None:
+    pytest = [python_with("pytest"), *PYTEST]
+    kept = [WHYDIED, "run", "--keep-going", "--recycle", "--", *pytest]
+    (folder / "test_empty.py").write_text(EMPTY.format(5000))
+    print_ratios("5,000 empty tests", race({"bare": pytest, "whydied --keep-going --recycle": kept}, folder, 15))
+    (folder / "test_empty.py").write_text(CRASHES)
+    forked = [python_with("pytest", "pytest-forked"), *PYTEST, "--forked"]
+    times = race({"whydied --keep-going": [*kept[:3], "--", *pytest], "pytest-forked": forked}, folder, 3)
+    print_ratios("1,000 tests, of which 5 crash", times)
+
+
+BENCHMARKS = {each.__name__: each for each in (fixed, empty, peers, numpy, threads, crowd, latency, memory, survive)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or BENCHMARKS:

@@ -60,7 +60,7 @@ def keep(journal: Journal, keeper: Keeper) -> Generation | None:
     if keeper.options["serial"]:
         refuse("--serial needs pytest's marks, and this runner is unittest.")
     logbook = keeper.enter()
-    return logbook and Generation(journal, logbook, keeper.options)
+    return None if logbook is None else Generation(journal, logbook, keeper.options)
 
 
 class Generation:
