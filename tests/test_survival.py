@@ -1,6 +1,7 @@
 """A suite that is kept alive runs every test once, and gives one result."""
 
 import random
+import re
 import signal
 import sys
 import xml.etree.ElementTree as ET
@@ -95,7 +96,7 @@ class TestKeepGoing:
         assert len(suite.junit()) == 9
         assert suite.failed().keys() == {f"test_it[{n}]" for n in fates}
         assert len(result.deaths) == sum(fate != "fail" for fate in fates.values())
-        assert result.stdout.count(" passed") == result.stdout.count("test session starts") == 1
+        assert len(re.findall(r"\d passed.* in \d", result.stdout)) == 1
 
     def test_each_worker_runs_everything_under_dist_each(self, suite):
         suite.pytest("--keep-going", "-n2", "--dist", "each", fates="4:call")

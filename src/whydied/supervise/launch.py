@@ -28,12 +28,13 @@ def probe_variables(environment: Mapping[str, str], context: Context) -> dict[st
         path = PROBE_SITE
     elif path.split(os.pathsep)[0] != PROBE_SITE:
         path = f"{PROBE_SITE}{os.pathsep}{path}"
+    caps = cap_variables(context.spec, context.recorder.evidence.started.machine, _own_settings(environment))
     return {
         "PYTHONPATH": path,
         variables.JOURNALS: str(context.journals.folder),
         variables.SCRATCH: str(context.scratch),
         **context.plan,
-        **cap_variables(context.spec, context.recorder.evidence.started.machine, _own_settings(environment)),
+        **({} if variables.LOGBOOK in environment else caps),  # a keeper knows which generations to cap
     }
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import sys
+import time
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from ..pytest_hooks import seeds_of
 from ..pytest_replay import ONE_PROCESS, override
-from .pytest_results import REVIVED, Curtain, Results
+from .pytest_results import REVIVED, Results
 from .pytest_shift import Shift, check_expression
+from .pytest_terminal import Curtain, backdate
 from .remains import explanation, fixture_explanation
 
 if TYPE_CHECKING:
@@ -48,7 +50,7 @@ class Generation:
     def _overrides(self) -> dict[str, Any]:
         if self._is_first:
             return {}
-        seeds = dict(self.logbook.notes.get("seeds", [[()]])[0][0])
+        seeds = {name: seed for _, pairs in self.logbook.notes.get("began", ()) for name, seed in pairs}
         alone = ONE_PROCESS if self._lane.name != "main" else {}
         return {**seeds, **alone, "cov_append": True, "continue_on_collection_errors": True, "cacheclear": False}
 
@@ -78,7 +80,7 @@ class Generation:
         self._curtain = Curtain(config)
         check_expression(self.options["serial"], config)
         if self._is_first:
-            self.logbook.add("seeds", seeds_of(config))
+            self.logbook.add("began", time.time(), seeds_of(config))
         else:
             self._curtain.close()
         config.pluginmanager.register(self.results)  # late, so that it sees each report before JUnit's plugin does
@@ -122,6 +124,8 @@ class Generation:
         logbook, results = self.logbook, self.results
         results.items = {logbook.key(item.nodeid): item for item in items}
         session.testscollected = len(logbook.collected.get(0, items))
+        for began, _ in logbook.notes.get("began", ())[:1]:
+            backdate(session.config, began)
         failures = results.repeat()
         self._curtain.open()
         if self._lane.name == "retry" and self._lane.tests:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -135,27 +134,3 @@ def _restored(data: dict[str, Any]) -> dict[str, Any]:
         if isinstance(restored.get(name), list):
             restored[name] = tuple(restored[name])
     return restored
-
-
-class Curtain:
-    """Keeps pytest's terminal quiet while a generation says what another has said, or will say."""
-
-    def __init__(self, config: Any) -> None:
-        self._reporter = config.pluginmanager.get_plugin("terminalreporter")
-        self._file: Any = None
-
-    def close(self) -> None:
-        writer = getattr(self._reporter, "_tw", None)
-        if writer is not None and self._file is None:
-            self._file, writer._file = writer._file, io.StringIO()
-
-    def end_line(self) -> None:
-        if self._reporter is not None and self._reporter._tw.width_of_current_line:
-            self._reporter.line("")
-            self._reporter.flush()
-
-    def open(self) -> None:
-        if self._file is not None:
-            self.end_line()
-            self._reporter.currentfspath = None
-            self._reporter._tw._file, self._file = self._file, None
