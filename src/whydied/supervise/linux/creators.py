@@ -6,7 +6,7 @@ import tempfile
 import time
 import zlib
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -89,7 +89,7 @@ class Creators:
         nursery = self._nurseries.get(process)
         self.forget(process)
         survivors = [*_outlasting(nursery), *nursery.alive.values()] if nursery else []
-        if nursery and survivors and (died or _recurs(survivors, nursery.journal)):
+        if nursery and survivors and (died or _recurs(survivors, nursery.journal) or _defy(survivors, nursery.journal)):
             self._resolve(process.pid, nursery, survivors)
 
     def _open(self, process: Process) -> _Nursery | None:
@@ -183,3 +183,9 @@ def _recurs(survivors: list[_Thread], journal: Journal) -> bool:
         step = bisect_left(times, thread.born) if times else int(thread.born * 10)
         steps[thread.site.registers.sp if thread.site else None].add(step)
     return any(len(each) > 1 for each in steps.values()) or len(set().union(*steps.values())) > 3
+
+
+def _defy(survivors: list[_Thread], journal: Journal) -> bool:
+    """Whether one place started more threads than `--threads` allows."""
+    places = Counter(thread.site.registers.sp for thread in survivors if thread.site)
+    return journal.cap is not None and max(places.values(), default=0) > journal.cap + 1
