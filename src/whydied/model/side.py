@@ -1,0 +1,61 @@
+"""One side of a comparison, and what differs between two. `Change` is JSON that users read."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from whydied.model import FORMAT
+from whydied.model.run import Environment
+
+Kind = Literal["package", "interpreter", "platform", "cpu", "image", "gpu-driver", "limit", "setting"]
+
+UNRECORDED = "(not recorded)"
+"""Stands for the value of a setting that was stored only as a digest."""
+
+
+class Side(Struct, frozen=True, kw_only=True):
+    """What is known of where a suite ran. None, or a missing key, means that this source does not record it."""
+
+    name: str
+    packages: dict[str, str] | None = None
+    """Versions by normalised name. An empty one is installed, at a version that the source does not give."""
+    local: frozenset[str] = frozenset()
+    """The packages that came from a folder, a repository or a URL, and so cannot be had from an index."""
+    facts: dict[Kind, dict[str, str]] = {}
+    """Those that are neither packages nor settings, by kind and name."""
+    environment: Environment | None = None
+    on_stack: tuple[str, ...] = ()
+    """The packages on the stacks of its deaths, innermost first."""
+    native: frozenset[str] = frozenset()
+    """The packages that are known to hold native code."""
+    commits: dict[str, str] = {}
+    """Of the packages that came from a repository."""
+    conda: frozenset[str] = frozenset()
+    """The packages that came from a conda channel. An index may know them by other names, or not at all."""
+    system: frozenset[str] = frozenset()
+    """Those of them that are not Python distributions, and so show only in conda's lists."""
+    unlisted: frozenset[str] = frozenset()
+    """The packages that this source leaves out even when they are installed."""
+    has_unnamed: bool = False
+    """It has a local package that it does not name, as in `-e .`."""
+    places: tuple[str, ...] = ()
+    """The folders of the project and of its Python. A setting that moves with them has not changed."""
+    is_run: bool = False
+    """Its name can be the target of an experiment."""
+    notes: tuple[str, ...] = ()
+    """What the source left open, and how that was settled."""
+
+
+class Change(Struct, frozen=True):
+    kind: Kind
+    name: str
+    good: str | None
+    bad: str | None
+    """None is absent or unset. An empty version is one that the source does not give."""
+
+
+class Changes(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    changes: tuple[Change, ...] = ()
+    """Most suspicious first."""
+    notes: tuple[str, ...] = ()

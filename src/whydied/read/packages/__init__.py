@@ -1,0 +1,43 @@
+"""Package lists: what pip, uv and conda print, requirements files and lock files.
+
+`read_list` takes a whole file and refuses what it does not understand. `find_entries` picks a list out of other text.
+Both give entries, which `side_from` settles into one version for each package.
+"""
+
+from whydied.model import InputError
+from whydied.read.packages.documents import is_json, is_lock, read_json, read_lock
+from whydied.read.packages.entry import Entry, Listing, NoList, side_from
+from whydied.read.packages.lines import clean, find_entries, is_noise, read_lines
+
+__all__ = ["MOST_BYTES", "Entry", "Listing", "check_size", "find_entries", "read_list", "side_from"]
+
+MOST_BYTES = 16 << 20
+MOST_LINES = 200_000
+_FORMATS = "pip list, pip freeze or conda list, a requirements file, uv.lock, poetry.lock or pylock.toml"
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MOST_BYTES:
+        raise InputError(f"{name} is larger than {MOST_BYTES >> 20} MiB, which is too large for a package list.")
+
+
+def read_list(text: str, name: str) -> Listing:
+    """`name` is for messages."""
+    check_size(name, len(text))
+    try:
+        listing = _read(text)
+        if not listing.includes and not any(entry.is_telling for entry in listing.entries):
+            raise NoList("it gives no package a version")
+    except NoList as error:
+        raise InputError(f"{name} is not a package list: {error}. Give the output of {_FORMATS}.") from None
+    return listing
+
+
+def _read(text: str) -> Listing:
+    if text.count("\n") > MOST_LINES:
+        raise NoList(f"it has more than {MOST_LINES:,} lines")
+    lines = [clean(line) for line in text.split("\n")]
+    if is_lock(lines):
+        return read_lock("\n".join(lines))
+    content = "\n".join(line for line in lines if not is_noise(line))
+    return read_json(content) if is_json(content) else read_lines(lines)

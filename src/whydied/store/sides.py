@@ -1,0 +1,56 @@
+"""Opens whatever a user names as one side of a comparison."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whydied.diagnose.changes import loaded_natively, side_of
+from whydied.diagnose.run import diagnose
+from whydied.model import InputError
+from whydied.model.side import Side
+from whydied.read.packages import Entry, check_size, read_list, side_from
+from whydied.read.text import read_text
+from whydied.store.run import load_run
+from whydied.store.store import Store
+
+_MOST_FILES = 100
+
+
+def load_side(name: str, store: Store) -> Side:
+    """`name` is a stored run's number or folder, or a file."""
+    path = Path(name)
+    if name.removeprefix("runs/").isdecimal():
+        path = store.find(name)
+    elif not name or not os.path.exists(name):
+        raise InputError(f'{name or repr(name)} is neither a file nor a recorded run. See "whydied list".')
+    return _load_run(name, path) if path.is_dir() else _load_file(name, path)
+
+
+def _load_run(name: str, folder: Path) -> Side:
+    evidence = load_run(folder)
+    side = side_of(diagnose(evidence))
+    return replace(side, name=name, native=side.native | loaded_natively(evidence))
+
+
+def _load_file(name: str, path: Path) -> Side:
+    return side_from(name, _entries(path, seen=set()))
+
+
+def _entries(path: Path, seen: set[str]) -> Iterator[Entry]:
+    """Those of a list, and of the files that it includes."""
+    seen.add(os.path.realpath(path))
+    with suppress(OSError):  # reading it gives the better message
+        check_size(str(path), path.stat().st_size)
+    listing = read_list(read_text(path), str(path))
+    yield from listing.entries
+    for include in listing.includes:
+        included = path.parent / include
+        if not os.path.isfile(included):
+            raise InputError(f"{path} includes {include}, which is not a file here.")
+        if len(seen) > _MOST_FILES:
+            raise InputError(f"{path} is one of more than {_MOST_FILES} files that include each other.")
+        if os.path.realpath(included) not in seen:
+            yield from _entries(included, seen)
