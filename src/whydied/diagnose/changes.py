@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from whydied.diagnose.frames import Owners, layer
 from whydied.diagnose.native import is_well_known_native
+from whydied.diagnose.run import diagnose
 from whydied.diagnose.settings import incomparable_settings, setting_changes
 from whydied.model.death import Report, RunFacts
-from whydied.model.run import Ending, Evidence, Interpreter, Machine
+from whydied.model.run import Ending, Evidence, Imitation, Interpreter, Machine
 from whydied.model.side import UNRECORDED, Change, Kind, Side
 from whydied.model.stack import Frame
 from whydied.model.wording import some
@@ -40,7 +43,26 @@ def side_of(report: Report) -> Side:
     )
 
 
-def loaded_natively(evidence: Evidence) -> frozenset[str]:
+def side_of_run(evidence: Evidence) -> Side:
+    """Evidence holds more than its report: the libraries that were loaded, and the machine that was imitated."""
+    report = diagnose(evidence)
+    assert report.run is not None
+    machine = _imitated(report.run.machine, evidence.started.spec.imitation)
+    side = side_of(replace(report, run=replace(report.run, machine=machine)))
+    return replace(side, native=side.native | _loaded_natively(evidence))
+
+
+def _imitated(machine: Machine, imitation: Imitation) -> Machine:
+    imposed = {"cgroup pids.max": imitation.max_threads, "cgroup memory": imitation.max_memory}
+    return replace(
+        machine,
+        cores=imitation.cpus or machine.cores,
+        rlimits=machine.rlimits | imitation.rlimits,
+        limits=machine.limits | {source: value for source, value in imposed.items() if value},
+    )
+
+
+def _loaded_natively(evidence: Evidence) -> frozenset[str]:
     """The packages whose shared libraries a dying process had loaded."""
     owners = Owners(package for python in evidence.all(Interpreter) for package in python.packages)
     libraries = {library for ending in evidence.all(Ending) for library in ending.libraries}

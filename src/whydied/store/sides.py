@@ -7,8 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from whydied.diagnose.changes import loaded_natively, side_of
-from whydied.diagnose.run import diagnose
+from whydied.diagnose.changes import side_of_run
 from whydied.model import InputError
 from whydied.model.side import Side
 from whydied.read.packages import Entry, check_size, read_list, side_from
@@ -30,9 +29,7 @@ def load_side(name: str, store: Store) -> Side:
 
 
 def _load_run(name: str, folder: Path) -> Side:
-    evidence = load_run(folder)
-    side = side_of(diagnose(evidence))
-    return replace(side, name=name, native=side.native | loaded_natively(evidence))
+    return replace(side_of_run(load_run(folder)), name=name)
 
 
 def _load_file(name: str, path: Path) -> Side:
