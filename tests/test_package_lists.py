@@ -124,7 +124,7 @@ def test_another_commit_is_a_change():
 
 
 def test_two_conda_lists_compare_python_and_system_libraries():
-    found = differences("python=3.11.1=h_0\nmkl=2023.1=h_0", "python=3.12.1=h_0")
+    found = differences("a=1=py_0\npython=3.11.1=h_0\nmkl=2023.1=h_0", "a=1=py_0\npython=3.12.1=h_0")
     assert found == [("mkl", "2023.1", None), ("python", "3.11.1", "3.12.1")]
 
 

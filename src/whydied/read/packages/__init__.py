@@ -37,7 +37,7 @@ def _read(text: str) -> Listing:
     if text.count("\n") > MOST_LINES:
         raise NoList(f"it has more than {MOST_LINES:,} lines")
     lines = [clean(line) for line in text.split("\n")]
+    content = "\n".join("" if is_noise(line) else line for line in lines)
     if is_lock(lines):
-        return read_lock("\n".join(lines))
-    content = "\n".join(line for line in lines if not is_noise(line))
+        return read_lock(content)
     return read_json(content) if is_json(content) else read_lines(lines)

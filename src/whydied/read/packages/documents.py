@@ -41,7 +41,7 @@ class _Lock(msgspec.Struct):
 
 
 def is_json(text: str) -> bool:
-    return bool(_JSON.match(text))
+    return bool(_JSON.match(text.lstrip()))
 
 
 def is_lock(lines: Iterable[str]) -> bool:
@@ -67,7 +67,8 @@ def read_lock(text: str) -> Listing:
 
 def _installed(package: _Installed) -> Entry:
     local = package.editable_project_location is not None
-    return Entry(package.name, package.version, local=local, build=package.build_string, inventoried=True)
+    name, version = package.name.strip(), package.version.strip()
+    return Entry(name, version, local=local, build=package.build_string, inventoried=True)
 
 
 def _locked(package: _Locked) -> Entry:

@@ -29,7 +29,7 @@ _NOISE = re.compile(
     $|\#|```|[-\s]+$
     |\[notice\]|(?i:warning|deprecation|note):\s|You\ (are\ using\ pip|should\ consider\ upgrading)
     |Using\ Python\ .*environment
-    |(.{0,200}[$>%+]\s?|Run\ )?(\S*python[\d.]*\ -m\ |uv\ )?(pip[\d.]*|conda|(micro)?mamba)\ (list|freeze)\b
+    |([^#=]{0,200}[$>%+]\s?|Run\ )?(\S*python[\d.]*\ -m\ |uv\ )?(pip[\d.]*|conda|(micro)?mamba)\ (list|freeze)\b
     |[-~]\w*\s+\d\S*$                        # what pip shows of a package that it half removed
     |(-[icf]|--(extra-)?index-url|--constraint|--find-links|--trusted-host|--(no|only)-binary|--use-feature)[\s=]
     |--(pre|no-index|prefer-binary|require-hashes)\b
