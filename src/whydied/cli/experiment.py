@@ -6,7 +6,7 @@ import re
 import shlex
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +40,7 @@ from whydied.model.run import Evidence, Imitation, RunSpec
 from whydied.model.trial import Findings
 from whydied.model.wording import count
 from whydied.report import terminal
+from whydied.report.death import Line
 from whydied.report.findings import experiment_lines
 from whydied.store.notebook import Notebook
 from whydied.store.run import load_run
@@ -186,7 +187,9 @@ class Experiment:
         settings = sorted((k, v) for k, v in os.environ.items() if not _DIFFERS_BY_SHELL.fullmatch(k))
         began = target.report.run.start if target.report and target.report.run else None
         identity = (click.get_current_context().command_path, topic, target.trial(), began, checkout, self.confidence)
-        key = hashlib.blake2b(msgspec.json.encode(identity) + ascii(settings).encode(), digest_size=6).hexdigest()
+        key = hashlib.blake2b(
+            msgspec.json.encode(identity, order="deterministic") + ascii(settings).encode(), digest_size=6
+        ).hexdigest()
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with ExitStack() as stack:
             executor: Executor
@@ -208,11 +211,18 @@ class Experiment:
             notebook.about(run.name, run.start)
         notebook.conclude(findings, finished=lab.stopped is None)
         is_cut = any(finding.verdict == "inconclusive" for finding in findings) or not findings
-        stopped = lab.stopped if is_cut or findings[-1].question == "rate" else None
+        is_settled = bool(findings) and findings[-1].question in ("tests", "fix")
+        stopped = lab.stopped if is_cut or not is_settled else None
         return Findings(findings=tuple(findings), death=target.death, run=run.name if run else None, stopped=stopped)
 
-    def finish(self, result: Findings, *, answered: bool | None = None) -> NoReturn:
+    def finish(
+        self,
+        result: Findings,
+        *,
+        answered: bool | None = None,
+        render: Callable[[Findings], Iterable[Line]] = experiment_lines,
+    ) -> NoReturn:
         if not is_stdout(self.json_path):
-            terminal.write(experiment_lines(result), sys.stdout)
+            terminal.write(render(result), sys.stdout)
         save_json(self.json_path, result)
         sys.exit(not (all(finding.is_answer for finding in result.findings) if answered is None else answered))

@@ -11,7 +11,7 @@ from whydied.cli.survival import survival_options, take_survival
 from whydied.diagnose.run import diagnose, exit_status
 from whydied.model import InputError
 from whydied.model.death import Report
-from whydied.model.run import Evidence, Finished, Notice, Replay, RunSpec
+from whydied.model.run import Conditions, Evidence, Finished, Notice, Replay, RunSpec
 from whydied.read.text import read_text
 from whydied.store.store import Store
 from whydied.supervise.context import warn
@@ -32,6 +32,13 @@ from whydied.supervise.recording import record
 )
 @hang_option
 @imitation_options
+@click.option(
+    "--start-method",
+    type=click.Choice(["fork", "forkserver", "spawn"]),
+    help="Make this the default of multiprocessing.",
+)
+@click.option("--frequent-gc", is_flag=True, help="Collect garbage early, and after every test.")
+@click.option("--contention", is_flag=True, help="Keep every core busy meanwhile.")
 @survival_options
 @click.option(
     "--junit",
@@ -81,7 +88,9 @@ def spec_from(options: dict[str, Any]) -> RunSpec:
     replay = Replay()
     if file := options.pop("tests"):
         replay = Replay(tests=tuple(filter(None, map(str.strip, read_text(file).split("\n")))))
-    return RunSpec(imitation=take_imitation(options), survival=take_survival(options), replay=replay, **options)
+    conditions = Conditions(**{name: options.pop(name) for name in Conditions.__struct_fields__})
+    imitation, survival = take_imitation(options), take_survival(options)
+    return RunSpec(imitation=imitation, survival=survival, conditions=conditions, replay=replay, **options)
 
 
 def _save_junit(path: Path | None, report: Report, evidence: Evidence) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from whydied.experiment.target import Target
 from whydied.model.run import Replay
@@ -28,12 +28,18 @@ def pasteable(trial: TrialSpec, target: Target, tests_file: Path | None = None) 
         "--max-threads": imitation.max_threads,
         "--max-memory": imitation.max_memory and f"{-(-imitation.max_memory >> 20)}M",
         "--hang-timeout": target.spec.hang_timeout and f"{target.spec.hang_timeout:g}",
+        "--threads": run.threads,
+        **{
+            f"--{name.replace('_', '-')}": value
+            for name, value in (asdict(run.conditions) | asdict(run.survival)).items()
+        },
+        "--no-trace": target.spec.trace and not run.trace,
     }
     if run.replay.tests is not None and tests_file is not None:
         with suppress(OSError):
             tests_file.write_text("".join(f"{test}\n" for test in run.replay.tests), encoding="utf-8")
         given["--tests"] = os.path.relpath(tests_file) if trial.directory == os.getcwd() else tests_file.absolute()
-    options = [word for name, value in given.items() if value for word in (name, str(value))]
+    options = [word for name, value in given.items() if value for word in _option(name, value)]
     is_hidden = target.death is not None and target.report is not None and _exited_zero(target)
     command, variables = _seeded(trial)
     words = [*(["whydied", "run", *options, "--"] if options or is_hidden else []), *command]
@@ -46,17 +52,29 @@ def pasteable(trial: TrialSpec, target: Target, tests_file: Path | None = None) 
     return Secrets(os.environ).mask(f"({' && '.join([*before, line])})" if before else line)
 
 
-def _seeded(trial: TrialSpec) -> tuple[tuple[str, ...], dict[str, str | None]]:
-    """The command and variables, with the seeds that the probe sets in a trial spelt out."""
-    command, variables = trial.run.command, trial.variables
-    seeds = [word for word in _seed_options(trial.run.replay.seeds) if word not in command]
+def _option(name: str, value: object) -> tuple[str, ...]:
+    return (name,) if value is True else (name, str(value))
+
+
+def with_arguments(trial: TrialSpec, *arguments: str) -> TrialSpec:
+    """More options for pytest. Behind a script they go through its variable, where the script's own win."""
+    command = trial.run.command
     if (start := pytest_position(command)) is not None:
         end = (*command, "--").index("--", start)
-        return (*command[:end], *seeds, *command[end:]), variables
-    if seeds:
-        before = variables.get("PYTEST_ADDOPTS", os.environ.get("PYTEST_ADDOPTS")) or ""
-        variables = {**variables, "PYTEST_ADDOPTS": f"{before} {shlex.join(seeds)}".strip()}
-    return command, variables
+        return replace(trial, run=replace(trial.run, command=(*command[:end], *arguments, *command[end:])))
+    before = trial.variables.get("PYTEST_ADDOPTS", os.environ.get("PYTEST_ADDOPTS")) or ""
+    return with_variables(trial, {"PYTEST_ADDOPTS": f"{before} {shlex.join(arguments)}".strip()})
+
+
+def with_variables(trial: TrialSpec, variables: Mapping[str, str | None]) -> TrialSpec:
+    return replace(trial, variables={**trial.variables, **variables})
+
+
+def _seeded(trial: TrialSpec) -> tuple[tuple[str, ...], dict[str, str | None]]:
+    """The command and variables, with the seeds that the probe sets in a trial spelt out."""
+    seeds = [word for word in _seed_options(trial.run.replay.seeds) if word not in trial.run.command]
+    seeded = with_arguments(trial, *seeds) if seeds else trial
+    return seeded.run.command, seeded.variables
 
 
 def _seed_options(seeds: Mapping[str, object]) -> list[str]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from whydied.diagnose.sameness import outcome
 from whydied.experiment.local import Executor
@@ -37,9 +38,9 @@ class Stopped(Exception):
 class Invalid(InputError):
     """Trials that cannot test what they were meant to."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial, spec: TrialSpec) -> None:
         super().__init__(f"No valid trial could be run: {trial.problem}")
-        self.trial = trial
+        self.trial, self.spec = trial, spec
 
 
 class Belief(Protocol):
@@ -114,7 +115,7 @@ class Lab:
                     self.notebook.add(_design(specs[index]), trial)
                     yield index, self._count(trial)
                 elif trial.lasting or failures[index] >= _RETRIES:
-                    raise Invalid(trial)
+                    raise Invalid(trial, specs[index])
                 else:
                     failures[index] += 1
                     waiting.appendleft((index, specs[index]))
@@ -186,6 +187,19 @@ class Oracle(Generic[D]):
             return []
         summary = Counter(death.summary for death in others).most_common(1)[0][0]
         return [f"In {len(others)} of the trials something else died, which counted as no death: {summary}."]
+
+
+class FairOracle(Oracle[D]):
+    """For trials in a changed setting. One whose victim fails there may never have come to the place where it dies."""
+
+    def note(self, design: D, trial: Trial) -> bool:
+        victim = self._reference.test if self._reference else None
+        if victim in trial.failures and not trial.deaths and self.is_changed(design):
+            raise Invalid(replace(trial, problem=f"{victim} fails"), self.build(design))
+        return super().note(design, trial)
+
+    def is_changed(self, design: D) -> bool:
+        return bool(design)
 
 
 def _design(spec: TrialSpec) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
 from whydied.experiment.catch import MOST_TRIES, Progress
 from whydied.experiment.commands import pasteable
@@ -11,9 +12,11 @@ from whydied.experiment.target import Target
 from whydied.model.finding import Finding, Rate, Tally
 from whydied.model.trial import TrialSpec
 from whydied.model.wording import count
+from whydied.search.oracle import dies
 
 SAMPLE = 20
 """Trials for each way of replaying. The number is fixed beforehand, which keeps the interval exact."""
+_GLANCE = 6
 
 
 def find_rate(lab: Lab, target: Target, trials: int | None = None) -> Finding:
@@ -74,6 +77,15 @@ def measure(lab: Lab, target: Target, spec: TrialSpec, trials: int, oracle: Orac
         lab.believe = progress
         counted([None] * trials)
     return counted
+
+
+def cheapest(lab: Lab, target: Target) -> TrialSpec:
+    """The quickest replay that dies readily, for a search that will run it many times."""
+    for _, spec in _replays(target)[:-1]:
+        with suppress(Invalid):
+            if dies(Oracle[TrialSpec](lab, target.death, lambda spec: spec), spec, _GLANCE):
+                return spec
+    return target.trial()
 
 
 def upper_limit(rate: Rate) -> str:

@@ -22,7 +22,7 @@ from whydied.supervise.machine import describe_machine
 PATIENCE = 600.0
 """Seconds without progress after which a trial counts as hung, when the user has named no time."""
 
-_PLACES = {"PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "QT_PLUGIN_PATH"}
+PLACES = {"PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "QT_PLUGIN_PATH"}
 _NOT_THE_RUNS = {"DISPLAY", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER", "PYTEST_VERSION"}
 
 
@@ -85,6 +85,7 @@ def target_from_run(evidence: Evidence, wishes: RunSpec) -> Target:
         record_env=started.spec.record_env,
         hang_timeout=wishes.hang_timeout or (None if is_our_limit else started.spec.hang_timeout),
         imitation=_imitation(evidence, death, wishes.imitation),
+        conditions=started.spec.conditions,
         threads=started.spec.threads,
         replay=replace(started.spec.replay, seeds=journal.invocation.seeds if journal else {}),
     )
@@ -101,7 +102,7 @@ def target_from_run(evidence: Evidence, wishes: RunSpec) -> Target:
 
 def _restored(recorded: dict[str, str], *, with_places: bool) -> dict[str, str | None]:
     now, unmask = original_environment(), Secrets(os.environ).unmask
-    names = (recorded.keys() | set(filter(is_steering, now))) - _NOT_THE_RUNS - (set() if with_places else _PLACES)
+    names = (recorded.keys() | set(filter(is_steering, now))) - _NOT_THE_RUNS - (set() if with_places else PLACES)
     wanted = {name: unmask(recorded[name]) if name in recorded else None for name in sorted(names)}
     return {name: value for name, value in wanted.items() if value != now.get(name)}
 

@@ -26,7 +26,7 @@ from whydied.supervise.recording import record
 from whydied.supervise.words import file_tail
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_MOST_DEATHS = 8
+_MOST_DEATHS, _MOST_FAILURES = 8, 20
 
 
 def conduct(spec: TrialSpec, folder: Path) -> Trial:
@@ -50,6 +50,8 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
         status=report.run.status,
         tests=sum(report.run.tests.values()),
         failed=report.run.tests.get("failed", 0),
+        failures=tuple(t.id for j in evidence.journals for t in j.tests if t.outcome == "failed")[-_MOST_FAILURES:],
+        executable=report.run.executable,
     )
     if evidence.last(Interrupted):
         return replace(trial, problem="it was interrupted")

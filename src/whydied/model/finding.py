@@ -42,6 +42,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     rate: Rate = Rate(0.0, 1.0)
     p_value: float | None = None
     command: str | None = None
+    pin: str | None = None
+    """A requirement that keeps the bad releases out."""
     confidence: float = 0.95
     spent: int = 0
     """All the trials that the question took."""

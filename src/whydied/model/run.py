@@ -38,6 +38,14 @@ class Survival(Struct, frozen=True, kw_only=True):
     serial: str | None = None
 
 
+class Conditions(Struct, frozen=True, kw_only=True):
+    """Changes that no variable can make, which bring some deaths on and keep others off."""
+
+    start_method: str | None = None
+    frequent_gc: bool = False
+    contention: bool = False
+
+
 class RunSpec(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...]
     trace: bool = True
@@ -47,6 +55,7 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     hang_timeout: float | None = None
     imitation: Imitation = Imitation()
     replay: Replay = Replay()
+    conditions: Conditions = Conditions()
     survival: Survival = Survival()
     threads: int | Literal["auto"] | None = None
 

@@ -32,6 +32,10 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
     status: int | None = None
     tests: int = 0
     failed: int = 0
+    failures: tuple[str, ...] = ()
+    """The last few tests that failed."""
+    executable: str | None = None
+    """The Python that ran the tests."""
     kept: str | None = None
     """The name of its run in the store."""
 
@@ -42,5 +46,8 @@ class Findings(Struct, frozen=True, kw_only=True):
     death: Death | None = None
     """The one under study."""
     run: str | None = None
+    ruled_out: tuple[str, ...] = ()
+    open: tuple[str, ...] = ()
+    """What an investigation did not settle."""
     stopped: str | None = None
     """Why the experiment ended early."""

@@ -32,6 +32,7 @@ class Journal:
         self._descriptor: int | None = None
         self.meter = Meter(self.files)
         self.on_runner: Callable[[], None] | None = None
+        self.after_test: Callable[[], object] | None = None
         self._reset()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
@@ -94,6 +95,8 @@ class Journal:
 
     def end_test(self, outcome: str) -> None:
         if self.test is not None:
+            if self.after_test is not None:
+                self.after_test()
             self.test = None
             self._append(b'["done",%de-9,"%b",%b]\n' % (self._now(), outcome.encode(), self.meter.read()))
 

@@ -10,7 +10,7 @@ from .journal import Journal
 from .patching import around
 from .plan import read_plan
 from .threads import note_forks, offer_stacks
-from .variables import JOURNALS, RUNNER, SCRATCH, UNTRACED
+from .variables import FREQUENT_GC, JOURNALS, RUNNER, SCRATCH, START_METHOD, UNTRACED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,6 +42,16 @@ def start() -> None:
     if hasattr(os, "register_at_fork"):
         note_forks(journal)
 
+    if FREQUENT_GC in os.environ:
+        import gc
+
+        gc.set_threshold(100, 2, 2)
+        journal.after_test = gc.collect
+
+    def choose_start_method(context: ModuleType) -> None:
+        if method := os.environ.get(START_METHOD):
+            context._default_context._default_context = context._concrete_contexts[method]
+
     def watch_pytest(config: ModuleType) -> None:
         from .pytest_hooks import install
 
@@ -66,6 +76,7 @@ def start() -> None:
             "_pytest.config": watch_pytest,
             "unittest": watch_unittest,
             "doctest": watch_doctest,
+            "multiprocessing.context": choose_start_method,
             "subprocess": lambda module: around(module.Popen, "send_signal", note_signal),
             "multiprocessing.popen_fork": lambda module: around(module.Popen, "_send_signal", note_signal),
         }

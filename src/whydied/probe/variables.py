@@ -21,5 +21,11 @@ LOGBOOK = "WHYDIED_LOGBOOK"
 CAPS = "WHYDIED_CAPS"
 """`auto` or `fixed`, the thread cap, and the names of the variables that we set to it."""
 
+START_METHOD = "WHYDIED_START_METHOD"
+"""What multiprocessing is to use where the program does not choose."""
+
+FREQUENT_GC = "WHYDIED_FREQUENT_GC"
+"""Set to collect garbage early and after every test."""
+
 REFUSED = 125
 """The status of a runner that cannot do what the plan asks. `run` leaves the low ones to its command, as `env` does."""

@@ -9,7 +9,7 @@ import msgspec
 
 from whydied.model import InputError
 from whydied.model.run import Replay, RunSpec, Survival
-from whydied.probe.variables import PLAN
+from whydied.probe.variables import FREQUENT_GC, PLAN, START_METHOD
 
 
 def write_plan(spec: RunSpec, scratch: Path) -> dict[str, str]:
@@ -18,14 +18,16 @@ def write_plan(spec: RunSpec, scratch: Path) -> dict[str, str]:
     if spec.survival != Survival():
         _check_runner(spec)
         plan["survival"] = spec.survival
+    conditions = {START_METHOD: spec.conditions.start_method, FREQUENT_GC: "1" * spec.conditions.frequent_gc}
+    variables = {name: value for name, value in conditions.items() if value}  # for workers and children too
     if not plan:
-        return {}
+        return variables
     path = scratch / "plan.json"
     try:
         path.write_bytes(msgspec.json.encode(plan))
     except OSError as error:
         raise InputError(f"cannot write to the temporary folder: {error.strerror}. Set TMPDIR.") from None
-    return {PLAN: str(path)}
+    return {**variables, PLAN: str(path)}
 
 
 def _check_runner(spec: RunSpec) -> None:

@@ -43,6 +43,10 @@ def record(spec: RunSpec, store: Store) -> Evidence:
         context = Context(spec, recorder, relay, scratch, plan)
         for caveat in stage.caveats:
             context.warn(caveat)
+        if spec.conditions.contention:
+            from whydied.supervise.contention import contention
+
+            stack.enter_context(contention(recorder.evidence.started.machine.cores or 1))
         try:
             status = Supervisor(context, stack.enter_context(Signals()), stage).wait()
         except LaunchError:

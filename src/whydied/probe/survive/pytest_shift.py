@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import pytest
 
+from ..plan import without_group
 from .recycling import Recycler
 
 if TYPE_CHECKING:
@@ -100,9 +101,11 @@ class _Retirement:
 
 
 def _marked(items: list[Any], expression: str | None, config: Any) -> list[Any]:
-    """Those that `-m expression` would select."""
+    """Those that `-m expression` would select, or that it names as an id."""
     if not expression:
         return []
+    if "::" in expression:
+        return [item for item in items if f"{without_group(item.nodeid)}[".startswith(f"{expression}[")]
     from _pytest.mark import deselect_by_mark
 
     class Stand:

@@ -1,0 +1,1 @@
+"""Which release of which package brought the death?"""

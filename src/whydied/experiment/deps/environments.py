@@ -1,0 +1,213 @@
+"""Throwaway environments that differ from the user's own in a few packages.
+
+Each release is installed once, into a folder of its own. An environment is then only links: to those folders, and to
+everything else that the user has. So it takes a moment to make, and editable, conda and local packages come along.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+
+from msgspec.structs import replace
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from whydied.experiment.commands import with_variables
+from whydied.experiment.deps.index import Index, Unavailable
+from whydied.model import InputError
+from whydied.model.trial import TrialSpec
+
+Versions = Mapping[str, str | None]
+"""By package. None removes it."""
+
+_KEEP_DAYS = 30
+_ASK = """
+import json, platform, site, sys
+sites = [*site.getsitepackages(), site.getusersitepackages()]
+print(json.dumps([platform.python_version(), sys.base_prefix, [each for each in sys.path if each in sites]]))
+"""
+_SCRIPT = """#!/bin/sh
+'''exec' "$(dirname -- "$0")/python" "$0" "$@"
+' '''
+import sys
+from importlib.metadata import EntryPoint
+
+if __name__ == "__main__":
+    sys.exit(EntryPoint("", {target!r}, "").load()())
+"""
+
+
+class Environments:
+    def __init__(self, python: str, directory: str) -> None:
+        if sys.platform == "win32":
+            raise InputError("Trying other releases needs symbolic links, and is not available on Windows.")
+        try:
+            answer = subprocess.run([python, "-c", _ASK], capture_output=True, check=True, timeout=60).stdout
+            self._version, base, sites = json.loads(answer.splitlines()[-1])
+        except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+            raise InputError(f"Cannot ask {python} where its packages are.") from None
+        self.index = Index(python, directory)
+        self._bin, self._sites = os.path.dirname(python), [Path(site) for site in sites]
+        self._own = {_name(each): each for each in reversed(list(distributions(path=sites))) if each.metadata["Name"]}
+        self.installed: dict[str, str] = {name: each.version for name, each in self._own.items()}
+        self.local = {name for name, each in self._own.items() if each.read_text("direct_url.json")}
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "whydied", "deps")
+        self._cache = cache / _digest(self._version, base, self.index.identity)
+        self._identity = _digest(python, [sorted(os.listdir(site)) for site in self._sites])
+        self._failures: dict[tuple[str, str], Unavailable] = {}
+        self._requirements: dict[tuple[str, str], list[Requirement]] = {}
+        _prune(cache)
+
+    def fetch(self, name: str, version: str) -> Distribution:
+        """Raises Unavailable."""
+        if self.installed.get(name) == version:
+            return self._own[name]
+        if (name, version) in self._failures:
+            raise self._failures[name, version]
+        folder = self._release(name, version)
+        try:
+            if not folder.exists():
+                with _drafting(folder) as draft:
+                    self.index.install(name, version, draft)
+        except Unavailable as error:
+            self._failures[name, version] = error
+            raise
+        return next(iter(distributions(path=[str(folder)])))
+
+    def requirements(self, name: str, version: str) -> list[Requirement]:
+        """Those that apply here, without extras."""
+        if (name, version) not in self._requirements:
+            python = {"python_full_version": self._version, "python_version": self._version.rpartition(".")[0]}
+            found = self._requirements[name, version] = []
+            for line in self.fetch(name, version).requires or ():
+                with suppress(InvalidRequirement):
+                    requirement = Requirement(line)
+                    requirement.name = canonicalize_name(requirement.name)
+                    if requirement.marker is None or requirement.marker.evaluate({**python, "extra": ""}):
+                        found.append(requirement)
+        return self._requirements[name, version]
+
+    def trial(self, trial: TrialSpec, versions: Versions) -> TrialSpec:
+        """The same trial in an environment with these versions. Raises Unavailable."""
+        folder = self.make(versions)
+        command = tuple(self._relocated(word, trial.directory, folder / "bin") for word in trial.run.command)
+        variables = {
+            "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}",
+            "VIRTUAL_ENV": str(folder),
+            "UV_PROJECT_ENVIRONMENT": str(folder),
+            "UV_NO_SYNC": "1",
+            "PYTHONDONTWRITEBYTECODE": "1",  # it would go through the links, into the user's environment
+        }
+        return with_variables(replace(trial, run=replace(trial.run, command=command)), variables)
+
+    def holds(self, executable: str) -> bool:
+        return Path(executable).is_relative_to(self._cache)
+
+    def make(self, versions: Versions) -> Path:
+        wanted = {name: version for name, version in sorted(versions.items()) if version != self.installed.get(name)}
+        folder = self._cache / "environments" / _digest(self._identity, wanted)
+        fetched = [self.fetch(name, version) for name, version in wanted.items() if version]
+        if not folder.exists():
+            with _drafting(folder) as draft:
+                self.index.make_environment(draft)
+                site = next(draft.glob("lib/*/site-packages"))
+                for name, version in wanted.items():
+                    if version:
+                        _link(self._release(name, version), site, {self._release(name, version) / "bin"})
+                replaced = {path for name in wanted.keys() & self._own.keys() for path in _files(self._own[name])}
+                for source in self._sites:
+                    _link(source, site, replaced)
+                for each in [*(own for name, own in self._own.items() if name not in wanted), *fetched]:
+                    _write_scripts(each, draft / "bin")
+        os.utime(self._cache)
+        return folder
+
+    def _release(self, name: str, version: str) -> Path:
+        return self._cache / "releases" / f"{name}-{version}".replace(os.sep, "_")
+
+    def _relocated(self, word: str, directory: str, folder: Path) -> str:
+        """As for `.venv/bin/pytest`, which no PATH would change."""
+        parent, name = os.path.split(os.path.abspath(os.path.join(directory, word)))
+        return str(folder / name) if os.sep in word and parent == self._bin and (folder / name).exists() else word
+
+
+def _name(distribution: Distribution) -> str:
+    return canonicalize_name(distribution.metadata["Name"])
+
+
+def _digest(*values: object) -> str:
+    return hashlib.blake2b(ascii(values).encode(), digest_size=6).hexdigest()
+
+
+@contextmanager
+def _drafting(folder: Path) -> Iterator[Path]:
+    """The folder appears whole or not at all, whoever else is making it."""
+    draft = folder.with_name(f"{folder.name}.{os.getpid()}.draft")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        draft.rename(folder)
+    except OSError as error:
+        if not folder.exists():
+            raise InputError(f"Cannot write to {folder.parent}: {error.strerror}. Set XDG_CACHE_HOME.") from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _files(distribution: Distribution) -> list[Path]:
+    """Debian's and some of conda's packages list no files, only what they put at the top."""
+    site = Path(str(distribution.locate_file("")))
+    if distribution.read_text("RECORD"):
+        return [site / file for file in distribution.files or ()]
+    tops = (distribution.read_text("top_level.txt") or _name(distribution).replace("-", "_")).split()
+    is_its = {*tops, _name(distribution)}.__contains__
+    return [
+        path
+        for path in site.iterdir()
+        if is_its(path.name.partition(".")[0]) or is_its(canonicalize_name(path.name.partition("-")[0]))
+    ]
+
+
+def _link(source: Path, target: Path, omitted: set[Path]) -> None:
+    """Whole folders where possible. The first to provide a file wins, and namespace packages are merged."""
+    parted = {parent for path in omitted for parent in path.parents}
+
+    def link(source: Path, target: Path) -> None:
+        for entry in source.iterdir():
+            place = target / entry.name
+            if entry in omitted or entry.name in ("__pycache__", ".lock"):
+                continue
+            if entry not in parted and not os.path.lexists(place):
+                target.mkdir(parents=True, exist_ok=True)
+                place.symlink_to(entry)
+            elif entry.is_dir() and not place.is_file():
+                if place.is_symlink():
+                    first = place.readlink()
+                    place.unlink()
+                    link(first, place)
+                link(entry, place)
+
+    link(source, target)
+
+
+def _write_scripts(distribution: Distribution, folder: Path) -> None:
+    for point in distribution.entry_points.select(group="console_scripts"):
+        script = folder / os.path.basename(point.name)
+        if not script.is_symlink():  # which `python` is
+            script.write_text(_SCRIPT.format(target=point.value))
+            script.chmod(0o755)
+
+
+def _prune(cache: Path) -> None:
+    with suppress(OSError):
+        for folder in cache.iterdir():
+            if folder.stat().st_mtime < time.time() - _KEEP_DAYS * 86400:
+                shutil.rmtree(folder, ignore_errors=True)

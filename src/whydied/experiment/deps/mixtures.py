@@ -1,0 +1,87 @@
+"""Mixtures of good and bad versions that fit together."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+
+from packaging.specifiers import SpecifierSet
+
+from whydied.experiment.deps.environments import Environments, Versions
+from whydied.experiment.deps.index import Unavailable, is_version
+
+_UNDECLARED = {"jax": "jaxlib", "jaxlib": "jax"}
+"""These check each other's version on import, and their older releases say nothing of it in their metadata."""
+
+
+class Mixtures:
+    def __init__(self, environments: Environments, common: Versions, good: Versions, bad: Versions) -> None:
+        """`good` and `bad` have the packages that differ, and `common` the rest."""
+        self._environments, self.good, self.bad = environments, good, bad
+        self._common = {**environments.installed, **common}
+        self._tolerated = self._conflicts(good) | self._conflicts(bad)
+        """A conflict that one side had all along is not ours to mend."""
+
+    def versions(self, moved: Iterable[str]) -> dict[str, str | None]:
+        """The good side, with these packages at their bad versions."""
+        return {**self._common, **self.good, **{name: self.bad[name] for name in moved}}
+
+    def closure(self, names: Iterable[str]) -> frozenset[str]:
+        """These, and what must move to its bad version with them."""
+        moved = set(names)
+        while True:
+            partners = {_UNDECLARED.get(name, name) for name in moved}
+            conflicts = self._conflicts(self.versions(moved)) - self._tolerated
+            more = (partners | {name for pair in conflicts for name in pair}) & self.bad.keys() - moved
+            if not more:
+                return frozenset(moved)
+            moved |= more
+
+    def around(self, name: str, version: str, base: Versions) -> Iterator[Versions]:
+        """Ways to have this release, each of which changes as little else as it can. Raises Unavailable."""
+        self._environments.fetch(name, version)
+        partner = _UNDECLARED.get(name)
+        for beside in self._partners(name, version, partner) if partner and base.get(partner) else [{}]:
+            versions = {**base, name: version, **beside}
+            try:
+                conflicts = self._conflicts(versions) - self._tolerated
+                yield self._resolved(name, versions, conflicts) if conflicts else versions
+            except Unavailable:
+                if not beside:
+                    raise
+
+    def _partners(self, name: str, version: str, partner: str) -> Iterator[dict[str, str | None]]:
+        """Its namesake by version first, since the two have long been released together."""
+        options: list[str | None] = [version]
+        with suppress(Unavailable):
+            bound = "<=" if partner == "jaxlib" else ">="
+            nearest = [] if bound == "<=" else ["--resolution=lowest"]
+            options[0] = self._environments.index.resolve([f"{partner}{bound}{version}"], "--no-deps", *nearest)[
+                partner
+            ]
+        options += [side[partner] for side in (self.bad, self.good) if partner in side] or [self._common[partner]]
+        return ({partner: each} for each in dict.fromkeys(options))
+
+    def _resolved(self, name: str, versions: Versions, conflicts: set[tuple[str, str]]) -> Versions:
+        present = {each: version for each, version in versions.items() if version}
+        involved = {each for pair in conflicts for each in pair} - {name} - self._environments.local
+        wanted = [f"{name}=={versions[name]}", *sorted(involved)]
+        pins = self._environments.index.resolve(wanted, preferred=present)
+        return {**versions, **{each: pin for each, pin in pins.items() if each not in self._environments.local}}
+
+    def _conflicts(self, changes: Versions) -> set[tuple[str, str]]:
+        """Each package whose requirement is not met, with the one that it requires. A project's own pins are ignored."""
+        versions = {**self._common, **changes}
+        return {
+            (name, requirement.name)
+            for name, version in versions.items()
+            if version and name not in self._environments.local
+            for requirement in self._environments.requirements(name, version)
+            if not _fits(versions.get(requirement.name), requirement.specifier)
+        }
+
+
+def _fits(version: str | None, wanted: SpecifierSet) -> bool:
+    return version is not None and (not is_version(version) or wanted.contains(version, prereleases=True))
+
+
+def differing(one: Mapping[str, str | None], other: Mapping[str, str | None]) -> list[str]:
+    return [name for name in {**one, **other} if one.get(name) != other.get(name)]

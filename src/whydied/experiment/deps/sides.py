@@ -1,0 +1,64 @@
+"""Makes a good and a bad list of packages into something that can be installed here."""
+
+from collections.abc import Callable
+from datetime import date
+
+from whydied.diagnose.changes import changes
+from whydied.experiment.deps.environments import Environments
+from whydied.experiment.deps.index import Unavailable, is_version
+from whydied.experiment.deps.mixtures import Mixtures
+from whydied.model import InputError
+from whydied.model.side import Side
+from whydied.model.wording import count, some
+
+_INSTALLERS = {"pip", "setuptools", "wheel", "distribute"}
+"""`pip freeze` leaves these out, so their absence from one list says nothing."""
+
+
+def side_on(day: date, bad: Side, environments: Environments) -> Side:
+    packages = bad.packages or {}
+    public = {n: v for n, v in packages.items() if is_version(v) and n not in bad.local | environments.local}
+    older = environments.index.as_of(day, public) if public else {}
+    if not older:
+        raise InputError(f"The index has no release of these packages from {day} or before, or gives no dates.")
+    return Side(name=str(day), packages=packages | older)
+
+
+def prepare(
+    good: Side, bad: Side, environments: Environments, say: Callable[[str], None]
+) -> tuple[Mixtures, list[str]]:
+    """The mixtures, with the most suspicious package first, and notes on what had to be left out."""
+    for side in (good, bad):
+        if side.packages is None:
+            raise InputError(f"{side.name} has no list of packages.")
+    local, failures = good.local | bad.local | environments.local, {}
+
+    def can_have(name: str, version: str | None) -> bool:
+        try:
+            if version is not None:
+                environments.fetch(name, version)
+        except Unavailable as error:
+            failures[f"{name} {version}"] = error
+        return f"{name} {version}" not in failures
+
+    def is_versioned(version: str | None) -> bool:
+        return version is None or is_version(version)
+
+    moves = [each for each in changes(good, bad) if each.kind == "package"]
+    moves = [each for each in moves if (each.good and each.bad) or each.name not in _INSTALLERS]
+    loose = [each.name for each in moves if each.name in local or not all(map(is_versioned, (each.good, each.bad)))]
+    say(f"{count(len(moves), 'package')} changed. Installing what is needed into a cache.")
+    usable = [m for m in moves if m.name not in loose and can_have(m.name, m.good) and can_have(m.name, m.bad)]
+    if failures and not usable:
+        release, error = next(iter(failures.items()))
+        raise InputError(f"No changed package can be installed. For {release}, uv said: {str(error)[:400]}")
+    common = {
+        name: version
+        for name, version in (bad.packages or {}).items()
+        if name not in local and is_version(version) and can_have(name, version)
+    }
+    notes = [f"Left as they are here, since they cannot be installed: {some(list(failures), 8)}."] if failures else []
+    if loose:
+        notes.append(f"Not tried, since an index has no such version: {some(loose, 8)}.")
+    before, after = {each.name: each.good for each in usable}, {each.name: each.bad for each in usable}
+    return Mixtures(environments, common, before, after), notes

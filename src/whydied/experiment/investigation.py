@@ -1,0 +1,231 @@
+"""The whole inquiry: the cheapest useful question next, until a workaround has been verified."""
+
+import shlex
+from collections.abc import Iterator
+from datetime import date
+from typing import NamedTuple
+
+from whydied.diagnose.changes import changes, side_of
+from whydied.diagnose.run import diagnose
+from whydied.experiment.amplify import amplify
+from whydied.experiment.catch import catch, nothing_died
+from whydied.experiment.commands import pasteable, with_arguments
+from whydied.experiment.deps.question import GoodDies, find_release
+from whydied.experiment.env import find_setting
+from whydied.experiment.fix import verify
+from whydied.experiment.lab import Invalid, Lab
+from whydied.experiment.order import find_tests
+from whydied.experiment.rate import find_rate
+from whydied.experiment.settings import changed, option
+from whydied.experiment.target import Target
+from whydied.model import InputError
+from whydied.model.finding import Culprit, Finding
+from whydied.model.run import Evidence
+from whydied.model.side import Side
+from whydied.model.trial import TrialSpec
+from whydied.probe.plan import without_group
+from whydied.store.run import load_run
+from whydied.store.store import Store
+
+_RECYCLABLE = ("threads", "memory", "files")
+_FEW_TESTS = 200
+"""So many can each have a process of their own."""
+
+
+class Good(NamedTuple):
+    """Something from before the death."""
+
+    side: Side | date
+    run: Evidence | None = None
+
+
+class Workaround(NamedTuple):
+    name: str
+    trial: TrialSpec
+    command: str | None = None
+    """Where the trial's own spelling is not the user's."""
+
+
+class Investigation:
+    def __init__(self, lab: Lab, target: Target, good: Good | None, store: Store) -> None:
+        self._lab, self.target, self._good, self._store = lab, target, good, store
+        self.findings: list[Finding] = []
+        self.ruled_out: list[str] = []
+        self._unasked = {"tests", "deps", "env"}
+        self._doubts: list[str] = []
+        self._reproducer: TrialSpec | None = None
+
+    def run(self) -> None:
+        lab = self._lab
+        self.target = catch(lab, self.target, self._store)
+        if self.target.death is None and not self._amplify():
+            self.findings = self.findings or [nothing_died(lab, "rate")]
+            return
+        self._good = self._good or _earlier_good_run(self.target, self._store)
+        for workaround in self._workarounds():
+            if lab.stopped or self._verify(workaround):
+                break
+
+    def _workarounds(self) -> Iterator[Workaround]:
+        """Asks each question only once the workarounds from the earlier ones have failed. Those that drop tests wait."""
+        order = self._ask_about_order()
+        if self._reproducer is None:
+            return
+        if self._good is not None:  # what changed is the likeliest cause, and a pin or a setting is the cleanest cure
+            yield from self._ask_about_packages(self._good.side)
+            if self._good.run is not None:
+                yield from self._ask_about_settings(self._good.run)
+        yield from self._rearrangements(order)
+        yield from self._ask_about_settings(None)
+        if order is not None and order.verdict == "found" and self._is_pytest():
+            polluter = without_group(order.culprits[0].name)
+            yield Workaround(f"leaving {polluter} out", with_arguments(self.target.trial(), "--deselect", polluter))
+
+    def _ask_about_order(self) -> Finding | None:
+        lab, target, finding = self._lab, self.target, None
+        assert target.death is not None
+        if target.journal is not None and target.death.phase not in ("startup", "collection"):
+            why = "Earlier tests used up a resource" if target.death.suspects else "The victim is often innocent"
+            lab.say(f"{why}, so first: does it die alone, or after others?")
+            try:
+                finding, self._reproducer = find_tests(lab, target)
+            except Invalid as invalid:
+                self._doubts.append(f"Its tests could not be replayed: {invalid.trial.problem}")
+            else:
+                self._record(finding)
+                self.ruled_out += ["the tests that ran before it"] if finding.verdict == "alone" else []
+        self._unasked.discard("tests")
+        if self._reproducer is None and not lab.stopped:
+            lab.say("No shorter replay is known to die, so: how often does the whole command?")
+            rate = find_rate(lab, target, 20)
+            self._record(rate)
+            if rate.deaths or self._amplify():
+                self._reproducer = self.target.trial()
+        return finding
+
+    def _amplify(self) -> bool:
+        if self._lab.stopped:
+            return False
+        self._lab.say("It is too rare to study, so: what makes it more common?")
+        finding, amplified = amplify(self._lab, self.target, self._store)
+        self._record(finding)
+        self.target = amplified or self.target
+        return amplified is not None
+
+    def _ask_about_packages(self, good: Side | date) -> Iterator[Workaround]:
+        lab, target = self._lab, self.target
+        assert target.report is not None
+        self._unasked.discard("deps")
+        if isinstance(good, Side) and not any(c.kind == "package" for c in changes(good, side_of(target.report))):
+            self.ruled_out += [f"packages, which are as in {good.name}"] if good.packages else []
+            return
+        lab.say("Packages have changed since it was good, so: which release brought it?")
+        try:
+            _, finding, pinned = find_release(lab, target, good, None, self._store, self._reproducer)
+        except GoodDies:
+            self.ruled_out.append("the changed packages")
+        except InputError as error:
+            self._doubts.append(f"The changed packages could not be tried. {error}")
+        else:
+            self._record(finding)
+            if pinned is not None:
+                yield Workaround("the last good release", pinned, _pinned_command(finding.culprits, target))
+
+    def _ask_about_settings(self, good: Evidence | None) -> Iterator[Workaround]:
+        if self._lab.stopped:
+            return
+        self._lab.say(
+            "Next: does a setting that differed decide it?" if good else "Next: does a usual setting decide it?"
+        )
+        finding, settings, ruled_out = find_setting(self._lab, self.target, good, self._reproducer)
+        self.ruled_out += ruled_out
+        if good is None or settings:
+            self._record(finding)
+        if settings:
+            yield Workaround("that setting", changed(self.target.trial(), settings))
+
+    def _rearrangements(self, order: Finding | None) -> Iterator[Workaround]:
+        """Every test still runs, but in another process."""
+        target, verdict = self.target, order.verdict if order else None
+        assert target.death is not None
+
+        def surviving(name: str, **options: object) -> Workaround:
+            return Workaround(name, option(Culprit(name), "survival", **options).apply(target.trial()))
+
+        if target.journal is None or verdict == "alone":
+            return
+        if target.death.limit and target.death.limit.resource in _RECYCLABLE:
+            yield surviving("recycling before the limit", recycle=True)
+        if order and verdict == "found" and self._is_pytest():
+            polluter = without_group(order.culprits[0].name)
+            yield surviving(f"running {polluter} in a process of its own", serial=polluter)
+        elif verdict == "found" and len(target.history) <= _FEW_TESTS:
+            yield surviving("a process for each test", recycle_every=1)
+        elif verdict == "cumulative" and self._reproducer and self._reproducer.run.replay.tests:
+            every = max(1, len(self._reproducer.run.replay.tests) // 3)
+            yield surviving(f"recycling every {every} tests", recycle_every=every)
+        elif target.journal.worker and target.victim:
+            yield surviving("running the victim with nothing beside it", serial=without_group(target.victim[0]))
+
+    def _verify(self, workaround: Workaround) -> bool:
+        lab, target = self._lab, self.target
+        lab.say(f"Verifying a workaround on the whole command: {workaround.name}.")
+        command = workaround.command or pasteable(workaround.trial, target, lab.notebook.path.with_suffix(".fix.txt"))
+        try:
+            finding = verify(lab, target.trial(), workaround.trial, command, target.death)
+        except Invalid as invalid:
+            self._doubts.append(f"Could not try {workaround.name}: {invalid.trial.problem}")
+            return False
+        if finding.verdict == "not-fixed":
+            self.ruled_out.append(f"{workaround.name} as a workaround")
+            return False
+        self._record(finding)
+        return True
+
+    def _record(self, finding: Finding) -> None:
+        self.findings.append(finding)
+        self._unasked.discard(finding.question)
+
+    def _is_pytest(self) -> bool:
+        return self.target.journal is not None and self.target.journal.runner == "pytest"
+
+    def open_questions(self) -> list[str]:
+        target = self.target
+        if target.death is None or target.report is None or target.report.run is None:
+            return self._doubts
+        questions, run = list(self._doubts), target.report.run.name or ""
+        if "env" in self._unasked:
+            questions.append(f"Whether a setting matters: whydied bisect env {shlex.quote(run)}")
+        if "deps" in self._unasked:
+            questions.append(f"Whether a release brought it: whydied bisect deps --good DATE {shlex.quote(run)}")
+        if not any(finding.verdict == "fixed" for finding in self.findings):
+            meanwhile = shlex.join(["whydied", "run", "--keep-going", "--", *target.report.run.command])
+            questions.append(f"No workaround is verified. For a complete result meanwhile: {meanwhile}")
+        return questions
+
+
+def _pinned_command(culprits: tuple[Culprit, ...], target: Target) -> str:
+    pins = [f"{culprit.name}=={culprit.good}" for culprit in culprits if culprit.good]
+    unwanted = [culprit.name for culprit in culprits if not culprit.good]
+    steps = [["pip", "install", *pins]] * bool(pins) + [["pip", "uninstall", *unwanted]] * bool(unwanted)
+    return " && ".join([*map(shlex.join, steps), pasteable(target.trial(), target)])
+
+
+def _earlier_good_run(target: Target, store: Store) -> Good | None:
+    """The latest run of the same command that did not die, and differs in something that we can change."""
+    assert target.report is not None and target.report.run is not None
+    ours, bad = target.report.run, side_of(target.report)
+    for folder in reversed(store.runs()):
+        try:
+            started = load_run(folder, journals=False).started
+            if started.time >= ours.start or started.spec.command != ours.command:
+                continue
+            evidence = load_run(folder)
+        except InputError:
+            continue
+        report = diagnose(evidence)
+        if report.run and report.run.status in (0, 1) and not report.deaths:
+            side = side_of(report)
+            if any(change.kind in ("package", "setting") for change in changes(side, bad)):
+                return Good(side, evidence)
+    return None

@@ -1,0 +1,156 @@
+"""The settings that an experiment can change: the usual suspects, and the differences from a good run."""
+
+import os
+import platform
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from whydied.diagnose.changes import changes, side_of
+from whydied.diagnose.run import diagnose
+from whydied.experiment.commands import with_arguments, with_variables
+from whydied.experiment.target import PLACES, Target
+from whydied.model.death import Death
+from whydied.model.finding import Culprit
+from whydied.model.run import Evidence
+from whydied.model.side import UNRECORDED
+from whydied.model.trial import TrialSpec
+from whydied.supervise.caps import VARIABLES as THREAD_VARIABLES
+from whydied.supervise.environment import is_steering
+from whydied.supervise.machine import describe_machine
+
+_MANY_CORES = 64
+_NOT_SUSPECTS = {*PLACES, "PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_VERSION", "DISPLAY"}
+
+
+class Setting(NamedTuple):
+    """`apply` changes a trial from the bad value to the good one."""
+
+    culprit: Culprit
+    apply: Callable[[TrialSpec], TrialSpec]
+
+
+class Bundle(NamedTuple):
+    name: str
+    settings: list[Setting]
+    causes: tuple[str, ...] = ()
+    """It is tried early for these."""
+
+
+def changed(trial: TrialSpec, settings: list[Setting]) -> TrialSpec:
+    for setting in settings:
+        trial = setting.apply(trial)
+    return trial
+
+
+def value_in(trial: TrialSpec, name: str) -> str | None:
+    return trial.variables.get(name, os.environ.get(name))
+
+
+def variables(trial: TrialSpec, values: Mapping[str, str | None]) -> list[Setting]:
+    """Those that would be a change."""
+
+    def setting(name: str, value: str | None) -> Setting:
+        return Setting(Culprit(name, value, value_in(trial, name)), lambda each: with_variables(each, {name: value}))
+
+    return [setting(name, value) for name, value in values.items() if value != value_in(trial, name)]
+
+
+def option(culprit: Culprit, group: str | None, **values: Any) -> Setting:
+    """A change to the run's own options, or to one of their groups."""
+
+    def apply(trial: TrialSpec) -> TrialSpec:
+        fields = {group: replace(getattr(trial.run, group), **values)} if group else values
+        return replace(trial, run=replace(trial.run, **fields))
+
+    return Setting(culprit, apply)
+
+
+def cores(trial: TrialSpec, number: int) -> list[Setting]:
+    now = trial.run.imitation.cpus or describe_machine().cores
+    return [option(Culprit("cores", str(number), str(now)), "imitation", cpus=number)] if number != now else []
+
+
+def usual_suspects(target: Target, trial: TrialSpec) -> list[Bundle]:
+    """Those that fit the diagnosis come first."""
+    assert target.death is not None
+    death = target.death
+    bundles = [bundle for bundle in _table(target, death, trial) if bundle.settings]
+    return sorted(bundles, key=lambda bundle: death.cause not in bundle.causes)
+
+
+def _table(target: Target, death: Death, trial: TrialSpec) -> Iterator[Bundle]:
+    crowding = ("thread-exhaustion", "out-of-memory", "duplicate-runtime", "hang", "unsafe-fork")
+    yield Bundle("thread counts capped", variables(trial, dict.fromkeys(THREAD_VARIABLES, "1")), crowding)
+    if target.journal and target.journal.worker and trial.run.replay.tests is None:
+        one_process = Setting(Culprit("xdist", "off", "on"), lambda each: with_arguments(each, "-n0"))
+        yield Bundle("no xdist", [one_process], (*crowding, "gpu-out-of-memory", "shared-memory-exhaustion"))
+    yield Bundle("thread counts unset", variables(trial, dict.fromkeys(THREAD_VARIABLES)))
+    raised = str(max(4, 2 * (describe_machine().cores or 1)))
+    yield Bundle("thread counts raised", variables(trial, dict.fromkeys(THREAD_VARIABLES, raised)))
+    hidden = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
+    yield Bundle("GPUs hidden", variables(trial, hidden), ("gpu-out-of-memory",))
+    yield Bundle("one core", cores(trial, 1), crowding)
+    if trial.run.conditions.start_method != "spawn":
+        spawn = option(
+            Culprit("start method", "spawn", trial.run.conditions.start_method), "conditions", start_method="spawn"
+        )
+        yield Bundle("spawn for fork", [spawn], ("unsafe-fork", "hang", *[death.cause] * (death.role == "child")))
+    kernels = {
+        "OPENBLAS_CORETYPE": "Nehalem" if platform.machine() in ("x86_64", "AMD64") else "ARMV8",
+        "MKL_CBWR": "COMPATIBLE",
+        "ATEN_CPU_CAPABILITY": "default",
+        "ONEDNN_MAX_CPU_ISA": "SSE41",
+    }
+    yield Bundle("plain BLAS kernels", variables(trial, kernels), ("illegal-instruction", "arithmetic-fault"))
+    allocators = {"MALLOC_ARENA_MAX": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+    yield Bundle("one allocator arena", variables(trial, allocators), ("out-of-memory", "heap-corruption"))
+    for seed in ("0", "1"):
+        yield Bundle(f"hash seed {seed}", variables(trial, {"PYTHONHASHSEED": seed}))
+    own = [name for name in {**os.environ, **trial.variables} if is_steering(name) and name not in _NOT_SUSPECTS]
+    yield Bundle("your own settings unset", variables(trial, dict.fromkeys(sorted({*own} - {*THREAD_VARIABLES}))))
+    yield Bundle("many cores", cores(trial, _MANY_CORES))
+    yield from _plugins_off(target)
+
+
+def _plugins_off(target: Target) -> Iterator[Bundle]:
+    names: dict[str, list[str]] = {}
+    for name, distribution in (target.journal.invocation.plugins if target.journal else {}).items():
+        names.setdefault(distribution, []).extend(["-p", f"no:{name}"])
+
+    def off(distribution: str) -> Setting:
+        return Setting(Culprit(distribution, "off", "on"), lambda trial: with_arguments(trial, *names[distribution]))
+
+    return (Bundle(f"{each} off", [off(each)]) for each in names if each != "pytest-xdist")
+
+
+def differences(good: Evidence, target: Target) -> tuple[list[Setting], list[str]]:
+    """The settings in which a good run differs from the target's, and the names of those that cannot be tried."""
+    assert target.report is not None and target.report.run is not None
+    trial, settings, untestable = target.trial(), [], []
+    for change in changes(side_of(diagnose(good)), side_of(target.report)):
+        if change.kind == "setting":
+            is_known = change.good != UNRECORDED and (change.bad != UNRECORDED or change.name in os.environ)
+            found = variables(trial, {change.name: change.good}) if is_known else []
+            settings += [each._replace(culprit=Culprit(change.name, change.good, change.bad)) for each in found]
+            untestable += [] if found else [change.name]
+    theirs, ours = good.started.spec, trial.run
+    their_cores = theirs.imitation.cpus or good.started.machine.cores
+    if their_cores and their_cores != (ours.imitation.cpus or target.report.run.machine.cores):
+        settings += cores(trial, their_cores)
+    for group, name in (
+        (None, "threads"),
+        ("imitation", "max_threads"),
+        ("imitation", "max_memory"),
+        *(("conditions", name) for name in ours.conditions.__struct_fields__),
+    ):
+        wanted, now = (getattr(getattr(spec, group) if group else spec, name) for spec in (theirs, ours))
+        if wanted != now:
+            culprit = Culprit(f"--{name.replace('_', '-')}", *(str(each) if each else None for each in (wanted, now)))
+            settings.append(option(culprit, group, **{name: wanted}))
+    if (limits := good.started.machine.rlimits) and any(limits.get(n) != v for n, v in ours.imitation.rlimits.items()):
+        kept = {name: soft for name, soft in ours.imitation.rlimits.items() if limits.get(name) == soft}
+        lifted = ", ".join(f"{name}={soft}" for name, soft in ours.imitation.rlimits.items() if name not in kept)
+        settings.append(option(Culprit("ulimit", None, lifted), "imitation", rlimits=kept))
+    return settings, untestable
