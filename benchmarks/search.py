@@ -11,6 +11,7 @@ from random import Random
 from statistics import fmean, stdev
 from typing import Any
 
+from whydied.search.cure import CureSearch
 from whydied.search.fix import FixTest
 from whydied.search.releases import ReleaseSearch
 from whydied.search.statistics import interval
@@ -109,6 +110,17 @@ def judge(cause: Cause, verdict: str, named: tuple[int, ...], trials: int) -> Re
     return Result(trials, right, misblamed=not set(named) <= set(cause.loads))
 
 
+def cure(size: int, rate: float, curable: bool = True) -> Experiment:
+    def experiment(rng: Random) -> Result:
+        remedy = rng.randrange(size) if curable else None
+        oracle = Simulator(lambda changes: 0 if remedy in changes else rate, rng)
+        answer = CureSearch([(each,) for each in range(size)], oracle, Random(rng.random())).run()
+        right = answer.cure == (remedy,) if curable else answer.verdict == "no-effect"
+        return Result(oracle.trials, right, misblamed=bool(answer.cure) and not right)
+
+    return experiment
+
+
 def releases(size: int, rate: float, background: float = 0, good_dies: bool = False, width: int = 1) -> Experiment:
     def experiment(rng: Random) -> Result:
         first_bad = 0 if good_dies else rng.randrange(1, size)
@@ -172,6 +184,10 @@ TABLES = {
         Row("3 tests, pair, p = 1", subset(3, 1, PAIR), right=0.99),
         Row("1 test, p = 0.5", subset(1, 0.5, ONE), right=0.99),
         Row("One of 16 settings, p = 0.3", subset(16, 0.3, ONE), mean=70, right=0.95, false=0.01, scale=5),
+    ],
+    "16 usual suspects": [
+        Row("One of them cures it, p = 0.3", cure(16, 0.3), mean=70, right=0.95, false=0.01, scale=5),
+        Row("None of them does, p = 0.3", cure(16, 0.3, curable=False), false=0.01, scale=5),
     ],
     "32 releases": [
         Row("p = 1", releases(32, 1)),

@@ -104,12 +104,13 @@ class TestKeepGoing:
         assert suite.ran() == EACH_ONCE + EACH_ONCE
         assert [name for name, failure in suite.junit() if failure] == ["test_it[4]"] * 2
 
-    def test_victim_carries_the_explanation(self, suite):
-        result = suite.pytest("--keep-going", fates="0:fail 4:call")
+    @WITH_AND_WITHOUT_XDIST
+    def test_victim_carries_the_explanation(self, suite, mode, workers):
+        result = suite.pytest(f"--keep-going {' '.join(mode)}", *workers, fates="0:fail 4:call")
 
         assert "2 failed, 7 passed" in result.stdout
         assert "an ordinary failure" in suite.failed()["test_it[0]"]
-        assert all(word in suite.failed()["test_it[4]"] for word in ("SIGSEGV", "parse_block", "memory-fault"))
+        assert all(word in suite.failed()["test_it[4]"] for word in ("SIGSEGV", "meet", "memory-fault"))
 
     @WITH_AND_WITHOUT_XDIST
     def test_hang(self, suite, workers):
@@ -192,8 +193,15 @@ class TestKeepGoing:
         assert result.status == 143
         assert not (suite.project.path / "ran.txt").exists()
 
-    def test_coverage_is_combined(self, suite):
-        command = [sys.executable, "-m", "pytest", "--cov=.", "--cov-report=term-missing"]
+    def test_a_script_cleans_up_once(self, suite):
+        script = "import pytest, scripted\ntry: pytest.main()\nfinally: scripted.note('cleanup')"
+        suite.project.run("python", "-c", script, options=["--recycle-every", "3"])
+
+        assert [name for name, _ in suite.notes()] == [*"012345678", "cleanup"]
+
+    @WITH_AND_WITHOUT_XDIST
+    def test_coverage_is_combined(self, suite, workers):
+        command = [sys.executable, "-m", "pytest", "--cov=.", "--cov-report=term-missing", *workers]
         result = suite.project.run(*command, options=["--recycle-every", "3"])
 
         covered = [line.split()[3] for line in result.stdout.splitlines() if line.startswith("test_") and "%" in line]
@@ -212,6 +220,16 @@ class TestRetry:
         assert "1 victim passed on retry: test_b.py::test_it[4]" in result.stderr
         retry = [pid for name, pid in suite.notes() if name == "4"][-1]
         assert [name for name, pid in suite.notes() if pid == retry] == ["4"]
+
+    def test_maxfail_waits_for_the_retry(self, suite):
+        result = suite.pytest("--retry 1 --keep-status", "-n1", "-x", fates="4:once")
+
+        assert (result.status, len(suite.junit())) == (0, 9)
+
+    def test_victim_fails_when_the_run_stops_before_its_retry(self, suite):
+        suite.pytest("--retry 1", "-n1", "-x", fates="1:once 3:fail")
+
+        assert [bool(failure) for _, failure in suite.junit()] == [False, True, False, True]
 
     def test_keep_status_makes_it_green(self, suite):
         assert suite.pytest("--retry 1 --keep-status", fates="8:once").status == 0
@@ -305,6 +323,15 @@ class TestUnittest:
         assert result.stderr.count("Ran 9 tests") == result.stderr.count("Ran ") == 1
         assert "FAILED (failures=3)" in result.stderr
         assert "an ordinary failure" in result.stderr
+
+    def test_death_in_a_class_teardown(self, cases):
+        with open(cases.project.path / "test_a.py", "a") as file:
+            file.write("Testa.tearDownClass = classmethod(lambda _: scripted.lib.parse_block(8))")
+        result = cases.unittest("--keep-going --junit ours.xml")
+
+        assert cases.ran() == EACH_ONCE
+        assert "FAILED (failures=1)" in result.stderr
+        assert list(cases.failed("ours.xml")) == ["test_2"]
 
     def test_retry_and_recycle(self, cases):
         result = cases.unittest("--retry 1 --keep-status --recycle-every 2", fates="4:once")

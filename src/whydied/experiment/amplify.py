@@ -49,7 +49,8 @@ def amplify(lab: Lab, target: Target, store: Store) -> Amplified:
     # A debugging allocator changes how damaged memory kills, so there any death counts.
     is_damage = target.death is None or target.death.cause in ("memory-fault", "heap-corruption", "unknown")
     screen, trial = (Oracle[str](lab, None if is_damage else target.death, specs.__getitem__) for _ in range(2))
-    best, notes, p_value = None, [], None
+    notes: list[str] = []
+    best = p_value = None
     with lab.until_stopped():
         best = _screen(lab, screen, specs, notes)
         if best is not None:

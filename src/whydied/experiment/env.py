@@ -92,12 +92,12 @@ class _Search:
             "alone": ("inconclusive", f"It dies with the settings of run {good.name} too, so the cause is elsewhere."),
             "not-reproduced": ("not-reproduced", None),
         }
-        verdict, summary = outcomes.get(answer.verdict, ("inconclusive", None))
+        verdict, verdict_text = outcomes.get(answer.verdict, ("inconclusive", None))
         tallies = [oracle.tally("with it" if cure else "in all", set(needed).issubset)]
         tallies += [oracle.tally("without", lambda design: not set(needed) <= set(design))] if cure else []
         self._notes += oracle.notes()
         ruled_out = [f"the settings that differ from run {good.name}"] if answer.verdict == "alone" else []
-        return Cure(self._finding(verdict, summary, answer.belief, cure, tallies), cure, ruled_out)
+        return Cure(self._finding(verdict, verdict_text, answer.belief, cure, tallies), cure, ruled_out)
 
     def _finding(
         self, verdict: Verdict, summary: str | None, belief: str, cure: list[Setting], tallies: list[Tally]

@@ -67,7 +67,7 @@ class Investigation:
                 break
 
     def _workarounds(self) -> Iterator[Workaround]:
-        """Asks each question only once the workarounds from the earlier ones have failed. Those that drop tests wait."""
+        """Asks each question only once the earlier workarounds have failed. One that drops a test comes last."""
         order = self._ask_about_order()
         if self._reproducer is None:
             return

@@ -36,8 +36,10 @@ def _cases(report: Report, evidence: Evidence) -> Iterator[Element]:
     deaths: dict[str | None, list[Death]] = {}
     for death in report.deaths:
         deaths.setdefault(death.test if death.test in last else None, []).append(death)
+    # A generation may retry a victim, or meet a failed setUpClass again.
+    repeatable = {id(test) for journal in runners if journal.kept for test in journal.tests if test.call is None}
     for test in tests:
-        if test.end is not None or last[test.id] is test:  # else it was retried
+        if last[test.id] is test or not (test.end is None or id(test) in repeatable):
             yield _test_case(test, deaths.get(test.id, []), directory)
     for number, death in enumerate(deaths.get(None, ()), 1):
         yield (case := _case(death.test or f"whydied.death-{number}"))
@@ -46,13 +48,13 @@ def _cases(report: Report, evidence: Evidence) -> Iterator[Element]:
 
 def _test_case(test: Test, deaths: list[Death], directory: str) -> Element:
     case = _case(test.id, (test.end or max((death.time or 0 for death in deaths), default=0)) - test.start)
-    if test.outcome in ("skipped", "xfailed"):
+    if any((death.time or 0) > test.start for death in deaths):
+        _verdict(case, "failure", headline(deaths[-1]), _explanation(deaths[-1:], directory))
+    elif test.outcome in ("skipped", "xfailed"):
         _verdict(case, "skipped", test.outcome)
     elif test.outcome == "passed":
         if deaths:  # Surefire's name for an attempt that failed before one that passed
             _verdict(case, "flakyFailure", headline(deaths[0]), _explanation(deaths, directory))
-    elif deaths:
-        _verdict(case, "failure", headline(deaths[0]), _explanation(deaths, directory))
     elif test.outcome == "failed":
         _verdict(case, "failure", (test.failure or "failed").partition("\n")[0], test.failure or "")
     else:

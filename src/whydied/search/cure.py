@@ -68,7 +68,7 @@ class CureSearch:
         """The verdict once `run` has returned, and until then the best that is known."""
         verdict, cure = self._final or ("inconclusive", ())
         ruled_out = tuple(bundle for bundle in self._bundles if self._died(bundle))
-        remaining = ceil((len(self._bundles) - self._tried) / self._rate()) if self._died(()) else None
+        remaining = ceil((len(self._bundles) - self._tried + 1) / self._rate()) if self._died(()) else None
         return CureAnswer(verdict, cure, ruled_out, remaining, self._belief)
 
     def run(self) -> CureAnswer:
@@ -79,8 +79,9 @@ class CureSearch:
         if not dies(self, ()):
             return "not-reproduced", ()
         undecided = False
-        for self._tried, bundle in enumerate(self._bundles):
-            self._belief = f"trying change {self._tried + 1} of {len(self._bundles)}"
+        for bundle in self._bundles:
+            self._tried += 1
+            self._belief = f"trying change {self._tried} of {len(self._bundles)}"
             self._announce(bundle)
             try:
                 if cure := self._confirmed_part(bundle):

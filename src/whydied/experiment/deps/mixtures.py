@@ -68,7 +68,7 @@ class Mixtures:
         return {**versions, **{each: pin for each, pin in pins.items() if each not in self._environments.local}}
 
     def _conflicts(self, changes: Versions) -> set[tuple[str, str]]:
-        """Each package whose requirement is not met, with the one that it requires. A project's own pins are ignored."""
+        """Each package whose requirement is not met, with what it requires. A project's own pins are ignored."""
         versions = {**self._common, **changes}
         return {
             (name, requirement.name)

@@ -31,7 +31,7 @@ def prepare(
     for side in (good, bad):
         if side.packages is None:
             raise InputError(f"{side.name} has no list of packages.")
-    local, failures = good.local | bad.local | environments.local, {}
+    local, failures = good.local | bad.local | good.system | bad.system | environments.local, {}
 
     def can_have(name: str, version: str | None) -> bool:
         try:

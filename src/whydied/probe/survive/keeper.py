@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
+import functools
 import os
 import signal
 import sys
 import time
-from typing import TYPE_CHECKING, Any, NoReturn
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Callable, NoReturn
 
 from .. import caps
 from ..variables import LOGBOOK, REFUSED
@@ -38,7 +41,7 @@ class Keeper:
         self._inherited = os.environ.pop(LOGBOOK, None)
         self._environment, self._directory = dict(os.environ), os.getcwd()
         self._suites = 0
-        self._child: int | None = None
+        self._exit_handlers: list[Callable[[], object]] | None = None
         self._stopping = False
 
     def enter(self) -> Logbook | None:
@@ -99,6 +102,8 @@ class Keeper:
             if pid == 0:
                 if uncapped:
                     caps.lift(os.environ)
+                if _is_under_a_script():
+                    self._exit_handlers = _follow_exit_handlers()
                 return None
             with _Forwarding(self, pid, logbook):
                 status = os.waitpid(pid, 0)[1]
@@ -126,6 +131,15 @@ class Keeper:
         if main.__spec__ is not None:
             return [sys.executable, "-m", main.__spec__.name, *sys.argv[1:]]
         return [sys.executable, *sys.argv] if hasattr(main, "__file__") else []
+
+    def leave(self) -> NoReturn:
+        """End a generation that has handed over. What a script set up before the fork is for the last to tear down."""
+        if self._exit_handlers is None:
+            sys.exit(0)
+        for handler in [*reversed(self._exit_handlers), sys.stdout.flush, sys.stderr.flush]:
+            with suppress(Exception):
+                handler()
+        os._exit(0)
 
     def stop(self) -> None:
         self._stopping = True
@@ -159,6 +173,25 @@ class _Forwarding:
             if self._logbook.notes.pop("interrupted", None) or os.name == "nt":
                 return
         os.kill(self._pid, number)
+
+
+def _is_under_a_script() -> bool:
+    spec = getattr(sys.modules["__main__"], "__spec__", None)
+    program = spec.name.partition(".")[0] if spec else os.path.basename(sys.argv[0])
+    return program not in ("pytest", "py.test", "unittest", "coverage")
+
+
+def _follow_exit_handlers() -> list[Callable[[], object]]:
+    """A list that gains each handler that is registered from now on."""
+    handlers: list[Callable[[], object]] = []
+    register = atexit.register
+
+    def noting(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        handlers.append(functools.partial(function, *args, **kwargs))
+        return register(function, *args, **kwargs)
+
+    atexit.register = noting
+    return handlers
 
 
 def _progress(logbook: Logbook) -> tuple[int, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,7 @@ from .remains import explanation, fixture_explanation
 if TYPE_CHECKING:
     from ..journal import Journal
     from ..pytest_hooks import Wrapper
+    from .keeper import Keeper
     from .logbook import Logbook
     from .xdist import Controller
 
@@ -28,8 +28,8 @@ _MISSING = (
 
 
 class Generation:
-    def __init__(self, journal: Journal, logbook: Logbook, options: dict[str, Any]) -> None:
-        self._journal, self.logbook, self.options = journal, logbook, options
+    def __init__(self, journal: Journal, logbook: Logbook, keeper: Keeper) -> None:
+        self._journal, self.logbook, self._keeper, self.options = journal, logbook, keeper, keeper.options
         self._lane = logbook.lane()
         self._is_first = not (logbook.losses or logbook.collected)
         self._controller: Controller | None = None
@@ -71,7 +71,7 @@ class Generation:
             config.pluginmanager.register(self._controller)
         status = yield
         if self._hands_over:
-            sys.exit(0)  # whatever called pytest goes on only in the last generation
+            self._keeper.leave()
         return status
 
     @pytest.hookimpl(wrapper=True)
@@ -105,7 +105,7 @@ class Generation:
             self._take_over(session, everything)
         try:
             result = yield
-        except (session.Failed, session.Interrupted):
+        except (session.Failed, KeyboardInterrupt):  # the reasons that pytest and xdist have to stop are such
             if self._controller is None or not self._controller.stopped_to_recycle():
                 self._fail_victims(retries_too=True)
                 raise

@@ -88,6 +88,7 @@ class Results:
 
     def fail(self, test: str, text: str, node: Any = None) -> Any:
         """Give a test the failure that its process could not. Returns the report."""
+        node = node or next((worker for name, worker in self._open if name == test), None)
         earlier = self._open.get((test, node), [])
         is_decided = any(report.when == "call" or not report.passed for report in earlier)
         reports = [self._report(test, "teardown" if is_decided else "call", text)]

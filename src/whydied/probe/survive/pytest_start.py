@@ -20,4 +20,4 @@ def keep(manager: Any, journal: Journal, keeper: Keeper) -> None:
 
     logbook = keeper.enter()
     if logbook is not None:
-        manager.register(Generation(journal, logbook, keeper.options), "whydied-generation")
+        manager.register(Generation(journal, logbook, keeper), "whydied-generation")

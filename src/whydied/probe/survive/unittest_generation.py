@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import sys
 import unittest
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Callable, Iterator
@@ -60,12 +59,12 @@ def keep(journal: Journal, keeper: Keeper) -> Generation | None:
     if keeper.options["serial"]:
         refuse("--serial needs pytest's marks, and this runner is unittest.")
     logbook = keeper.enter()
-    return None if logbook is None else Generation(journal, logbook, keeper.options)
+    return None if logbook is None else Generation(journal, logbook, keeper)
 
 
 class Generation:
-    def __init__(self, journal: Journal, logbook: Logbook, options: dict[str, Any]) -> None:
-        self._journal, self._logbook, self._options = journal, logbook, options
+    def __init__(self, journal: Journal, logbook: Logbook, keeper: Keeper) -> None:
+        self._journal, self._logbook, self._keeper = journal, logbook, keeper
         self._broken = logbook.broken_collectors()
         self._suites = 0
         self._retired = False
@@ -99,7 +98,7 @@ class Generation:
         is_retry = bool(logbook.victims.keys() & set(tests))
         if todo != cases:
             suite._tests = todo
-        self._recycler, self._left = Recycler(self._journal, self._options), len(todo)
+        self._recycler, self._left = Recycler(self._journal, self._keeper.options), len(todo)
         try:
             returned = run()
         except KeyboardInterrupt:
@@ -110,7 +109,8 @@ class Generation:
         if self._retired or (is_retry and logbook.unfinished(tests) and not result.shouldStop):
             self._record(result, "")
             logbook.add("handover")
-            sys.exit(0)  # the runner goes on to its summary only in the last generation
+            self._journal.close_session()
+            self._keeper.leave()
         return returned
 
     def _settle(self, tests: list[str], by_key: dict[str, Any]) -> list[Any]:
@@ -194,6 +194,9 @@ class Generation:
                     result.stopTest(case)
             for (entries,) in self._logbook.notes.pop("teardown", ()):
                 self._add(entries, by_key)
+            for loss in self._logbook.losses if self._suites == 1 else ():
+                if loss.test is loss.collector is None:  # as in tearDownClass
+                    self._add([["died", "between tests", explanation(loss)]], by_key)
         self._lengths = self._measure(result)
 
     def _add(self, entries: list[list[str]], by_key: dict[str, Any]) -> None:

@@ -35,6 +35,14 @@ def _fits() -> bool:
     return __version__.startswith("3.") and all(hasattr(DSession, name) for name in needed)
 
 
+def _await_exit(node: Any) -> None:
+    try:
+        node.ensure_teardown()
+        node.gateway._io.popen.wait(_EXIT_PATIENCE)
+    except Exception:
+        say(f"worker {node.gateway.id} is slow to exit, so its successor starts beside it.")
+
+
 class Controller:
     def __init__(self, config: Any, generation: Generation) -> None:
         self._config, self._generation, self._logbook = config, generation, generation.logbook
@@ -94,11 +102,7 @@ class Controller:
         if self._scheduler is None:
             self._left_work = True
         elif not self._session.shouldstop:
-            node.ensure_teardown()
-            try:  # what it holds must be free before its successor starts
-                node.gateway._io.popen.wait(_EXIT_PATIENCE)
-            except Exception:
-                say(f"worker {node.gateway.id} is slow to exit, so its successor starts beside it.")
+            _await_exit(node)  # what it holds must be free before its successor starts
             self._session.shuttingdown = False
             self._session._clone_node(node)
 
@@ -111,6 +115,7 @@ class Controller:
             self._left_work = keep_going
             test = loss.test if keep_going else None
         else:
+            _await_exit(node)  # without a tracer, only its parent can learn how it ended
             test = self._scheduler.settle(node, has_victim=loss.test is not None)
         logbook.add("loss", *loss._replace(test=test and logbook.key(test)))
         logbook.refresh()
@@ -121,9 +126,7 @@ class Controller:
             self._idle_deaths = self._idle_deaths + 1 if is_idle else 0
             if self._idle_deaths > len(self._config.option.tx):
                 self._session._max_worker_restart = 0
-        elif logbook.may_retry(logbook.key(test)) and self._config.option.dist != "each":
-            self.count([pytest.CollectReport(test, "failed", None, [])])
-        else:
+        elif not logbook.may_retry(logbook.key(test)) or self._config.option.dist == "each":
             self.count([self._generation.results.fail(test, explanation(loss), node)])
 
     def count(self, failures: list[Any]) -> None:
