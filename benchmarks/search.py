@@ -186,8 +186,8 @@ TABLES = {
         Row("One of 16 settings, p = 0.3", subset(16, 0.3, ONE), mean=70, right=0.95, false=0.01, scale=5),
     ],
     "16 usual suspects": [
-        Row("One of them cures it, p = 0.3", cure(16, 0.3), mean=70, right=0.95, false=0.01, scale=5),
-        Row("None of them does, p = 0.3", cure(16, 0.3, curable=False), false=0.01, scale=5),
+        Row("One of them cures it, p = 0.3", cure(16, 0.3), mean=70, right=0.95, false=0.05, scale=5),
+        Row("None of them does, p = 0.3", cure(16, 0.3, curable=False), false=0.05, scale=5),
     ],
     "32 releases": [
         Row("p = 1", releases(32, 1)),

@@ -10,6 +10,7 @@ import os
 import sys
 
 from . import caps
+from .variables import KEPT_WORKERS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,6 +61,10 @@ def install(
             from .survive.pytest_start import keep
 
             keep(manager, journal, keeper)
+        if os.environ.pop(KEPT_WORKERS, None):
+            from .survive.xdist import Newcomer
+
+            manager.register(Newcomer())
         manager.register(Plugin(journal, witness), "whydied-probe")
         if "replay" in plan and journal.leads():
             from .pytest_replay import Replay

@@ -18,6 +18,9 @@ PLAN = "WHYDIED_PLAN"
 LOGBOOK = "WHYDIED_LOGBOOK"
 """Names the logbook of the suite that a new interpreter is to resume."""
 
+KEPT_WORKERS = "WHYDIED_KEPT_WORKERS"
+"""Set by an xdist controller that may replace its workers."""
+
 CAPS = "WHYDIED_CAPS"
 """`auto` or `fixed`, the thread cap, and the names of the variables that we set to it."""
 

@@ -1,24 +1,24 @@
 """Which of several changes makes a death go away.
 
 One death under a change rules it out, so most cost only a few trials. One that keeps surviving is cut down to the
-members that matter, and then put to the gate.
+members that matter, and then tested as a fix is, on fresh trials. Only about one in `len(bundles)` of the idle changes
+gets that far, so the chance of naming any of them stays near the error of that one test.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, log
 from random import Random
 from typing import Literal
 
-from whydied.search.gate import Gate
+from whydied.search.fix import FixTest
 from whydied.search.oracle import Oracle, dies
 
 Design = tuple[int, ...]
 """The changes that are made. With none, it is the original."""
 Verdict = Literal["found", "no-effect", "inconclusive", "not-reproduced"]
 
-# A change is a suspect once it has survived the trials in which this many deaths were due.
-_DEATHS_DUE = 2.5
+_LEAST_DEATHS_DUE = 2.0
 
 
 class Unusable(Exception):
@@ -47,7 +47,8 @@ class CureSearch:
         announce: Callable[[Design], None] = lambda _: None,
     ) -> None:
         self._bundles, self._oracle, self._announce = bundles, oracle, announce
-        self._gate = Gate(rng, confidence)
+        self._rng, self._confidence = rng, confidence
+        self._deaths_due = max(_LEAST_DEATHS_DUE, log(len(bundles) + 1))
         self._seen: dict[Design, list[bool]] = {}
         self._tried = 0
         self._belief = "waiting for the first death"
@@ -92,27 +93,27 @@ class CureSearch:
         return "inconclusive" if undecided else "no-effect", ()
 
     def _confirmed_part(self, bundle: Design) -> Design | None:
-        for attempt in (1, 2):
-            if not self._survives(bundle, attempt):
-                return None
-            self._belief = "confirming a change"
-            cure = self._reduce(bundle, attempt)
-            if self._gate.confirms(self, (), [cure], self._rate()) and not self._died(cure):
+        if not self._survives(bundle):
+            return None
+        self._belief = "confirming a change"
+        for cure in dict.fromkeys([self._reduce(bundle), bundle]):
+            if FixTest(_Pair(self, cure), self._rng, self._confidence).run().verdict == "fixed":
                 return cure
         return None
 
-    def _reduce(self, bundle: Design, patience: int) -> Design:
+    def _reduce(self, bundle: Design) -> Design:
         for member in bundle if len(bundle) > 1 else ():
-            if self._survives((member,), patience):
+            if self._survives((member,)):
                 return (member,)
         for member in bundle:
             rest = tuple(each for each in bundle if each != member)
-            if len(rest) > 1 and self._survives(rest, patience):
+            if len(rest) > 1 and self._survives(rest):
                 bundle = rest
         return bundle
 
-    def _survives(self, design: Design, patience: int) -> bool:
-        wanted = ceil(patience * _DEATHS_DUE / self._rate()) - len(self._seen.get(design, ()))
+    def _survives(self, design: Design) -> bool:
+        """The trials in which enough deaths were due."""
+        wanted = ceil(self._deaths_due / self._rate()) - len(self._seen.get(design, ()))
         return not self._died(design) and not dies(self, design, wanted)
 
     def _died(self, design: Design) -> bool:
@@ -122,3 +123,13 @@ class CureSearch:
         """From every design that has died. Each was stopped at its first death, so lean low."""
         deadly = [outcomes for outcomes in self._seen.values() if any(outcomes)]
         return (sum(map(sum, deadly)) + 0.25) / (sum(map(len, deadly)) + 1.5)
+
+
+class _Pair:
+    """The original and one cure, by the names that a test of a fix uses."""
+
+    def __init__(self, oracle: Oracle[Design], cure: Design) -> None:
+        self._oracle, self._designs, self.width = oracle, {"before": (), "after": cure}, oracle.width
+
+    def __call__(self, names: Sequence[str]) -> list[bool]:
+        return self._oracle([self._designs[name] for name in names])

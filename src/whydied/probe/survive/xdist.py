@@ -8,10 +8,12 @@ On an xdist that lacks those parts, the first worker that dies or retires ends t
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from ..variables import KEPT_WORKERS
 from .keeper import say
 from .logbook import Logbook, Loss
 from .pytest_shift import Shift
@@ -71,6 +73,7 @@ class Controller:
     def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
         if not all(spec.popen for spec in specs):
             raise pytest.UsageError("whydied cannot keep a suite alive on remote workers: it sees only this machine.")
+        os.environ[KEPT_WORKERS] = "1"
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -147,6 +150,15 @@ class Controller:
         output = getattr(node, "workeroutput", {})
         if self._scheduler is not None and output.get("shouldstop") == _RETIRING:
             output["shouldstop"] = False
+
+
+class Newcomer:
+    """As it starts, each worker has pytest-cov erase the data on disk, which by now is that of retired workers."""
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_load_initial_conftests(self, early_config: Any) -> Wrapper:
+        early_config.known_args_namespace.cov_append = True
+        return (yield)
 
 
 class Worker:

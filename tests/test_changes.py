@@ -1,0 +1,199 @@
+"""Finding the release or the setting that decides a death, against an index of our own making."""
+
+import socket
+import zipfile
+
+import pytest
+from harness import pick
+
+CRASH = "import ctypes; ctypes.string_at(8)"
+
+
+class Index:
+    """A folder of wheels, each with one module whose `work` does what it is told."""
+
+    def __init__(self, project, tmp_path):
+        self.project, self.folder = project, tmp_path / "wheels"
+        self.folder.mkdir()
+        project.env |= {"PIP_CONFIG_FILE": "/dev/null", "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(self.folder)}
+        project.env |= {"XDG_CACHE_HOME": str(tmp_path / "cache"), "UV_NO_CONFIG": "1"}
+        project.write("test_it.py", "import engine\ndef test_it():\n    engine.work()")
+
+    def publish(self, name, version, work="pass", requires=(), on_import=""):
+        info = f"{name}-{version}.dist-info"
+        metadata = [
+            f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}",
+            *(f"Requires-Dist: {r}" for r in requires),
+        ]
+        files = {
+            f"{name}.py": f"VERSION = {version!r}\n{on_import}\ndef work():\n    {work}\n",
+            f"{info}/METADATA": "\n".join(metadata) + "\n",
+            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        }
+        files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+        with zipfile.ZipFile(self.folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+            for path, text in files.items():
+                wheel.writestr(path, text)
+
+    def bisect(self, good, bad, *command, **how):
+        self.project.write("good.txt", good.replace(" ", "\n"))
+        self.project.write("bad.txt", bad.replace(" ", "\n"))
+        options = ["--good", "good.txt", "--bad", "bad.txt", "--confidence", "0.8"]
+        return self.project.whydied("bisect", "deps", *options, "--", *(command or ["pytest", "test_it.py"]), **how)
+
+
+@pytest.fixture
+def index(project, tmp_path):
+    return Index(project, tmp_path)
+
+
+def culprits(finding):
+    return [pick(culprit, "name", "good", "bad") for culprit in finding["culprits"]]
+
+
+class TestDeps:
+    def test_package_then_release(self, index):
+        for minor in range(6):
+            index.publish("engine", f"1.{minor}", CRASH if minor >= 4 else "pass")
+        for version in ("1.0", "2.0"):
+            index.publish("bystander", version)
+        site = next(index.project.python.parent.parent.glob("lib/*/site-packages"))
+        before = sorted(site.iterdir())
+        result = index.bisect("engine==1.0 bystander==1.0", "engine==1.5 bystander==2.0")
+
+        assert (result.status, culprits(result.finding)) == (0, [("engine", "1.3", "1.4")])
+        assert result.stdout.endswith("Pin    engine!=1.4,!=1.5\n")
+        assert "Releases of engine tried" in result.stdout
+        assert sorted(site.iterdir()) == before
+
+    def test_broken_releases_are_skipped_and_partners_move(self, index):
+        check = "import core; assert core.VERSION == VERSION"
+        for version, work in (("1.0", "pass"), ("1.1", "pass"), ("1.4", CRASH)):
+            index.publish("engine", version, work, [f"core=={version}"], on_import=check)
+            index.publish("core", version)
+        index.publish("engine", "1.2", requires=["core==99"])
+        index.publish("engine", "1.3", requires=["core"], on_import="import missing")
+        result = index.bisect("engine==1.0 core==1.0", "engine==1.4 core==1.4")
+
+        assert ("engine", "1.1", "1.4") in culprits(result.finding)
+        assert "Skipped engine 1.2" in result.stdout
+        assert "Skipped engine 1.3" in result.stdout
+
+    def test_good_side_that_dies(self, index):
+        for version in ("1.0", "1.1"):
+            index.publish("engine", version, CRASH)
+        result = index.bisect("engine==1.0", "engine==1.1")
+
+        assert (result.status, result.json) == (2, None)
+        assert "also dies with the packages of good.txt" in result.stderr
+
+    def test_unreachable_index(self, index):
+        with socket.socket() as deaf:
+            deaf.bind(("127.0.0.1", 0))
+            env = {"UV_DEFAULT_INDEX": f"http://127.0.0.1:{deaf.getsockname()[1]}/simple", "UV_HTTP_RETRIES": "0"}
+            result = index.bisect("engine==1.0", "engine==1.1", env=env)
+
+        assert (result.status, result.json) == (2, None)
+        assert "Cannot reach the package index" in result.stderr
+
+    def test_command_that_picks_its_own_python(self, index):
+        for version in ("1.0", "1.1"):
+            index.publish("engine", version)
+        index.project.write("go.sh", f"exec {index.project.python} -m pytest faults.py::test_segfault")
+        result = index.bisect("engine==1.0", "engine==1.1", "sh", "go.sh")
+
+        assert result.status == 2
+        assert "whatever PATH says" in result.stderr
+
+
+def dies_if(project, condition):
+    project.write("test_it.py", f"import gc, os\ndef test_it():\n    if {condition}:\n        {CRASH}")
+
+
+class TestEnv:
+    def test_usual_suspects_are_reduced_to_one_variable(self, project):
+        dies_if(project, "os.environ.get('MKL_NUM_THREADS') != '1'")
+        result = project.whydied("bisect", "env", "--", "pytest", "test_it.py")
+
+        assert culprits(result.finding) == [("MKL_NUM_THREADS", "1", None)]
+        assert result.finding["command"] == "env MKL_NUM_THREADS=1 pytest test_it.py"
+
+    def test_no_suspect_matters(self, project):
+        dies_if(project, "True")
+        result = project.whydied("bisect", "env", "--", "pytest", "test_it.py")
+
+        assert pick(result.finding, "verdict", "culprits") == ("no-effect", [])
+        assert "hash seed 0" in result.stdout
+
+    def test_differences_from_a_good_run(self, project):
+        dies_if(project, "os.environ.get('XLA_FLAGS') == 'new'")
+        project.run("pytest", "test_it.py", env={"XLA_FLAGS": "old", "TZ": "UTC", "MINE": "a"})
+        project.run("pytest", "test_it.py", env={"XLA_FLAGS": "new", "OMP_NUM_THREADS": "3", "MINE": "b"})
+        result = project.whydied("bisect", "env", "--good", "1", "2")
+
+        assert culprits(result.finding) == [("XLA_FLAGS", "old", "new")]
+        assert "Untestable, because a value was not recorded: MINE" in result.stdout
+
+    def test_good_run_that_died(self, project):
+        project.run("pytest", "faults.py::test_segfault")
+        result = project.whydied("bisect", "env", "--good", "1")
+
+        assert result.status == 2
+        assert "not a good run" in result.stderr
+
+
+def test_amplifier_is_found_and_kept_for_later_experiments(project):
+    project.write("it.py", f"import gc\nif gc.get_threshold()[0] < 200:\n    {CRASH}")
+    result = project.whydied("repro", "--amplify", "--jobs", "2", "--", "python", "it.py")
+
+    assert culprits(result.finding) == [("frequent GC", None, None)]
+    assert result.finding["command"] == "whydied run --frequent-gc -- python it.py"
+    assert project.whydied("repro", "--trials", "2").finding["deaths"] == 2
+
+
+def test_start_method(project):
+    script = "import multiprocessing; print(multiprocessing.get_start_method())"
+
+    assert project.run("python", "-c", script, options=["--start-method", "spawn"]).stdout == "spawn\n"
+
+
+class TestInvestigate:
+    POLLUTED = f"""
+        STATE = []
+        def test_first(): pass
+        def test_polluter(): STATE.append(1)
+        def test_victim():
+            if STATE:
+                {CRASH}
+    """
+
+    def test_polluter_gets_a_process_of_its_own(self, project):
+        project.write("test_it.py", self.POLLUTED)
+        result = project.whydied("investigate", "--", "pytest", "test_it.py")
+
+        order, fix = result.json["findings"]
+        assert (result.status, culprits(order)) == (0, [("test_it.py::test_polluter", None, None)])
+        assert pick(fix, "verdict", "command") == (
+            "fixed",
+            "whydied run --serial test_it.py::test_polluter -- pytest test_it.py",
+        )
+        assert len(result.stdout.splitlines()) <= 24
+
+    def test_an_earlier_good_run_is_used(self, project):
+        dies_if(project, "os.environ.get('JAX_MODE') == 'new'")
+        project.run("pytest", "test_it.py", env={"JAX_MODE": "old"})
+        project.run("pytest", "test_it.py", env={"JAX_MODE": "new"})
+        result = project.whydied("investigate")
+
+        assert [finding["verdict"] for finding in result.json["findings"]] == ["alone", "found", "fixed"]
+        assert "JAX_MODE=old" in result.json["findings"][-1]["command"]
+
+    def test_keeps_to_its_budget_and_resumes(self, project):
+        project.write("test_it.py", self.POLLUTED)
+        project.run("pytest", "test_it.py")
+        first = project.whydied("investigate", "--budget", "3")
+        second = project.whydied("investigate", "--budget", "1")
+
+        assert first.status == 1
+        assert "No workaround is verified" in first.json["open"][-1]
+        assert "Resuming after 3 trials" in second.stderr
