@@ -35,6 +35,17 @@ class Mixtures:
                 return frozenset(moved)
             moved |= more
 
+    def row(self) -> list[str]:
+        """In order of suspicion. Each comes after those that it drags along, or that lead when they move together."""
+
+        def rank(name: str) -> tuple[int, bool]:
+            group, version = self.closure([name]), self.bad[name]
+            required = {each.name for each in self._environments.requirements(name, version)} if version else set()
+            return len(group), group.isdisjoint(required)
+
+        groups = (sorted([name, *sorted(self.closure([name]) - {name})], key=rank) for name in self.bad)
+        return list(dict.fromkeys(name for group in groups for name in group))
+
     def around(self, name: str, version: str, base: Versions) -> Iterator[Versions]:
         """Ways to have this release, each of which changes as little else as it can. Raises Unavailable."""
         self._environments.fetch(name, version)

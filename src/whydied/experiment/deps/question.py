@@ -124,17 +124,12 @@ class _Search:
     def _mixture(self, names: Sequence[str]) -> frozenset[str]:
         """The smallest set around these that is not known to be broken. Some packages declare less than they need."""
         mixtures = self._mixtures
-        options = [names, *([*names, other] for other in self._row() if other not in names), list(mixtures.bad)]
+        options = [
+            names,
+            *([*names, other] for other in self._mixtures.row() if other not in names),
+            list(mixtures.bad),
+        ]
         return next(m for m in map(mixtures.closure, options) if _state(mixtures.versions(m)) not in self._broken)
-
-    def _row(self) -> list[str]:
-        """A package comes after those that it drags along, so that they are suspected first."""
-        closure = self._mixtures.closure
-        dragged = (
-            sorted(closure([name]), key=lambda each: (len(closure([each])), each != name))
-            for name in self._mixtures.bad
-        )
-        return list(dict.fromkeys(name for names in dragged for name in names))
 
     def __call__(self, designs: Sequence[tuple[int, ...]]) -> list[bool]:
         """The oracle of the first stage."""
@@ -156,7 +151,7 @@ class _Search:
 
     def _which_packages(self) -> list[str]:
         lab, mixtures = self._lab, self._mixtures
-        self._names = self._row()
+        self._names = self._mixtures.row()
         lab.say(f"Searching the {count(len(self._names), 'package')} that changed.")
         search = SubsetSearch(
             len(self._names), self, lab.random, lab.confidence, range(min(_HINTS, len(self._names) // 2))
@@ -262,6 +257,8 @@ class _Search:
             self._pins += [] if first else [name]
             return
         self._summary = f"{name} {first} is the first release with which it dies."
+        if partners := sorted(self._culprits.keys() & self._mixtures.closure([name]) - {name}):
+            self._summary += f" It cannot be had without changing {some(partners)}, where the fault may lie."
         excluded = releases[first_bad:]
         bound = f"{'<' if Version(good) < Version(first) else '>'}{first}"
         self._pins.append(
