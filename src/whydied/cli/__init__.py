@@ -15,7 +15,7 @@ from whydied.model import InputError
 from whydied.probe.variables import REFUSED
 from whydied.report.text import printable
 
-COMMANDS = ("run", "show", "list", "doctor", "diff", "repro", "bisect", "verify", "investigate")
+COMMANDS = ("run", "show", "list", "doctor", "log", "history", "diff", "repro", "bisect", "verify", "investigate")
 
 
 class _Commands(click.Group):

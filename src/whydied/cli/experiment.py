@@ -33,7 +33,7 @@ from whydied.diagnose.run import diagnose
 from whydied.experiment.checkout import survey
 from whydied.experiment.lab import Budget, Lab
 from whydied.experiment.local import Executor, LocalExecutor
-from whydied.experiment.target import Target, target_from_run
+from whydied.experiment.target import Target, in_order_of, target_from_run
 from whydied.model import InputError
 from whydied.model.finding import Finding
 from whydied.model.run import Evidence, Imitation, RunSpec
@@ -44,6 +44,7 @@ from whydied.report.death import Line
 from whydied.report.findings import experiment_lines
 from whydied.store.notebook import Notebook
 from whydied.store.run import load_run
+from whydied.store.sides import one_log
 from whydied.store.store import Store
 
 _COMMAND = "whydied.command"
@@ -62,7 +63,7 @@ class TargetCommand(click.Command):
         return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return ["[OPTIONS]", "[RUN | -- COMMAND]"]
+        return ["[OPTIONS]", "[RUN | [LOG] -- COMMAND]"]
 
 
 def target_from_line(line: str, wishes: RunSpec) -> Target:
@@ -166,9 +167,10 @@ class Experiment:
 
     def target(self, run: str | None) -> Target:
         if _COMMAND in click.get_current_context().meta:
-            if run is not None or not self.wishes.command:
+            if not self.wishes.command or (run is not None and self.store.is_run(run)):
                 raise click.UsageError("Give either a run, or a command after --.")
-            return target_from_line(shlex.join(self.wishes.command), self.wishes)
+            target = target_from_line(shlex.join(self.wishes.command), self.wishes)
+            return target if run is None else in_order_of(one_log(run), target)
         return target_from_run(load_run(self.store.find(run)) if run else self._latest_death(), self.wishes)
 
     def _latest_death(self) -> Evidence:

@@ -59,7 +59,11 @@ def family(test: Test) -> str:
 
 
 def module(test: Test) -> str:
-    return test.id.partition("::")[0] if "::" in test.id else test.id.rsplit(".", 2)[0]
+    return module_of(test.id)
+
+
+def module_of(test: str) -> str:
+    return test.partition("::")[0] if "::" in test else test.rsplit(".", 2)[0]
 
 
 def without_plateaus(steps: list[Step], tests: Sequence[Test | None]) -> list[Step]:

@@ -19,6 +19,13 @@ class Place(NamedTuple):
     """The journal that tells the test: its own, or for a child that of the runner above."""
     position: Position | None
 
+    def history(self, ending: Ending) -> tuple[str, ...]:
+        """The tests that its runner ran before the victim."""
+        victim = self.position.test if self.position else None
+        until = victim.start if victim else ending.time if self.role == "child" else inf
+        tests = self.runner.tests if self.runner and not self.runner.cut else []
+        return tuple(test.id for test in tests if test.start < until)
+
 
 class Family:
     def __init__(self, evidence: Evidence) -> None:

@@ -43,6 +43,21 @@ def exit_status(report: Report, evidence: Evidence) -> int:
     return 1 if hidden_death and not spec.keep_status else report.run.status
 
 
+def sketch(evidence: Evidence) -> tuple[Report, tuple[tuple[str, ...], ...]]:
+    """The deaths and the facts, without leaks or blame. For each death, also the tests before its victim."""
+    from whydied.diagnose.deaths import Inquest
+    from whydied.diagnose.explain import explain
+
+    family, deaths, histories = Family(evidence), [], []
+    inquest = Inquest(evidence, _owners(evidence))
+    for ending in sorted(evidence.all(Ending), key=lambda ending: ending.time):
+        place = family.place(ending)
+        if inquest.is_death(ending, place) and not inquest.is_tolerated(ending, place):
+            deaths.append(explain(inquest.clues(ending, place)))
+            histories.append(place.history(ending))
+    return Report(deaths=tuple(deaths), run=_facts(evidence, family)), tuple(histories)
+
+
 def explain_ending(evidence: Evidence, ending: Ending) -> Death:
     """One runner's end, while the run goes on."""
     from whydied.diagnose.deaths import Inquest
@@ -86,6 +101,7 @@ def _facts(evidence: Evidence, family: Family) -> RunFacts:
     runners = [journal for journal in evidence.journals if journal.runner and not family.is_nested(journal)]
     pythons = {python.executable: python for python in evidence.all(Interpreter)}
     python = next((pythons[j.executable] for j in runners + evidence.journals if j.executable in pythons), None)
+    python = python or evidence.last(Interpreter)
     in_flight = (journal.position().test for journal in runners if not journal.cut)
     return RunFacts(
         name=evidence.name,

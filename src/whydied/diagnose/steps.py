@@ -20,9 +20,7 @@ def next_steps(death: Death, evidence: Evidence) -> tuple[str, ...]:
     if death.core and death.executable:
         steps.append(step(["gdb", death.executable, death.core], "open the core"))
     if evidence.name and death.cause != "killed":
-        steps.append(step(["whydied", "repro", evidence.name], "how often it dies"))
-        if death.phase not in (None, "startup", "collection"):
-            steps.append(step(["whydied", "bisect", "tests", evidence.name], "which earlier tests it needs"))
+        steps.append(step(["whydied", "investigate", evidence.name], "find what it depends on, and a workaround"))
     survival = evidence.started.spec.survival
     if death.suspects and death.limit and death.limit.resource in _RECYCLABLE and not survival.recycle:
         steps.append(step(["whydied", "run", "--recycle", "--", *command], "keep the suite running meanwhile"))

@@ -12,7 +12,8 @@ from whydied.diagnose.run import diagnose
 from whydied.model import InputError
 from whydied.model.death import Death, Report
 from whydied.model.journal import Journal
-from whydied.model.run import Ending, Evidence, Imitation, RunSpec
+from whydied.model.log import Log
+from whydied.model.run import Ending, Evidence, Imitation, Replay, RunSpec
 from whydied.model.trial import TrialSpec
 from whydied.probe.secrets import Secrets
 from whydied.supervise.environment import is_steering
@@ -74,8 +75,6 @@ def target_from_run(evidence: Evidence, wishes: RunSpec) -> Target:
     ending = next(each for each in evidence.all(Ending) if (each.pid, each.time) == (death.pid, death.time))
     place = Family(evidence).place(ending)
     journal = place.runner if place.runner and not place.runner.cut else None
-    victim = place.position.test if place.position else None
-    until = victim.start if victim else ending.time if place.role == "child" else inf
     is_here = os.path.isdir(started.directory)
     # A run that an experiment caught had our own time limit, which is no setting of the user's unless it struck.
     is_our_limit = started.spec.hang_timeout == PATIENCE and death.cause != "hang"
@@ -96,8 +95,18 @@ def target_from_run(evidence: Evidence, wishes: RunSpec) -> Target:
         report=report,
         death=death,
         journal=journal,
-        history=tuple(test.id for test in journal.tests if test.start < until) if journal else (),
+        history=place.history(ending),
     )
+
+
+def in_order_of(log: Log, target: Target) -> Target:
+    """A local command, running what the first process to die in the log ran."""
+    if not log.deaths:
+        raise InputError(f"{log.name} shows no death.")
+    tests = (*(log.histories[0] if log.histories else ()), *filter(None, [log.deaths[0].test]))
+    if len(tests) < 2 and not any(log.orders):
+        raise InputError(f"{log.name} does not show the order of its tests. pytest -v and unittest -v print it.")
+    return Target(replace(target.spec, replay=Replay(tests=tests)), target.directory)
 
 
 def _restored(recorded: dict[str, str], *, with_places: bool) -> dict[str, str | None]:

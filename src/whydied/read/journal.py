@@ -1,5 +1,6 @@
 """Reads the probe's lines, whole or as they are written."""
 
+import re
 from typing import Annotated
 
 import msgspec
@@ -136,18 +137,38 @@ _decode = msgspec.json.Decoder(
     | _Capped
 ).decode
 
+_TIME = rb"(\d+e-9)"
+_PLAIN_PASS = re.compile(
+    rb'\["test",%b,"([ !#-\[\]-~]*)"\]\n\["phase",\d+e-9,"call"\]\n\["phase",\d+e-9,"teardown"\]\n\["done",%b,"passed",.*\n'
+    % (_TIME, _TIME)
+)
+
 
 class JournalReader:
     """One file holds several journals when its process called exec, or its pid was used again."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, brief: bool = False) -> None:
+        """With `brief`, a test that passed gives its id, its start and its end, and no phases or readings."""
+        self._brief = brief
         self.journals: list[Journal] = []
         self._partial = b""
 
     def feed(self, data: bytes) -> None:
         """Take more of the file. A line without its end waits for the rest, and a damaged one is skipped."""
-        *lines, self._partial = (self._partial + data).split(b"\n")
-        for text in lines:
+        whole, _, self._partial = (self._partial + data).rpartition(b"\n")
+        if not self._brief:
+            self._read(whole)
+            return
+        *parts, rest = _PLAIN_PASS.split(whole + b"\n")
+        for other, start, name, end in zip(parts[::4], parts[1::4], parts[2::4], parts[3::4], strict=True):
+            if other:
+                self._read(other)
+            if self.journals:
+                self.journals[-1].tests.append(Test(name.decode(), float(start), None, None, float(end), "passed"))
+        self._read(rest)
+
+    def _read(self, lines: bytes) -> None:
+        for text in lines.split(b"\n"):
             try:
                 line = _decode(text)
             except (msgspec.DecodeError, UnicodeDecodeError):

@@ -9,9 +9,8 @@ import msgspec
 from whydied.model import FORMAT, InputError
 from whydied.model.run import AnyEvent, Evidence, Notice, Started
 from whydied.read.journal import JournalReader
-from whydied.store.store import is_recording
+from whydied.store.store import EVENTS, is_recording
 
-EVENTS = "events.jsonl"
 JOURNALS = "journals"
 _decode = msgspec.json.Decoder(AnyEvent).decode
 
@@ -58,7 +57,8 @@ class _Version(msgspec.Struct):
     format: int
 
 
-def load_run(folder: Path, *, journals: bool = True) -> Evidence:
+def load_run(folder: Path, *, journals: bool = True, brief: bool = False) -> Evidence:
+    """`brief` leaves out the measurements, which is several times as quick."""
     try:
         with open(folder / EVENTS, "rb") as file:
             evidence = Evidence(folder.name, _read_start(file.readline(), folder))
@@ -71,7 +71,7 @@ def load_run(folder: Path, *, journals: bool = True) -> Evidence:
                         evidence.events.append(Notice(time=evidence.started.time, text=text))
         if journals:
             for path in sorted((folder / JOURNALS).glob("*")):
-                _read_journals(path, evidence)
+                _read_journals(path, evidence, brief)
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f'{folder} is not a recorded run. See "whydied list".') from None
     except OSError as error:
@@ -93,8 +93,8 @@ def _read_start(line: bytes, folder: Path) -> Started:
         raise InputError(f"{folder} is damaged: the first line of {EVENTS} is unreadable ({error}).") from None
 
 
-def _read_journals(path: Path, evidence: Evidence) -> None:
-    reader = JournalReader()
+def _read_journals(path: Path, evidence: Evidence, brief: bool) -> None:
+    reader = JournalReader(brief=brief)
     try:
         with open(path, "rb") as file:
             while block := file.read(1 << 18):

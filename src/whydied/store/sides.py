@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from whydied.diagnose.changes import side_of_run
 from whydied.model import InputError
+from whydied.model.log import Log
 from whydied.model.side import Side
 from whydied.read.packages import Entry, check_size, read_list, side_from
 from whydied.read.text import read_text
@@ -33,7 +34,26 @@ def _load_run(name: str, folder: Path) -> Side:
 
 
 def _load_file(name: str, path: Path) -> Side:
-    return side_from(name, _entries(path, seen=set()))
+    try:
+        return side_from(name, _entries(path, seen=set()))
+    except InputError as refusal:
+        with suppress(InputError):
+            if path.is_file() and (side := one_log(name).side).packages:
+                return replace(side, name=name)
+        raise refusal from None
+
+
+def one_log(name: str) -> Log:
+    """Of the jobs in an archive, the first in which something died."""
+    from whydied.store.logs import read_logs
+
+    def fail(error: InputError) -> None:
+        raise error
+
+    logs = list(read_logs([name], fail))
+    if not logs:
+        raise InputError(f"{name} holds no log.")
+    return next((log for log in logs if log.deaths), logs[0])
 
 
 def _entries(path: Path, seen: set[str]) -> Iterator[Entry]:

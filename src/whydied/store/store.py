@@ -8,6 +8,7 @@ from pathlib import Path
 
 from whydied.model import InputError
 
+EVENTS = "events.jsonl"
 KEEP_RUNS = 50
 KEEP_BYTES = 1 << 30
 
@@ -38,6 +39,10 @@ class Store:
         if runs := self.runs():
             return runs[-1]
         raise InputError(f'No runs are stored in {self.root}. Record one with "whydied run -- COMMAND".')
+
+    def is_run(self, name: str) -> bool:
+        """As against a log, or a folder of logs."""
+        return Path(name, EVENTS).is_file() or (name.removeprefix("runs/").isdecimal() and not Path(name).is_file())
 
     def prepare(self, folder: Path | None = None) -> None:
         folder = folder or self._runs

@@ -1,0 +1,41 @@
+"""whydied history"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from whydied.cli.options import is_stdout, json_option, save_json
+from whydied.history.groups import study
+from whydied.model import InputError
+from whydied.report import terminal
+from whydied.report.history import history_lines
+from whydied.report.text import printable
+from whydied.store.records import read_records
+from whydied.store.store import Store
+
+
+@click.command()
+@click.argument("sources", metavar="[RUN|FILE]...", nargs=-1)
+@click.option("--stored", is_flag=True, help="Add every stored run to those that are named.")
+@json_option
+def command(sources: tuple[str, ...], stored: bool, json_path: Path | None) -> None:
+    """Group the deaths of many runs and logs, and rank what goes with them. By default, all stored runs.
+
+    \b
+    Examples:
+      whydied history
+      whydied history --stored ci-logs/
+    """
+    store, errors = Store(), []
+
+    def complain(error: InputError) -> None:
+        errors.append(error)
+        click.echo(f"whydied: {printable(str(error))}", err=True)
+
+    names = [*sources, *(folder.name for folder in store.runs() if stored or not sources)]
+    history = study(read_records(list(dict.fromkeys(names)), store, complain))
+    save_json(json_path, history)
+    if not is_stdout(json_path):
+        terminal.write(history_lines(history), sys.stdout)
+    sys.exit(2 if errors else 0)

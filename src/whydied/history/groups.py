@@ -1,0 +1,93 @@
+"""Groups the deaths of many runs, and gathers the leads for each group."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from whydied.diagnose.sameness import is_same_death
+from whydied.history.factors import factors
+from whydied.history.precursors import precursors
+from whydied.model.death import Death
+from whydied.model.finding import Rate
+from whydied.model.history import Group, History, Precursor, Record, Sighting
+from whydied.model.wording import count
+from whydied.search.statistics import interval
+
+_CONFIDENCE = 0.95
+
+
+class _Strike(NamedTuple):
+    record: Record
+    death: Death
+    history: tuple[str, ...]
+
+
+def study(records: Iterable[Record]) -> History:
+    every = sorted(records, key=lambda record: record.time or 0)
+    known = [record for record in every if record.deaths or record.finished]
+    strikes = [_Strike(r, *pair) for r in known for pair in zip(r.deaths, r.histories, strict=True)]
+    size = max((record.tests for record in known), default=0)
+    groups = sorted((_group(each, known, size) for each in _alike(strikes)), key=lambda group: -group.count)
+    pooled = _suspects(strikes, size) if len(groups) > 1 and not any(group.suspects for group in groups) else ()
+    notes = []
+    if len(every) > len(known):
+        notes.append(f"Left out, since they show neither a death nor an end: {count(len(every) - len(known), 'run')}.")
+    if strikes and not any(strike.history for strike in strikes):
+        notes.append("No death comes with the order of its tests. Logs show that under pytest -v or unittest -v.")
+    return History(
+        runs=len(known),
+        groups=tuple(groups),
+        suspects=pooled,
+        next=_order_experiment(strikes, pooled),
+        notes=tuple(notes),
+    )
+
+
+def _alike(strikes: list[_Strike]) -> list[list[_Strike]]:
+    """By fingerprint. A log without native frames gives another for the same death, and joins the run that has them."""
+    groups: dict[str, list[_Strike]] = {}
+    for strike in strikes:
+        groups.setdefault(strike.death.fingerprint, []).append(strike)
+    native = {key: each for key, each in groups.items() if any(f.kind == "native" for f in each[0].death.stack)}
+    for key in groups.keys() - native.keys():
+        death = groups[key][0].death
+        matches = [each for each in native.values() if death.test and is_same_death(death, each[0].death)]
+        if len(matches) == 1:
+            matches[0].extend(groups.pop(key))
+    return list(groups.values())
+
+
+def _group(strikes: list[_Strike], records: list[Record], size: int) -> Group:
+    struck = {id(strike.record) for strike in strikes}
+    dead = [record for record in records if id(record) in struck]
+    suspects = _suspects(strikes, size)
+    found = factors(dead, [record for record in records if not record.deaths])
+    return Group(
+        fingerprint=strikes[0].death.fingerprint,
+        count=len(dead),
+        rate=Rate(*interval(len(dead), len(records), _CONFIDENCE)),
+        first=Sighting(dead[0].name, dead[0].time),
+        last=Sighting(dead[-1].name, dead[-1].time),
+        victims=dict(Counter(strike.death.test for strike in strikes if strike.death.test).most_common()),
+        death=replace(strikes[0].death, threads=()),
+        suspects=suspects,
+        factors=tuple(found),
+        next=(*_order_experiment(strikes, suspects), *(factor.next for factor in found)),
+    )
+
+
+def _suspects(strikes: list[_Strike], size: int) -> tuple[Precursor, ...]:
+    return tuple(precursors(((strike.history, strike.death.test) for strike in reversed(strikes)), size))
+
+
+def _order_experiment(strikes: list[_Strike], suspects: tuple[Precursor, ...]) -> tuple[str, ...]:
+    """On the shortest order in which the first suspect ran."""
+    if not suspects:
+        return ()
+    fitting = [strike for strike in strikes if any(test.startswith(suspects[0].test) for test in strike.history)]
+    record = min(fitting, key=lambda strike: len(strike.history)).record
+    command = "" if record.side.is_run else " -- COMMAND"
+    return (f"whydied bisect tests {shlex.quote(record.name)}{command}  # which earlier tests it needs",)

@@ -1,0 +1,69 @@
+"""What many runs show together. `History` and what it holds are JSON that users read."""
+
+from msgspec import Struct
+
+from whydied.model import FORMAT
+from whydied.model.death import Death
+from whydied.model.finding import Rate
+from whydied.model.side import Side
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    """One stored run or one log, cut down to what history needs."""
+
+    name: str
+    time: float | None
+    deaths: tuple[Death, ...] = ()
+    histories: tuple[tuple[str, ...], ...] = ()
+    """For each death, the tests that its process ran before the victim."""
+    tests: int = 0
+    """How many it is known to have run."""
+    finished: bool = True
+    side: Side
+
+
+class Sighting(Struct, frozen=True):
+    name: str
+    time: float | None
+
+
+class Precursor(Struct, frozen=True):
+    test: str
+    """Or a file, where whole files move together."""
+    probability: float
+
+
+class Factor(Struct, frozen=True, kw_only=True):
+    name: str
+    value: str
+    deaths: int
+    runs: int
+    other_deaths: int
+    other_runs: int
+    """Those that record another value."""
+    p_value: float
+    next: str
+
+
+class Group(Struct, frozen=True, kw_only=True):
+    fingerprint: str
+    count: int
+    """Of the runs in which it struck."""
+    rate: Rate
+    first: Sighting
+    last: Sighting
+    victims: dict[str, int]
+    death: Death
+    suspects: tuple[Precursor, ...] = ()
+    factors: tuple[Factor, ...] = ()
+    next: tuple[str, ...] = ()
+
+
+class History(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    runs: int = 0
+    groups: tuple[Group, ...] = ()
+    suspects: tuple[Precursor, ...] = ()
+    """Over all deaths together, where no group has its own. Damaged memory kills in many places."""
+    next: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,60 @@
+"""Many runs as labelled lines."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from whydied.model.history import Group, History, Precursor, Sighting
+from whydied.model.wording import count, some
+from whydied.report.death import Line, labelled, step_lines
+from whydied.report.findings import between
+
+_MOST_GROUPS = 8
+
+
+def history_lines(history: History) -> Iterator[Line]:
+    if not history.groups:
+        yield Line("", f"No death in {count(history.runs, 'run')}.")
+    for group in history.groups[:_MOST_GROUPS]:
+        yield from _group_lines(group, history.runs)
+        yield Line("", "")
+    if rest := history.groups[_MOST_GROUPS:]:
+        yield Line("DIED", f"In {count(len(rest), 'rarer way')} too, which --json lists.")
+    if history.suspects:
+        yield Line("All", "Taking all these deaths together:")
+        yield from _suspect_lines(history.suspects)
+        yield from step_lines(history.next)
+    has_leads = history.suspects or any(group.suspects or group.factors for group in history.groups)
+    caution = ["These are leads, not proof. Each command above tests one."] if has_leads else []
+    yield from labelled("Note", [*history.notes, *caution])
+
+
+def _group_lines(group: Group, runs: int) -> Iterator[Line]:
+    death = group.death
+    what = " in ".join(filter(None, [death.signal or "A death", death.library]))
+    yield Line(
+        "DIED", f"{what}: {group.count} of {count(runs, 'run')}", f"  ({between(group.rate)}; {group.fingerprint})"
+    )
+    yield Line("Cause", death.summary, f"  [{death.cause}]")
+    seen = _sighting(group.first)
+    yield Line("Seen", seen if group.count == 1 else f"first in {seen}, last in {_sighting(group.last)}")
+    victims = [test if times == 1 else f"{test} ({times})" for test, times in group.victims.items()]
+    yield from labelled("Victim", [some(victims)] if victims else [])
+    yield from _suspect_lines(group.suspects)
+    counts = (
+        (
+            f"{each.name} {each.value}",
+            f"  {each.deaths} of {each.runs} died, against {each.other_deaths} of {each.other_runs} (p = {each.p_value:.2g})",
+        )
+        for each in group.factors
+    )
+    yield from labelled("With", counts)
+    yield from step_lines(group.next)
+
+
+def _suspect_lines(suspects: tuple[Precursor, ...]) -> Iterator[Line]:
+    return labelled("After", [(each.test, f"  {min(each.probability, 0.99):.0%} likely") for each in suspects])
+
+
+def _sighting(sighting: Sighting) -> str:
+    name = f"run {sighting.name}" if sighting.name.isdecimal() else sighting.name
+    return f"{name} ({datetime.fromtimestamp(sighting.time):%Y-%m-%d})" if sighting.time else name
