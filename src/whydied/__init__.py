@@ -1,3 +1,23 @@
-"""Finds out why a Python test process died. The command line is the interface; modules are private."""
+"""Finds out why a Python test process died.
+
+The names in `__all__` are the whole of the Python API. Every module is private.
+
+PYTEST_DONT_REWRITE
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from whydied.api import Death, Finding, Frame, InputError, Leak, Report, list_runs, load_run, read_log
 
 __version__ = "0.1.0"
+__all__ = ["Death", "Finding", "Frame", "InputError", "Leak", "Report", "list_runs", "load_run", "read_log"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Every pytest in this environment imports the package for its plugin, so the API loads only on demand."""
+        if name not in __all__:
+            raise AttributeError(f"module 'whydied' has no attribute {name!r}")
+        from whydied import api
+
+        return getattr(api, name)

@@ -15,7 +15,10 @@ from whydied.model import InputError
 from whydied.probe.variables import REFUSED
 from whydied.report.text import printable
 
-COMMANDS = ("run", "show", "list", "doctor", "log", "history", "diff", "repro", "bisect", "verify", "investigate")
+COMMANDS = (
+    *("run", "investigate", "show", "list", "pack", "log", "history", "diff"),
+    *("repro", "bisect", "verify", "doctor", "schema", "completion"),
+)
 
 
 class _Commands(click.Group):
@@ -38,6 +41,13 @@ class _Commands(click.Group):
             if ctx.invoked_subcommand == "run":
                 error.exit_code = REFUSED  # type: ignore[misc]
             raise
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("WHYDIED_DEBUG"):
+                raise
+            click.echo(f"whydied: internal error: {printable(repr(error))}. WHYDIED_DEBUG=1 shows where.", err=True)
+            ctx.exit(REFUSED if ctx.invoked_subcommand == "run" else 2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -47,7 +57,10 @@ def cli(context: click.Context) -> None:
     """Find out why a test process died.
 
     \b
-    Start with:  whydied run -- pytest -n auto
+    Examples:
+      whydied run -- pytest -n auto    explain every death in a run
+      whydied investigate              find what the last one depends on, and a workaround
+      whydied log ci.log               explain a death from its CI log
     """
     assert isinstance(context.command, click.Group) and context.invoked_subcommand
     context.default_map = defaults_for(context.command, context, context.invoked_subcommand)

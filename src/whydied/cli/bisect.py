@@ -26,7 +26,14 @@ from whydied.store.store import Store
 
 @click.group()
 def command() -> None:
-    """Find what a death depends on."""
+    """Find what a death depends on.
+
+    \b
+    Examples:
+      whydied bisect tests
+      whydied bisect deps --good 2025-03-01
+      whydied bisect env
+    """
 
 
 def _bisect(
@@ -78,6 +85,8 @@ def deps(run: str | None, good: str, bad: str | None, **options: Any) -> None:
     """
     experiment = Experiment.from_options(options)
     store = experiment.store
+    experiment.vet(good)
+    experiment.vet(bad)
     before, after = good_side(good, store), load_side(bad, store) if bad else None
     target = experiment.target(run)
 
@@ -101,6 +110,7 @@ def env(run: str | None, good: str | None, **options: Any) -> None:
       whydied bisect env --good 12 14
     """
     experiment = Experiment.from_options(options)
+    experiment.vet(good)
     before = load_run(experiment.store.find(good)) if good else None
     if before is not None and diagnose(before).deaths:
         raise InputError(f"Something died in {good} too, so it is not a good run.")

@@ -14,16 +14,18 @@ def defaults_for(group: click.Group, context: click.Context, name: str) -> dict[
     path, table = _find_table()
     if not table:
         return {}
-    commands = {each: group.get_command(context, each) for each in group.list_commands(context)}
-    shared = {key: value for key, value in table.items() if key not in commands}
+    names, command = group.list_commands(context), group.get_command(context, name)
+    shared = {key: value for key, value in table.items() if key not in names}
     own = table.get(name, {})
     if not isinstance(own, dict):
         raise InputError(f"{path}: tool.whydied.{name} must be a table of options.")
-    known = {key for command in commands.values() for key, _ in _options(command)}
-    for key in [*shared, *own]:
-        if key.replace("_", "-") not in known:
-            raise InputError(f'{path}: [tool.whydied] has no option {key!r}. See "whydied {name} --help".')
-    return {name: _defaults(commands[name], {k.replace("_", "-"): v for k, v in (shared | own).items()}, path)}
+    values = {key.replace("_", "-"): value for key, value in (shared | own).items()}
+    unknown = values.keys() - dict(_options(command)).keys()
+    for other in names:  # loading a command takes time, so only as many as it takes
+        unknown = unknown and unknown - dict(_options(group.get_command(context, other))).keys()
+    for key in sorted(unknown):
+        raise InputError(f'{path}: [tool.whydied] has no option {key!r}. See "whydied {name} --help".')
+    return {name: _defaults(command, values, path)}
 
 
 def _defaults(command: click.Command | None, values: dict[str, Any], path: Path | None) -> dict[str, Any]:

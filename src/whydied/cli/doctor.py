@@ -13,7 +13,12 @@ from whydied.supervise.checkup import check_machine
 @click.command()
 @json_option
 def command(json_path: Path | None) -> None:
-    """Say what this machine lets us see, and how to see more."""
+    """Say what this machine lets us see, and how to see more.
+
+    \b
+    Example:
+      docker run IMAGE whydied doctor
+    """
     checks = check_machine()
     save_json(json_path, {"format": FORMAT, "checks": checks})
     for check in () if is_stdout(json_path) else checks:

@@ -7,7 +7,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -31,6 +31,7 @@ from whydied.cli.run import command as run_command
 from whydied.cli.run import spec_from
 from whydied.diagnose.run import diagnose
 from whydied.experiment.checkout import survey
+from whydied.experiment.commands import pasteable
 from whydied.experiment.lab import Budget, Lab
 from whydied.experiment.local import Executor, LocalExecutor
 from whydied.experiment.target import Target, in_order_of, target_from_run
@@ -42,9 +43,10 @@ from whydied.model.wording import count
 from whydied.report import terminal
 from whydied.report.death import Line
 from whydied.report.findings import experiment_lines
+from whydied.report.text import printable
 from whydied.store.notebook import Notebook
 from whydied.store.run import load_run
-from whydied.store.sides import one_log
+from whydied.store.sides import load_side, one_log
 from whydied.store.store import Store
 
 _COMMAND = "whydied.command"
@@ -97,6 +99,11 @@ def _without_run(line: str, wishes: RunSpec) -> tuple[str, RunSpec]:
     return line, wishes
 
 
+def _described(target: Target) -> list[str]:
+    lines = [pasteable(target.trial(), target)]
+    return lines + [f"with the seed {name}={seed}" for name, seed in target.spec.replay.seeds.items()]
+
+
 def _budget(context: click.Context, parameter: click.Parameter, text: str | None) -> Budget:
     if text is None:
         return Budget()
@@ -128,6 +135,7 @@ def experiment_options(budget: str | None = None) -> Callable[[F], F]:
         click.option("--jobs", type=click.IntRange(1, 1024), default=1, metavar="N", help="Run N trials at once."),
         click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."),
         click.option("--fresh", is_flag=True, help="Start anew rather than resume an unfinished experiment."),
+        click.option("--yes", "-y", is_flag=True, help="Run what a bundle names without asking."),
         click.option("--trace/--no-trace", default=True, help="Whether trials use ptrace."),
         hang_option,
         imitation_options,
@@ -151,6 +159,7 @@ class Experiment:
     jobs: int
     cluster: str | None
     fresh: bool
+    yes: bool
     json_path: Path | None
     wishes: RunSpec
     store: Store
@@ -171,7 +180,28 @@ class Experiment:
                 raise click.UsageError("Give either a run, or a command after --.")
             target = target_from_line(shlex.join(self.wishes.command), self.wishes)
             return target if run is None else in_order_of(one_log(run), target)
-        return target_from_run(load_run(self.store.find(run)) if run else self._latest_death(), self.wishes)
+        target = target_from_run(load_run(self.store.find(run)) if run else self._latest_death(), self.wishes)
+        if target.foreign:
+            self._ask(f"{run} would have this run, here:", _described(target))
+        return target
+
+    def vet(self, name: str | None) -> None:
+        """A bundle that is only a side of a comparison still names settings to use and packages to install."""
+        if name and os.path.isfile(name) and self.store.is_run(name):
+            side = load_side(name, self.store)
+            settings = side.environment.values if side.environment else {}
+            packages = " ".join(f"{package}=={version}" for package, version in (side.packages or {}).items())
+            lines = [*(f"{variable}={shlex.quote(value)}" for variable, value in settings.items()), packages]
+            self._ask(f"Trials may use these settings and install these packages from {name}:", lines)
+
+    def _ask(self, what: str, lines: list[str]) -> None:
+        click.echo(printable(f"whydied: A bundle is someone else's data. {what}"), err=True)
+        for line in lines:
+            click.echo(f"    {printable(line)}", err=True)
+        with suppress(click.Abort):
+            if self.yes or click.confirm("Go on?", err=True):
+                return
+        raise InputError("Nothing was run. --yes runs it without asking.")
 
     def _latest_death(self) -> Evidence:
         for folder in reversed(self.store.runs()):

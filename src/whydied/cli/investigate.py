@@ -30,6 +30,7 @@ def command(run: str | None, good: str | None, **options: Any) -> None:
       whydied investigate --budget 2h --good requirements-last-week.txt -- pytest -n4
     """
     experiment = Experiment.from_options(options)
+    experiment.vet(good)
     target, before = experiment.target(run), _good(good, experiment.store) if good else None
     inquiries: list[Investigation] = []
 

@@ -18,7 +18,12 @@ from whydied.store.store import Store
 @click.command()
 @json_option
 def command(json_path: Path | None) -> None:
-    """List the stored runs, oldest first."""
+    """List the stored runs, oldest first.
+
+    \b
+    Example:
+      whydied list --json -
+    """
     store = Store()
     runs = [_summary(folder) for folder in store.runs()]
     save_json(json_path, {"format": FORMAT, "runs": runs})

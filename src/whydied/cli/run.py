@@ -1,6 +1,9 @@
 """whydied run"""
 
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -70,16 +73,35 @@ def command(json_path: Path | None, junit_path: Path | None, **options: Any) -> 
     try:
         report = diagnose(evidence)
         status = exit_status(report, evidence)
-        try:
-            _tell(report, evidence, status)
-        finally:
-            _save_junit(junit_path, report, evidence)
-            save_json(json_path, report)
+    except Exception as error:
+        warn(f"could not report on the run: {error!r}")
+        sys.exit(status)
+    with _reporting():
+        _tell(report, evidence, status)
+    with _reporting():
+        save_json(json_path, report)
+    if junit_path is not None:
+        with _reporting():
+            from whydied.report.junit import to_junit
+
+            save(junit_path, to_junit(report, evidence))
+    if os.environ.get("GITHUB_ACTIONS") == "true" and (report.deaths or report.leaks):
+        with _reporting():
+            from whydied.cli.ci import tell_github
+
+            tell_github(report, evidence)
+    sys.exit(status)
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    """One output that fails costs neither the others nor the status."""
+    try:
+        yield
     except InputError as error:
         warn(str(error))
     except Exception as error:
         warn(f"could not report on the run: {error!r}")
-    sys.exit(status)
 
 
 def spec_from(options: dict[str, Any]) -> RunSpec:
@@ -91,16 +113,6 @@ def spec_from(options: dict[str, Any]) -> RunSpec:
     conditions = Conditions(**{name: options.pop(name) for name in Conditions.__struct_fields__})
     imitation, survival = take_imitation(options), take_survival(options)
     return RunSpec(imitation=imitation, survival=survival, conditions=conditions, replay=replay, **options)
-
-
-def _save_junit(path: Path | None, report: Report, evidence: Evidence) -> None:
-    if path is not None:
-        from whydied.report.junit import to_junit
-
-        try:
-            save(path, to_junit(report, evidence))
-        except InputError as error:
-            warn(str(error))
 
 
 def _tell(report: Report, evidence: Evidence, status: int) -> None:

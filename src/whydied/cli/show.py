@@ -4,36 +4,51 @@ import sys
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
 
-from whydied.cli.options import is_stdout, json_option, save_json
-from whydied.diagnose.run import diagnose
+from whydied.cli.options import is_stdout, json_option, save, save_json
+from whydied.model.death import Report
+from whydied.model.run import Evidence
 from whydied.report import terminal
-from whydied.store.notebook import findings_about
-from whydied.store.run import load_run
+from whydied.report.markdown import to_markdown
+from whydied.store.masking import masked
+from whydied.store.reports import open_report
 from whydied.store.store import Store
+
+_STDOUT = Path("-")
 
 
 @click.command()
 @click.argument("run", required=False)
-@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option(
+    "--format", "style", type=click.Choice(["text", "json", "markdown", "html"]), default="text", show_default=True
+)
 @click.option("--full", is_flag=True, help="Show every frame of every thread, and all the last words.")
 @json_option
 def command(run: str | None, style: str, full: bool, json_path: Path | None) -> None:
-    """Explain a stored run again: RUN is its number or its folder, by default the latest.
+    """Explain a stored run again: RUN is its number, its folder or a bundle, by default the latest.
 
     \b
     Examples:
       whydied show
       whydied show 7 --full
+      whydied show death.zip --format html > death.html
     """
-    store = Store()
-    evidence = load_run(store.find(run))
-    report = replace(diagnose(evidence), findings=tuple(findings_about(store, evidence.started.time)))
+    report, evidence = open_report(run, Store())
     save_json(json_path, report)
     if is_stdout(json_path):
         return
     if style == "json":
-        save_json(Path("-"), report)
-    else:
+        save_json(_STDOUT, report)
+    elif style == "text":
         terminal.write(terminal.stored_lines(report, full=full), sys.stdout)
+    else:
+        save(_STDOUT, _to_share(style, report, evidence).encode(errors="replace"))
+
+
+def _to_share(style: str, report: Report, evidence: Evidence) -> str:
+    report = masked(report, evidence)
+    if style == "markdown":
+        return to_markdown(report)
+    from whydied.report.html import to_html
+
+    return to_html(report, evidence)

@@ -37,6 +37,7 @@ def survival_options(function: F) -> F:
         click.option("--recycle-files", type=_COUNT, metavar="N", help="Replace one that has N descriptors open."),
         click.option("--recycle-every", type=_COUNT, metavar="N", help="Replace one that has run N tests."),
         click.option("--serial", metavar="MARKEXPR", help="Run these tests last, alone, and without thread caps."),
+        click.option("--explain", is_flag=True, hidden=True),  # for `pytest --whydied`
         click.option("--threads", type=_Threads(), metavar="N|auto", help="Cap native thread pools."),
     )
     for option in reversed(options):

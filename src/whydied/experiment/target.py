@@ -39,6 +39,7 @@ class Target:
     """Of the process that died, or of the runner above it."""
     history: tuple[str, ...] = ()
     """The tests that it ran before the victim."""
+    foreign: bool = False
 
     @property
     def victim(self) -> tuple[str, ...]:
@@ -47,7 +48,7 @@ class Target:
 
     @property
     def python(self) -> str | None:
-        recorded = self.report.run.executable if self.report and self.report.run else None
+        recorded = self.report.run.executable if self.report and self.report.run and not self.foreign else None
         return recorded if recorded and os.path.exists(recorded) else guess_python(self.spec.command)
 
     def trial(self, tests: tuple[str, ...] | None = None) -> TrialSpec:
@@ -71,15 +72,19 @@ def target_from_run(evidence: Evidence, wishes: RunSpec) -> Target:
     report, started = diagnose(evidence), evidence.started
     if not report.deaths:
         raise InputError(f'Run {evidence.name} has no death to study. See "whydied list", or give -- COMMAND.')
+    if not started.spec.command:
+        raise InputError(f"Run {evidence.name} is damaged: it has no command.")
     death = report.deaths[0]
     ending = next(each for each in evidence.all(Ending) if (each.pid, each.time) == (death.pid, death.time))
     place = Family(evidence).place(ending)
     journal = place.runner if place.runner and not place.runner.cut else None
-    is_here = os.path.isdir(started.directory)
+    is_here = os.path.isdir(started.directory) and not evidence.foreign
+    unmask = Secrets({} if evidence.foreign else os.environ).unmask  # a stranger's command gets none of our secrets
+    command = tuple(map(unmask, started.spec.command))
     # A run that an experiment caught had our own time limit, which is no setting of the user's unless it struck.
     is_our_limit = started.spec.hang_timeout == PATIENCE and death.cause != "hang"
     spec = RunSpec(
-        command=tuple(map(Secrets(os.environ).unmask, started.spec.command)),
+        command=command if is_here else _moved(command, started.directory),
         trace=started.spec.trace and wishes.trace,
         record_env=started.spec.record_env,
         hang_timeout=wishes.hang_timeout or (None if is_our_limit else started.spec.hang_timeout),
@@ -91,11 +96,14 @@ def target_from_run(evidence: Evidence, wishes: RunSpec) -> Target:
     return Target(
         spec=spec,
         directory=started.directory if is_here else os.getcwd(),
-        variables=_restored(started.environment.values, with_places=is_here),
+        variables=_restored(
+            {name: unmask(value) for name, value in started.environment.values.items()}, with_places=is_here
+        ),
         report=report,
         death=death,
         journal=journal,
         history=place.history(ending),
+        foreign=evidence.foreign,
     )
 
 
@@ -109,10 +117,18 @@ def in_order_of(log: Log, target: Target) -> Target:
     return Target(replace(target.spec, replay=Replay(tests=tests)), target.directory)
 
 
+def _moved(command: tuple[str, ...], directory: str) -> tuple[str, ...]:
+    """For a checkout and an environment that are elsewhere now."""
+    program, *arguments = (word.replace(f"{directory}/", "./") if len(directory) > 1 else word for word in command)
+    if not os.path.exists(program) and (os.path.isabs(program) or "/bin/" in program):
+        program = os.path.basename(program)
+    return program, *arguments
+
+
 def _restored(recorded: dict[str, str], *, with_places: bool) -> dict[str, str | None]:
-    now, unmask = original_environment(), Secrets(os.environ).unmask
+    now = original_environment()
     names = (recorded.keys() | set(filter(is_steering, now))) - _NOT_THE_RUNS - (set() if with_places else PLACES)
-    wanted = {name: unmask(recorded[name]) if name in recorded else None for name in sorted(names)}
+    wanted = {name: recorded.get(name) for name in sorted(names)}
     return {name: value for name, value in wanted.items() if value != now.get(name)}
 
 

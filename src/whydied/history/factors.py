@@ -29,7 +29,7 @@ def factors(dead: Sequence[Record], good: Sequence[Record]) -> list[Factor]:
     records = [*dead, *good]
     splits = list(_splits(records)) if good else []
     ways = len({frozenset([inside, outside]) for *_, inside, outside in splits})
-    found = {}
+    found: dict[str, Factor] = {}
     for kind, name, value, inside, outside in splits:
         deaths, others = (sum(number < len(dead) for number in side) for side in (inside, outside))
         p_value = fisher(deaths, len(inside), others, len(outside))

@@ -18,7 +18,7 @@ _SCALES = (1.5, 4, 12, 40, 120, 400)
 _UNRELATED = 0.1
 _MOST_ORDERS = 30
 _LEAST_IN_COMMON = 5
-_WORTH_NAMING, _WORTH_LISTING, _MOST_NAMED = 0.2, 0.03, 5
+_WORTH_NAMING, _WORTH_LISTING, _MOST_NAMED = 0.25, 0.03, 5
 
 
 def precursors(deaths: Iterable[tuple[Order, str | None]], suite_size: int = 0) -> list[Precursor]:
@@ -89,7 +89,7 @@ def _by_file(chances: dict[str, float]) -> dict[str, float]:
     files: dict[str, dict[str, float]] = defaultdict(dict)
     for test, chance in chances.items():
         files[module_of(test)][test] = chance
-    merged = {}
+    merged: dict[str, float] = {}
     for file, tests in files.items():
         best, total = max(tests, key=tests.__getitem__), sum(tests.values())
         merged |= {best: tests[best]} if tests[best] > 0.8 * total else {file: total}

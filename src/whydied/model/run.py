@@ -4,6 +4,7 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct, field
 
+from whydied.model.finding import Finding
 from whydied.model.journal import Journal
 from whydied.model.limit import Limit
 from whydied.model.stack import Stack, Thread
@@ -36,6 +37,8 @@ class Survival(Struct, frozen=True, kw_only=True):
     recycle_files: int | None = None
     recycle_every: int | None = None
     serial: str | None = None
+    explain: bool = False
+    """Even without `keep_going`, have the runner report the victim."""
 
 
 class Conditions(Struct, frozen=True, kw_only=True):
@@ -253,6 +256,10 @@ class Evidence(Struct):
     journals: list[Journal] = field(default_factory=list)
     live: bool = False
     """It is still being recorded."""
+    foreign: bool = False
+    """It came in a bundle, so nothing that it names may be run unasked."""
+    findings: tuple[Finding, ...] = ()
+    """Those that the bundle brought."""
 
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     Wrapper = Generator[None, Any, Any]
 
 
-_SEEDS = ("randomly_seed", "random_order_seed", "hypothesis_seed")
+SEEDS = ("randomly_seed", "random_order_seed", "hypothesis_seed")
 _BRIEF = 300
 
 
@@ -44,7 +44,7 @@ def wrapper(function: Hook) -> Hook:
 
 
 def seeds_of(config: Any) -> list[tuple[str, int | str]]:
-    return [(name, seed) for name in _SEEDS if isinstance(seed := getattr(config.option, name, None), (int, str))]
+    return [(name, seed) for name in SEEDS if isinstance(seed := getattr(config.option, name, None), (int, str))]
 
 
 def install(

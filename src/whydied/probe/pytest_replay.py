@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .plan import select
-from .pytest_hooks import wrapper
+from .pytest_hooks import SEEDS, wrapper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Replay:
 
     @wrapper
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
-        override(config, self._replay["seeds"])
+        override(config, {name: seed for name, seed in self._replay["seeds"].items() if name in SEEDS})
         if self._replay["tests"] is not None:
             override(config, {**ONE_PROCESS, **_TO_THE_END})
         return (yield)

@@ -137,10 +137,10 @@ _decode = msgspec.json.Decoder(
     | _Capped
 ).decode
 
-_TIME = rb"(\d+e-9)"
 _PLAIN_PASS = re.compile(
-    rb'\["test",%b,"([ !#-\[\]-~]*)"\]\n\["phase",\d+e-9,"call"\]\n\["phase",\d+e-9,"teardown"\]\n\["done",%b,"passed",.*\n'
-    % (_TIME, _TIME)
+    rb'\["test",(\d+e-9),"([ !#-\[\]-~]*)"\]\n'  # an id with no escapes
+    rb'\["phase",\d+e-9,"call"\]\n\["phase",\d+e-9,"teardown"\]\n'
+    rb'\["done",(\d+e-9),"passed",.*\n'
 )
 
 

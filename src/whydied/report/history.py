@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from whydied.model.history import Group, History, Precursor, Sighting
+from whydied.model.history import Factor, Group, History, Precursor, Sighting
 from whydied.model.wording import count, some
 from whydied.report.death import Line, labelled, step_lines
 from whydied.report.findings import between
@@ -40,15 +40,13 @@ def _group_lines(group: Group, runs: int) -> Iterator[Line]:
     victims = [test if times == 1 else f"{test} ({times})" for test, times in group.victims.items()]
     yield from labelled("Victim", [some(victims)] if victims else [])
     yield from _suspect_lines(group.suspects)
-    counts = (
-        (
-            f"{each.name} {each.value}",
-            f"  {each.deaths} of {each.runs} died, against {each.other_deaths} of {each.other_runs} (p = {each.p_value:.2g})",
-        )
-        for each in group.factors
-    )
-    yield from labelled("With", counts)
+    yield from labelled("With", map(_factor, group.factors))
     yield from step_lines(group.next)
+
+
+def _factor(factor: Factor) -> tuple[str, str]:
+    counts = f"{factor.deaths} of {factor.runs} died, against {factor.other_deaths} of {factor.other_runs}"
+    return f"{factor.name} {factor.value}", f"  {counts} (p = {factor.p_value:.2g})"
 
 
 def _suspect_lines(suspects: tuple[Precursor, ...]) -> Iterator[Line]:

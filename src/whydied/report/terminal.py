@@ -1,5 +1,7 @@
 """A report for a person at a terminal, or reading a CI log."""
 
+import os
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -15,6 +17,8 @@ from whydied.report.text import printable
 BLANK = Line("", "")
 _MOST_GROUPS, _MOST_TRENDS = 5, 3
 _PLAIN = str.maketrans({**dict(zip(BARS, "_.:-=+*#", strict=True)), "→": "->"})
+_WORKFLOW_COMMAND = re.compile(r"(?<!\S)::(?=[a-z-]+[ :])|(?<=##)\[")
+"""GitHub Actions would obey these in users' text."""
 _STYLES = {"DIED": "bold red", "LEAK": "bold yellow", "Note": "bold yellow", "Next": "bold green"}
 _STYLES |= dict.fromkeys(LABELS.values(), "bold cyan")
 
@@ -89,9 +93,12 @@ def write(lines: Iterable[Line], stream: TextIO) -> None:
 
     def safe(text: str) -> str:
         text = text if encoding.lower().startswith("utf") else text.translate(_PLAIN)
+        text = _WORKFLOW_COMMAND.sub(r"\\\g<0>", text) if "GITHUB_ACTIONS" in os.environ else text
         return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
-    console = Console(file=stream, soft_wrap=True, highlight=False)
+    console = Console(
+        file=stream, soft_wrap=True, highlight=False, color_system=None if os.environ.get("NO_COLOR") else "auto"
+    )
     rendered = [
         Text.assemble(
             (

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
 from whydied.model import FORMAT, InputError
+from whydied.model.journal import Journal
 from whydied.model.run import AnyEvent, Evidence, Notice, Started
 from whydied.read.journal import JournalReader
 from whydied.store.store import EVENTS, is_recording
@@ -53,54 +56,63 @@ class Recorder:
         self._warn(f"cannot write to {self.folder} ({error.strerror}), so this run will not be stored whole.")
 
 
-class _Version(msgspec.Struct):
+class Version(msgspec.Struct):
     format: int
 
 
-def load_run(folder: Path, *, journals: bool = True, brief: bool = False) -> Evidence:
-    """`brief` leaves out the measurements, which is several times as quick."""
+def load_run(path: Path, *, journals: bool = True, brief: bool = False) -> Evidence:
+    """A run's folder, or a bundle. `brief` leaves out the measurements, which is several times as quick."""
+    if path.is_file():
+        from whydied.store.bundle import load_bundle
+
+        return load_bundle(path)
     try:
-        with open(folder / EVENTS, "rb") as file:
-            evidence = Evidence(folder.name, _read_start(file.readline(), folder))
-            for number, line in enumerate(file, start=2):
-                try:
-                    evidence.events.append(_decode(line))
-                except (msgspec.DecodeError, UnicodeDecodeError):
-                    if line.endswith(b"\n"):  # else the supervisor was stopped in mid-line
-                        text = f"Line {number} of {folder / EVENTS} is damaged and was skipped."
-                        evidence.events.append(Notice(time=evidence.started.time, text=text))
-        if journals:
-            for path in sorted((folder / JOURNALS).glob("*")):
-                _read_journals(path, evidence, brief)
+        with open(path / EVENTS, "rb") as file:
+            evidence = read_events(file, path.name, path)
+        for journal in sorted((path / JOURNALS).glob("*")) if journals else ():
+            # A live run discards the journals of uneventful children.
+            with suppress(FileNotFoundError), open(journal, "rb") as file:
+                evidence.journals += read_journals(file, journal.name, brief=brief)
     except (FileNotFoundError, NotADirectoryError):
-        raise InputError(f'{folder} is not a recorded run. See "whydied list".') from None
+        raise InputError(f'{path} is not a recorded run. See "whydied list".') from None
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     evidence.journals.sort(key=lambda journal: journal.start)
-    evidence.live = is_recording(folder)
+    evidence.live = is_recording(path)
     return evidence
+
+
+def read_events(file: IO[bytes], name: str, place: Path) -> Evidence:
+    evidence = Evidence(name, _read_start(file.readline(), place))
+    for number, line in enumerate(file, start=2):
+        try:
+            evidence.events.append(_decode(line))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            if line.endswith(b"\n"):  # else the supervisor was stopped in mid-line
+                text = f"Line {number} of {place / EVENTS} is damaged and was skipped."
+                evidence.events.append(Notice(time=evidence.started.time, text=text))
+    return evidence
+
+
+def check_format(version: int, place: Path) -> None:
+    if version > FORMAT:
+        raise InputError(
+            f"{place} is in format {version}, and this whydied reads up to format {FORMAT}. Upgrade whydied."
+        )
 
 
 def _read_start(line: bytes, folder: Path) -> Started:
     try:
-        version = msgspec.json.decode(line, type=_Version).format
-        if version > FORMAT:
-            raise InputError(
-                f"{folder} is in format {version}, and this whydied reads up to format {FORMAT}. Upgrade whydied."
-            )
+        check_format(msgspec.json.decode(line, type=Version).format, folder)
         return msgspec.json.decode(line, type=Started)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{folder} is damaged: the first line of {EVENTS} is unreadable ({error}).") from None
 
 
-def _read_journals(path: Path, evidence: Evidence, brief: bool) -> None:
+def read_journals(file: IO[bytes], name: str, *, brief: bool = False) -> list[Journal]:
     reader = JournalReader(brief=brief)
-    try:
-        with open(path, "rb") as file:
-            while block := file.read(1 << 18):
-                reader.feed(block)
-    except FileNotFoundError:  # a live run discards the journals of uneventful children
-        return
+    while block := file.read(1 << 18):
+        reader.feed(block)
     if reader.journals:
-        reader.journals[-1].cut = path.suffix == ".cut"
-    evidence.journals += reader.journals
+        reader.journals[-1].cut = name.endswith(".cut")
+    return reader.journals

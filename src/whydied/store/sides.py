@@ -26,7 +26,7 @@ def load_side(name: str, store: Store) -> Side:
         path = store.find(name)
     elif not name or not os.path.exists(name):
         raise InputError(f'{name or repr(name)} is neither a file nor a recorded run. See "whydied list".')
-    return _load_run(name, path) if path.is_dir() else _load_file(name, path)
+    return _load_run(name, path) if path.is_dir() or store.is_run(name) else _load_file(name, path)
 
 
 def _load_run(name: str, folder: Path) -> Side:

@@ -9,6 +9,9 @@ from pathlib import Path
 from whydied.model import InputError
 
 EVENTS = "events.jsonl"
+MANIFEST = "whydied.json"
+"""The first member of a bundle, so that even one that was cut short can be told from other zip files."""
+_ZIP_HEADER = 30
 KEEP_RUNS = 50
 KEEP_BYTES = 1 << 30
 
@@ -41,8 +44,12 @@ class Store:
         raise InputError(f'No runs are stored in {self.root}. Record one with "whydied run -- COMMAND".')
 
     def is_run(self, name: str) -> bool:
-        """As against a log, or a folder of logs."""
-        return Path(name, EVENTS).is_file() or (name.removeprefix("runs/").isdecimal() and not Path(name).is_file())
+        """Or a bundle, as against a log, a list, or a folder of logs."""
+        if not os.path.isfile(name):
+            return os.path.isfile(os.path.join(name, EVENTS)) or name.removeprefix("runs/").isdecimal()
+        with suppress(OSError), open(name, "rb") as file:
+            return file.read(_ZIP_HEADER + len(MANIFEST))[_ZIP_HEADER:] == MANIFEST.encode()
+        return False
 
     def prepare(self, folder: Path | None = None) -> None:
         folder = folder or self._runs

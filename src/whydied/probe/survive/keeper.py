@@ -63,7 +63,7 @@ class Keeper:
         return logbook
 
     def _keep(self, logbook: Logbook) -> None:
-        idle = 0
+        idle, fatal = 0, None
         while True:
             before, handovers = _progress(logbook), len(logbook.notes.get("handover", ()))
             try:
@@ -76,8 +76,14 @@ class Keeper:
             pid, status = ended
             logbook.refresh()
             loss = find_loss(pid)
-            if loss is not None and self.options["keep_going"]:
+            if fatal is not None:
+                os._exit(fatal)
+            is_placed = loss is not None and (loss.test or loss.collector)
+            if loss is not None and (self.options["keep_going"] or (self.options["explain"] and is_placed)):
                 logbook.add("loss", *loss._replace(test=loss.test and logbook.key(loss.test)))
+                if not self.options["keep_going"]:  # one more generation, only to report it
+                    logbook.add("last")
+                    fatal = status
             elif loss is not None or len(logbook.notes.get("handover", ())) == handovers:
                 os._exit(status)
             if self._stopping:

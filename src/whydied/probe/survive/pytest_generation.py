@@ -132,6 +132,8 @@ class Generation:
             results.retrying = explanation(logbook.victims[self._lane.tests[0]][0])
         retrying, results.retrying = results.retrying, None
         failures += self._fail_victims(retries_too=False)
+        if "last" in logbook.notes:
+            session.shouldfail = session.shouldfail or "the test process died; whydied's --keep-going runs the rest"
         if session.shouldfail:
             self._fail_victims(retries_too=True)
             raise session.Failed(session.shouldfail)

@@ -1,0 +1,132 @@
+"""A run as a bug report for the upstream tracker. Users' text appears only inside code spans and fences."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+
+import whydied
+from whydied.model.death import Death, Report, RunFacts
+from whydied.model.finding import Finding
+from whydied.model.wording import count
+from whydied.report.death import death_lines, equal_deaths, headline, labelled, table
+from whydied.report.findings import describe_tally, finding_lines
+from whydied.report.leaks import leak_lines
+from whydied.report.stack import all_rows
+from whydied.report.text import printable
+
+MOST_CHARACTERS = 65_000
+"""GitHub takes 65,536 in an issue or a comment."""
+_LONGEST_LINE = 400
+_MOST_LINES = (400, 100, 30, 10)
+_MOST_GROUPS = 5
+
+
+def to_markdown(report: Report) -> str:
+    """Blocks get shorter until it fits. If that is not enough, whole sections go, from the end."""
+    for most in _MOST_LINES:
+        sections = list(_sections(report, most))
+        if _length(sections) <= MOST_CHARACTERS:
+            break
+    while _length(sections) > MOST_CHARACTERS:
+        del sections[-2]
+    return "\n\n".join(sections) + "\n"
+
+
+def _length(sections: list[str]) -> int:
+    return sum(len(section.encode(errors="replace")) + 2 for section in sections)
+
+
+def _sections(report: Report, most: int) -> Iterator[str]:
+    run, groups = report.run, equal_deaths(report.deaths)
+    directory = run.directory if run else ""
+    if not groups:
+        yield "### No death was recorded"
+    if run and run.status is None:
+        yield "This run is still going." if run.live else "This run was cut short: its end was not recorded."
+    for group in groups[:1]:
+        yield from _death(group, directory, most)
+    if run:
+        yield from _reproducer(run, report.findings, most) if groups else ()
+        yield from _versions(run, report.deaths, most)
+    for trend in report.trends[:3]:
+        yield f"#### Leak\n\n{_fence(leak_lines(trend, report, full=False), most)}"
+    for group in groups[1:_MOST_GROUPS]:
+        yield from _death(group, directory, most)
+    if rest := groups[_MOST_GROUPS:]:
+        yield _details(
+            count(len(rest), "other kind of death", "other kinds of death"), (headline(g[0]) for g in rest), most
+        )
+    if report.remarks:
+        yield _fence(report.remarks, most)
+    yield f"<sub>Recorded by whydied {whydied.__version__}.</sub>"
+
+
+def _death(group: list[Death], directory: str, most: int) -> Iterator[str]:
+    death = group[0]
+    yield f"### {_code(headline(death))}\n\n{_fence(death_lines(group, directory), max(most, 30))}"
+    if death.stack:
+        yield _details("Every frame of the thread that died", _rows(death, directory), most)
+    if words := death.last_words.splitlines():
+        yield _details("Its last words", words[-most:], most)
+
+
+def _rows(death: Death, directory: str) -> Iterator[str]:
+    return (str(line).strip() for line in labelled("", table(all_rows(death.stack, directory))))
+
+
+def _reproducer(run: RunFacts, findings: tuple[Finding, ...], most: int) -> Iterator[str]:
+    measured = [each for each in findings if each.question in ("tests", "rate") and each.command and each.deaths]
+    if best := min(measured, key=lambda each: each.question != "tests", default=None):
+        rate = f"{describe_tally(best)}, at {100 * best.confidence:.4g}% confidence."
+        yield f"#### To reproduce\n\n{_fence([best.command or ''], most, whole=True)}\n\n{rate}"
+    else:
+        command = _fence([shlex.join(run.command)], most, whole=True)
+        yield f"#### To reproduce\n\n{command}\n\nIt died in this one run. Its rate has not been measured."
+    if findings:
+        yield f"#### Experiments\n\n{_fence((line for each in findings for line in finding_lines(each)), max(most, 30))}"
+
+
+def _versions(run: RunFacts, deaths: tuple[Death, ...], most: int) -> Iterator[str]:
+    machine = run.machine
+    facts = {
+        **{frame.distribution: frame.version for death in deaths for frame in death.stack if frame.distribution},
+        "Python": run.python,
+        "Platform": f"{machine.system} {machine.release} {machine.architecture}",
+        "Distribution": ", ".join(filter(None, [machine.distribution, machine.libc])),
+        "CPU": ", ".join(filter(None, [machine.cpu, machine.cores and count(machine.cores, "core")])),
+        "Image": machine.image,
+        "GPU driver": machine.gpu_driver,
+    }
+    width = max(map(len, facts))
+    yield f"#### Versions\n\n{_fence((f'{name:<{width}}  {value}' for name, value in facts.items() if value), 40)}"
+    if run.packages:
+        yield _details("All packages", (f"{name}=={version}" for name, version in run.packages.items()), most)
+    if run.environment.values:
+        yield _details("Settings", (f"{name}={value}" for name, value in run.environment.values.items()), most)
+
+
+def _details(title: str, lines: Iterable[object], most: int) -> str:
+    return f"<details><summary>{title}</summary>\n\n{_fence(lines, most)}\n\n</details>"
+
+
+def _fence(lines: Iterable[object], most: int, *, whole: bool = False) -> str:
+    shown = [_shortened(printable(str(line)), _LONGEST_LINE * (10 if whole else 1)) for line in lines]
+    if len(shown) > most:
+        shown[most:] = [f"... {count(len(shown) - most, 'more line')}"]
+    text = "\n".join(shown)
+    ticks = "`" * max(3, _longest_ticks(text) + 1)
+    return f"{ticks}text\n{text}\n{ticks}"
+
+
+def _code(text: str) -> str:
+    text = _shortened(printable(text), _LONGEST_LINE)
+    ticks = "`" * (_longest_ticks(text) + 1)
+    return f"{ticks} {text} {ticks}" if len(ticks) > 1 else f"`{text}`"
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."

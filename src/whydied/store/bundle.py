@@ -1,0 +1,102 @@
+"""A run and its findings as one zip file. Opening one extracts nothing and runs nothing."""
+
+import os
+import re
+import shutil
+import stat
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+import whydied
+from whydied.model import FORMAT, InputError
+from whydied.model.finding import Finding
+from whydied.model.run import Ending, Evidence
+from whydied.store.masking import Masker
+from whydied.store.run import JOURNALS, Version, check_format, load_run, read_events, read_journals
+from whydied.store.store import EVENTS, MANIFEST
+
+MOST_BYTES = 512 << 20
+"""Unpacked, without cores. A run of 50,000 tests takes about 15 MiB."""
+MOST_MEMBERS = 20_000
+_JOURNAL = re.compile(rf"{JOURNALS}/\d+\.(jsonl|cut)")
+_CORE = re.compile(r"core\.\d+")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OverflowError)
+
+
+class _Manifest(msgspec.Struct):
+    format: int
+    whydied: str
+    findings: tuple[Finding, ...] = ()
+
+
+def write_bundle(run: Path, findings: Sequence[Finding], output: Path, *, with_cores: bool) -> None:
+    masker = Masker(load_run(run, journals=False).started)
+    manifest = msgspec.json.encode(_Manifest(FORMAT, whydied.__version__, tuple(findings)))
+    draft = output.with_name(f".{output.name}.{os.getpid()}")
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as bundle:
+            bundle.writestr(MANIFEST, masker.lines(manifest + b"\n"))
+            for name in [EVENTS, *sorted(f"{JOURNALS}/{each}" for each in os.listdir(run / JOURNALS))]:
+                if name == EVENTS or _JOURNAL.fullmatch(name):
+                    bundle.writestr(name, masker.lines((run / name).read_bytes()))
+            for core in run.glob("core.*") if with_cores else ():
+                with open(core, "rb") as source, bundle.open(core.name, "w", force_zip64=True) as target:
+                    shutil.copyfileobj(source, target)
+        draft.replace(output)
+    except OSError as error:
+        raise InputError(f"Cannot pack {run} into {output}: {error.strerror}.") from None
+    finally:
+        if os.path.exists(draft):
+            draft.unlink()
+
+
+def load_bundle(path: Path) -> Evidence:
+    with _opened(path) as bundle:
+        manifest = bundle.read(MANIFEST)
+        check_format(msgspec.json.decode(manifest, type=Version).format, path)
+        with bundle.open(EVENTS) as file:
+            evidence = read_events(file, str(path), path)
+        for name in filter(_JOURNAL.fullmatch, bundle.namelist()):
+            with bundle.open(name) as file:
+                evidence.journals += read_journals(file, name)
+        evidence.foreign, evidence.findings = True, msgspec.json.decode(manifest, type=_Manifest).findings
+    evidence.journals.sort(key=lambda journal: journal.start)
+    # The path of a core is one on the other machine.
+    evidence.events = [msgspec.structs.replace(e, core=None) if isinstance(e, Ending) else e for e in evidence.events]
+    return evidence
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            _check_members(bundle.infolist(), path)
+            yield bundle
+    except (*_DAMAGE, msgspec.DecodeError) as error:
+        raise InputError(f"{path} is not a recorded run or a bundle, or is damaged: {error}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def _check_members(members: list[zipfile.ZipInfo], path: Path) -> None:
+    names = [member.filename for member in members]
+    if MANIFEST not in names:
+        hint = "Unzip it if it holds one, as a CI artifact does" if len(names) == 1 else 'For logs, use "whydied log"'
+        raise InputError(f"{path} is a zip file, but not a bundle. {hint}.")
+    for member in members:
+        parts = re.split(r"[/\\]", member.filename)
+        if ".." in parts or not parts[0] or ":" in parts[0] or stat.S_ISLNK(member.external_attr >> 16):
+            raise InputError(f"{path} is refused: its member {member.filename!r} leads outside it.")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise InputError(f"{path} is damaged: {member.filename!r} is compressed in an unknown way.")
+    if EVENTS not in names or len(set(names)) < len(names):
+        raise InputError(f"{path} is damaged: it must have {EVENTS}, and no member twice.")
+    size = sum(member.file_size for member in members if not _CORE.fullmatch(member.filename))
+    if size > MOST_BYTES or len(members) > MOST_MEMBERS:
+        raise InputError(f"{path} is refused: a bundle holds at most {MOST_BYTES >> 20} MiB in {MOST_MEMBERS:,} files.")
