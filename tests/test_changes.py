@@ -76,6 +76,7 @@ class TestDeps:
         result = index.bisect("engine==1.0 core==1.0", "engine==1.4 core==1.4")
 
         assert ("engine", "1.1", "1.4") in culprits(result.finding)
+        assert result.finding["pin"] == "engine!=1.2,!=1.3,!=1.4"
         assert "Skipped engine 1.2" in result.stdout
         assert "Skipped engine 1.3" in result.stdout
 
@@ -118,12 +119,13 @@ class TestEnv:
         assert culprits(result.finding) == [("MKL_NUM_THREADS", "1", None)]
         assert result.finding["command"] == "env MKL_NUM_THREADS=1 pytest test_it.py"
 
-    def test_no_suspect_matters(self, project):
-        dies_if(project, "True")
+    def test_skipping_the_victim_is_no_cure(self, project):
+        skip = "os.environ.get('CUDA_VISIBLE_DEVICES') != '' or __import__('pytest').skip()"
+        dies_if(project, skip)
         result = project.whydied("bisect", "env", "--", "pytest", "test_it.py")
 
-        assert pick(result.finding, "verdict", "culprits") == ("no-effect", [])
-        assert "hash seed 0" in result.stdout
+        assert result.finding["verdict"] == "no-effect"
+        assert "Could not try GPUs hidden: the victim is skipped" in result.stdout
 
     def test_differences_from_a_good_run(self, project):
         dies_if(project, "os.environ.get('XLA_FLAGS') == 'new'")
@@ -187,6 +189,12 @@ class TestInvestigate:
 
         assert [finding["verdict"] for finding in result.json["findings"]] == ["alone", "found", "fixed"]
         assert "JAX_MODE=old" in result.json["findings"][-1]["command"]
+
+    def test_death_that_needs_a_worker(self, project):
+        dies_if(project, "'PYTEST_XDIST_WORKER' in os.environ")
+        result = project.whydied("investigate", "--jobs", "2", "--", "pytest", "-n1", "test_it.py")
+
+        assert [finding["verdict"] for finding in result.json["findings"]] == ["reproduced", "fixed"]
 
     def test_keeps_to_its_budget_and_resumes(self, project):
         project.write("test_it.py", self.POLLUTED)

@@ -12,7 +12,7 @@ from whydied.experiment.settings import Bundle, changed, cores, option, variable
 from whydied.experiment.target import Target
 from whydied.model.finding import Culprit, Finding, Tally
 from whydied.model.trial import TrialSpec
-from whydied.model.wording import count
+from whydied.model.wording import brief, count
 from whydied.report.death import headline
 from whydied.search.statistics import fisher
 from whydied.store.store import Store
@@ -76,11 +76,12 @@ def amplify(lab: Lab, target: Target, store: Store) -> Amplified:
             notes.append(
                 f'Run {name} has a death with it. Experiments on that run use it too: "whydied bisect tests {name}".'
             )
+    leader = max(tallies, key=lambda tally: tally.deaths / tally.trials, default=None)
     has_died = any(tally.deaths for tally in tallies)
     finding = Finding(
         question="rate",
-        verdict="reproduced" if has_died else "inconclusive" if lab.stopped else "not-reproduced",
-        summary=_summary(helped, chosen, has_died),
+        verdict="inconclusive" if lab.stopped and not helped else "reproduced" if has_died else "not-reproduced",
+        summary=_summary(helped, chosen, has_died, leader if lab.stopped else None),
         culprits=(Culprit(helped),) if helped else (),
         trials=chosen.trials,
         deaths=chosen.deaths,
@@ -108,7 +109,7 @@ def _screen(lab: Lab, oracle: Oracle[str], specs: dict[str, TrialSpec], notes: l
                 if name == _PLAIN:
                     raise
                 names.remove(name)
-                notes.append(f"Could not try {name}: {(invalid.trial.problem or '')[:160]}")
+                notes.append(f"Could not try {name}: {brief(invalid.trial.problem)}")
         deaths = {name: oracle.tally("", name.__eq__).deaths for name in names}
         if max(deaths.values()) >= deaths[_PLAIN] + _LEAD or deaths[_PLAIN] > _ROUND - _LEAD:
             break
@@ -127,7 +128,10 @@ def _moved(oracle: Oracle[str]) -> Iterator[str]:
         yield f"With {name} it dies differently, perhaps nearer the cause: {headline(death)} [{death.cause}]."
 
 
-def _summary(helped: str | None, tally: Tally, has_died: bool) -> str:
+def _summary(helped: str | None, tally: Tally, has_died: bool, unconfirmed: Tally | None) -> str:
     if helped:
         return f"With {helped} it dies more often: in {tally.deaths} of {count(tally.trials, 'trial')}."
+    if unconfirmed is not None:
+        is_ahead = unconfirmed.deaths and unconfirmed.name != _PLAIN
+        return f"{unconfirmed.name} looks best, but is not confirmed." if is_ahead else "No amplifier stands out yet."
     return "No amplifier was shown to make it more common." if has_died else "It did not die, even when amplified."

@@ -11,7 +11,7 @@ from whydied.experiment.target import Target
 from whydied.model.finding import Finding, Tally, Verdict
 from whydied.model.run import Evidence
 from whydied.model.trial import TrialSpec
-from whydied.model.wording import count, some
+from whydied.model.wording import brief, count, some
 from whydied.search.cure import CureSearch, Design, Unusable
 from whydied.search.subset import SubsetSearch
 
@@ -135,5 +135,5 @@ class _Skipping:
             if invalid.spec == self._original:
                 raise
             name = next(name for bundle, name in self._names.items() if max(designs)[0] in bundle)
-            self._notes.append(f"Could not try {name}: {(invalid.trial.problem or '')[:160]}")
+            self._notes.append(f"Could not try {name}: {brief(invalid.trial.problem)}")
             raise Unusable from None

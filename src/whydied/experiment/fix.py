@@ -1,21 +1,33 @@
 """Is it fixed?"""
 
 from collections.abc import Sequence
+from statistics import fmean
 
-from whydied.experiment.lab import Lab, Oracle
+from whydied.experiment.lab import FairOracle, Lab, Oracle
 from whydied.experiment.rate import upper_limit
 from whydied.model.death import Death
 from whydied.model.finding import Finding, Rate, Tally, Verdict
 from whydied.model.trial import TrialSpec
 from whydied.model.wording import count
 from whydied.search.fix import FixTest
+from whydied.search.oracle import dies
 from whydied.search.statistics import clean_runs_needed, fisher, interval
 
+_ENOUGH = 20
 
-def verify(lab: Lab, before: TrialSpec, after: TrialSpec, command: str, reference: Death | None = None) -> Finding:
-    """`command` is how the user would spell `after`. Any death of it counts against it, even a new one."""
+
+def verify(
+    lab: Lab, before: TrialSpec, after: TrialSpec, command: str, reference: Death | None = None, spare: float = 0.0
+) -> Finding:
+    """`command` is how the user would spell `after`. Any death of it counts against it, even a new one.
+
+    A fix gets `spare` seconds of further trials, to lower the limit on the rate that remains.
+    """
     lab.say("Running the two commands in random turns.")
-    arms = {"before": Oracle[str](lab, reference, lambda _: before), "after": Oracle[str](lab, None, lambda _: after)}
+    arms = {
+        "before": Oracle[str](lab, reference, lambda _: before),
+        "after": FairOracle[str](lab, None, lambda _: after),
+    }
     oracle = _Interleaved(lab, arms)
     test = FixTest(oracle, lab.random, lab.confidence)
     with lab.until_stopped():
@@ -23,6 +35,9 @@ def verify(lab: Lab, before: TrialSpec, after: TrialSpec, command: str, referenc
         test.run()
         if not arms["before"].trials:  # no verdict without knowing that it can even start
             oracle(["before"])
+        if test.answer.verdict == "fixed":
+            seconds = [trial.seconds for trial in arms["after"].trials]
+            dies(oracle, "after", min(_ENOUGH - len(seconds), int(spare / max(fmean(seconds), 0.01))))
     old, new = (arm.tally(name) for name, arm in arms.items())
     known = {death.fingerprint for trial in arms["before"].trials for death in trial.deaths}
     notes = [
@@ -36,9 +51,8 @@ def verify(lab: Lab, before: TrialSpec, after: TrialSpec, command: str, referenc
         notes.append("The changed command runs fewer tests.")
     if any(trial.failed for trial in arms["after"].trials if not trial.deaths):
         notes.append("Some tests fail after the change, though nothing dies.")
-    return _finding(
-        test.answer.verdict, old, new, test.answer.p_value, lab.confidence, [*dict.fromkeys(notes)], command
-    )
+    verdict, p_value = ("not-fixed", 1.0) if new.deaths else (test.answer.verdict, test.answer.p_value)
+    return _finding(verdict, old, new, p_value, lab.confidence, [*dict.fromkeys(notes)], command)
 
 
 class _Interleaved:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import date
 from typing import NamedTuple
 
-from whydied.diagnose.changes import changes, side_of
+from whydied.diagnose.changes import changes, side_of, title
 from whydied.diagnose.run import diagnose
 from whydied.experiment.amplify import amplify
 from whydied.experiment.catch import catch, nothing_died
@@ -15,7 +15,7 @@ from whydied.experiment.env import find_setting
 from whydied.experiment.fix import verify
 from whydied.experiment.lab import Invalid, Lab
 from whydied.experiment.order import find_tests
-from whydied.experiment.rate import find_rate
+from whydied.experiment.rate import cheapest, find_rate
 from whydied.experiment.settings import changed, option
 from whydied.experiment.target import Target
 from whydied.model import InputError
@@ -28,6 +28,8 @@ from whydied.store.run import load_run
 from whydied.store.store import Store
 
 _RECYCLABLE = ("threads", "memory", "files")
+_SPARE = 120.0
+_GLANCE = 6
 _FEW_TESTS = 200
 """So many can each have a process of their own."""
 
@@ -84,7 +86,9 @@ class Investigation:
     def _ask_about_order(self) -> Finding | None:
         lab, target, finding = self._lab, self.target, None
         assert target.death is not None
-        if target.journal is not None and target.death.phase not in ("startup", "collection"):
+        if self._needs_workers():
+            self.ruled_out.append("its own tests as the whole cause, since they did not die in one process")
+        elif target.journal is not None and target.death.phase not in ("startup", "collection"):
             why = "Earlier tests used up a resource" if target.death.suspects else "The victim is often innocent"
             lab.say(f"{why}, so first: does it die alone, or after others?")
             try:
@@ -103,6 +107,20 @@ class Investigation:
                 self._reproducer = self.target.trial()
         return finding
 
+    def _needs_workers(self) -> bool:
+        """A glance that spares a long search of replays, where the whole command dies readily and no replay does."""
+        lab, target = self._lab, self.target
+        if target.journal is None or target.journal.worker is None:
+            return False
+        lab.say("It died in a worker, so first: does it die in one process too?")
+        with lab.until_stopped():
+            if cheapest(lab, target) == target.trial():
+                rate = find_rate(lab, target, _GLANCE)
+                if rate.deaths >= _GLANCE - 1:
+                    self._record(rate)
+                    self._reproducer = target.trial()
+        return self._reproducer is not None
+
     def _amplify(self) -> bool:
         if self._lab.stopped:
             return False
@@ -117,13 +135,14 @@ class Investigation:
         assert target.report is not None
         self._unasked.discard("deps")
         if isinstance(good, Side) and not any(c.kind == "package" for c in changes(good, side_of(target.report))):
-            self.ruled_out += [f"packages, which are as in {good.name}"] if good.packages else []
+            self.ruled_out += [f"packages, which are as in {title(good)}"] if good.packages else []
             return
         lab.say("Packages have changed since it was good, so: which release brought it?")
         try:
             _, finding, pinned = find_release(lab, target, good, None, self._store, self._reproducer)
-        except GoodDies:
-            self.ruled_out.append("the changed packages")
+        except GoodDies as verdict:
+            self.ruled_out.append(f"the changed packages{' that could be tried' if verdict.untried else ''}")
+            self._doubts += verdict.untried
         except InputError as error:
             self._doubts.append(f"The changed packages could not be tried. {error}")
         else:
@@ -172,7 +191,7 @@ class Investigation:
         lab.say(f"Verifying a workaround on the whole command: {workaround.name}.")
         command = workaround.command or pasteable(workaround.trial, target, lab.notebook.path.with_suffix(".fix.txt"))
         try:
-            finding = verify(lab, target.trial(), workaround.trial, command, target.death)
+            finding = verify(lab, target.trial(), workaround.trial, command, target.death, _SPARE)
         except Invalid as invalid:
             self._doubts.append(f"Could not try {workaround.name}: {invalid.trial.problem}")
             return False

@@ -190,12 +190,17 @@ class Oracle(Generic[D]):
 
 
 class FairOracle(Oracle[D]):
-    """For trials in a changed setting. One whose victim fails there may never have come to the place where it dies."""
+    """For trials in a changed setting. A victim that fails or is skipped there has not shown that it survives."""
+
+    _usual: frozenset[str] = frozenset()
 
     def note(self, design: D, trial: Trial) -> bool:
-        victim = self._reference.test if self._reference else None
-        if victim in trial.failures and not trial.deaths and self.is_changed(design):
-            raise Invalid(replace(trial, problem=f"{victim} fails"), self.build(design))
+        if trial.victim in ("failed", "skipped") and not trial.deaths:
+            if not self.is_changed(design):
+                self._usual |= {trial.victim}
+            elif trial.victim not in self._usual:
+                problem = f"the victim {'fails' if trial.victim == 'failed' else 'is skipped'} there"
+                raise Invalid(replace(trial, problem=problem), self.build(design))
         return super().note(design, trial)
 
     def is_changed(self, design: D) -> bool:

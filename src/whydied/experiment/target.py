@@ -56,13 +56,16 @@ class Target:
         run = self.spec if tests is None else replace(self.spec, replay=replace(self.spec.replay, tests=tests))
         longest = max((t.end - t.start for t in self.journal.tests if t.end), default=0.0) if self.journal else 0.0
         run = replace(run, hang_timeout=run.hang_timeout or max(PATIENCE, round(10 * longest)))
-        return TrialSpec(run=run, directory=self.directory, variables=self.variables)
+        return TrialSpec(
+            run=run, directory=self.directory, variables=self.variables, victim=next(iter(self.victim), None)
+        )
 
 
 def guess_python(command: tuple[str, ...]) -> str | None:
-    program = shutil.which(command[0])
+    found = shutil.which(command[0])
+    program = found and os.path.abspath(found)
     if program and os.path.basename(program).startswith("python"):
-        return os.path.abspath(program)
+        return program
     beside = program and shutil.which("python", path=os.path.dirname(program))
     return beside or shutil.which("python") or shutil.which("python3")
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from whydied.diagnose.run import diagnose
 from whydied.model import InputError
 from whydied.model.death import Death, Report
+from whydied.model.journal import Outcome
 from whydied.model.run import Evidence, Interrupted
 from whydied.model.trial import Trial, TrialSpec
 from whydied.model.wording import some
@@ -26,7 +27,7 @@ from whydied.supervise.recording import record
 from whydied.supervise.words import file_tail
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_MOST_DEATHS, _MOST_FAILURES = 8, 20
+_MOST_DEATHS = 8
 
 
 def conduct(spec: TrialSpec, folder: Path) -> Trial:
@@ -50,7 +51,7 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
         status=report.run.status,
         tests=sum(report.run.tests.values()),
         failed=report.run.tests.get("failed", 0),
-        failures=tuple(t.id for j in evidence.journals for t in j.tests if t.outcome == "failed")[-_MOST_FAILURES:],
+        victim=_outcome(spec.victim, evidence) if spec.victim else None,
         executable=report.run.executable,
     )
     if evidence.last(Interrupted):
@@ -84,6 +85,11 @@ def _problem(spec: TrialSpec, evidence: Evidence, report: Report) -> str | None:
     if report.run.status and not loaded and not is_unprobed:
         return f"the command exited {report.run.status} without running a test"
     return None
+
+
+def _outcome(victim: str, evidence: Evidence) -> Outcome | None:
+    tests = (test for journal in evidence.journals for test in journal.tests if test.outcome)
+    return next((test.outcome for test in tests if without_group(test.id) == without_group(victim)), None)
 
 
 def _is_steered(evidence: Evidence) -> bool:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from whydied.model import FORMAT
 from whydied.model.death import Death
 from whydied.model.finding import Finding
+from whydied.model.journal import Outcome as TestOutcome
 from whydied.model.run import RunSpec
 
 Outcome = Literal["same", "other", "survived", "invalid"]
@@ -17,6 +18,7 @@ class TrialSpec(Struct, frozen=True, kw_only=True):
     directory: str
     variables: dict[str, str | None] = {}
     """Changes to the environment; None unsets."""
+    victim: str | None = None
     keep_in: str | None = None
     """A store that gets the trial's run, if something dies in it."""
 
@@ -32,8 +34,8 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
     status: int | None = None
     tests: int = 0
     failed: int = 0
-    failures: tuple[str, ...] = ()
-    """The last few tests that failed."""
+    victim: TestOutcome | None = None
+    """How the spec's victim ended, if it did."""
     executable: str | None = None
     """The Python that ran the tests."""
     kept: str | None = None

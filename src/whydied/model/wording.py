@@ -35,3 +35,8 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def brief(text: str | None, most: int = 180) -> str:
+    text = text or ""
+    return text if len(text) <= most else f"{text[:most].rpartition(' ')[0]} ..."

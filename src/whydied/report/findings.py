@@ -29,7 +29,7 @@ def describe_culprit(culprit: Culprit) -> str:
 
 
 def _value(value: str | None) -> str:
-    return "(none)" if value is None else value or "(empty)"
+    return "(absent)" if value is None else value or '""'
 
 
 def finding_lines(finding: Finding) -> Iterator[Line]:

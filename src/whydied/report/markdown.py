@@ -83,7 +83,8 @@ def _reproducer(run: RunFacts, findings: tuple[Finding, ...], most: int) -> Iter
         command = _fence([shlex.join(run.command)], most, whole=True)
         yield f"#### To reproduce\n\n{command}\n\nIt died in this one run. Its rate has not been measured."
     if findings:
-        yield f"#### Experiments\n\n{_fence((line for each in findings for line in finding_lines(each)), max(most, 30))}"
+        lines = (line for each in findings for line in finding_lines(each))
+        yield f"#### Experiments\n\n{_fence(lines, max(most, 30))}"
 
 
 def _versions(run: RunFacts, deaths: tuple[Death, ...], most: int) -> Iterator[str]:
@@ -93,7 +94,7 @@ def _versions(run: RunFacts, deaths: tuple[Death, ...], most: int) -> Iterator[s
         "Python": run.python,
         "Platform": f"{machine.system} {machine.release} {machine.architecture}",
         "Distribution": ", ".join(filter(None, [machine.distribution, machine.libc])),
-        "CPU": ", ".join(filter(None, [machine.cpu, machine.cores and count(machine.cores, "core")])),
+        "CPU": ", ".join(filter(None, [machine.cpu, count(machine.cores, "core") if machine.cores else None])),
         "Image": machine.image,
         "GPU driver": machine.gpu_driver,
     }

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from packaging.version import Version
 
-from whydied.diagnose.changes import side_of
+from whydied.diagnose.changes import side_of, title
 from whydied.experiment.catch import catch, nothing_died
 from whydied.experiment.deps.environments import Environments, Versions
 from whydied.experiment.deps.index import Unavailable
@@ -22,7 +22,7 @@ from whydied.model import InputError
 from whydied.model.finding import Culprit, Finding, Tally, Verdict
 from whydied.model.side import Side
 from whydied.model.trial import Trial, TrialSpec
-from whydied.model.wording import count, some
+from whydied.model.wording import brief, count, some
 from whydied.search.releases import ReleaseSearch
 from whydied.search.subset import SubsetSearch
 from whydied.store.store import Store
@@ -34,8 +34,10 @@ _HINTS = 3
 
 
 class GoodDies(InputError):
-    def __init__(self, name: str) -> None:
-        super().__init__(f"It also dies with the packages of {name}, so they are not good. Try an earlier --good.")
+    def __init__(self, name: str, untried: list[str]) -> None:
+        advice = " ".join(untried) or "So they are not good: try an earlier --good."
+        super().__init__(f"It also dies with the packages of {name}{' that could be had' * bool(untried)}. {advice}")
+        self.untried = untried
 
 
 class Regression(NamedTuple):
@@ -84,13 +86,15 @@ class _Trials(FairOracle[State]):
 class _Search:
     def __init__(self, lab: Lab, target: Target, environments: Environments, good: Side, bad: Side) -> None:
         self._lab, self._target, self._environments, self._good = lab, target, environments, good
-        self._mixtures, self._notes = prepare(good, bad, environments, lab.say)
+        self._mixtures, self._untried = prepare(good, bad, environments, lab.say)
+        self._notes = list(self._untried)
         self._worst = self._mixtures.versions(self._mixtures.bad)
         self._spent, self.width = lab.spent, lab.width
         self._verdict: Verdict = "inconclusive"
         self._summary = "No package can be named yet."
         self._culprits: dict[str, Culprit] = {}
         self._pins: list[str] = []
+        self._findings: list[str] = []
         self._tallies: list[Tally] = []
         self._broken: set[State] = set()
 
@@ -141,13 +145,11 @@ class _Search:
                 state = next(each for each in states if self._trials.build(each) == invalid.spec)
                 moved = differing(dict(state), self._mixtures.versions(()))
                 if not moved:
-                    raise InputError(
-                        f"The tests do not run with the packages of {self._good.name}: {invalid.trial.problem}"
-                    ) from None
+                    raise InputError(_unfit(f"the packages of {title(self._good)}", invalid)) from None
                 if state == _state(self._worst):
                     raise
                 self._broken.add(state)
-                self._notes.append(f"Skipped changing only {some(moved)}: {(invalid.trial.problem or '')[:160]}")
+                self._notes.append(f"Skipped changing only {some(moved)}: {brief(invalid.trial.problem)}")
 
     def _which_packages(self) -> list[str]:
         lab, mixtures = self._lab, self._mixtures
@@ -159,7 +161,7 @@ class _Search:
         lab.believe = lambda: search.answer
         answer = search.run()
         if answer.verdict == "alone":
-            raise GoodDies(self._good.name)
+            raise GoodDies(title(self._good), self._untried)
         self._tallies = [self._trials.tally("in all")]
         if answer.verdict == "not-reproduced":
             self._verdict, self._summary = "not-reproduced", "It did not die again with the bad packages."
@@ -176,7 +178,7 @@ class _Search:
         lab, good, bad = self._lab, self._mixtures.good[name], self._mixtures.bad[name]
         releases = self._releases(name)
         if len(releases) == 2 and is_confirmed:
-            self._conclude(name, releases, 1, self._tally(name, good), self._tally(name, bad))
+            self._conclude(name, releases, 0, 1, self._tally(name, good), self._tally(name, bad))
             return
         lab.say(f"Searching {count(len(releases), 'release')} of {name}.")
         others = [
@@ -196,14 +198,14 @@ class _Search:
             answer = search.run()
         except Invalid as invalid:
             if invalid.spec == self._trials.build(states[0]):
-                raise InputError(f"The tests do not run with {name} {good}: {invalid.trial.problem}") from None
+                raise InputError(_unfit(f"{name} {good}", invalid)) from None
             raise
         finally:
             tried = [(releases[i], self._trials.tally("", states[i].__eq__)) for i in sorted(states)]
             listed = ", ".join(f"{version or 'none'} ({t.deaths}/{t.trials})" for version, t in tried if t.trials)
             self._notes += [f"Releases of {name} tried, with deaths/trials: {listed}."] if listed else []
         if answer.verdict == "good-dies":
-            raise GoodDies(self._good.name)
+            raise GoodDies(title(self._good), self._untried)
         if answer.verdict == "found":
             before, after = dict(states[answer.good]), dict(states[answer.bad])
             for each in self._culprits.keys() & self._mixtures.closure([name]):
@@ -214,7 +216,7 @@ class _Search:
                 self._trials.tally(f"{name} {releases[i] or 'absent'}", states[i].__eq__)
                 for i in (answer.good, answer.bad)
             )
-            self._conclude(name, releases, answer.bad, *tallies)
+            self._conclude(name, releases, answer.good, answer.bad, *tallies)
         elif is_confirmed:
             self._notes.append(f"The release of {name} is not settled: {answer.belief}.")
         elif answer.verdict == "not-reproduced":
@@ -243,27 +245,29 @@ class _Search:
                     return True
         except Unavailable as error:
             problem = f"it cannot be installed: {error}"
-        self._notes.append(f"Skipped {name} {version}: {problem[:200]}")
+        self._notes.append(f"Skipped {name} {version}: {brief(problem)}")
         return False
 
     def _tally(self, name: str, version: str | None) -> Tally:
         return self._trials.tally(f"{name} {version or 'absent'}", lambda state: (name, version) in state)
 
-    def _conclude(self, name: str, releases: list[str | None], first_bad: int, *tallies: Tally) -> None:
-        first, good = releases[first_bad], releases[0]
-        self._verdict, self._tallies = "found", list(tallies)
-        if good is None or first is None:
-            self._summary = f"It dies when {name} is {'installed' if first else 'missing'}."
-            self._pins += [] if first else [name]
+    def _conclude(self, name: str, releases: list[str | None], last_good: int, first_bad: int, *tallies: Tally) -> None:
+        good, bad = releases[last_good], releases[first_bad]
+        self._verdict = "found"
+        self._tallies = [*(self._tallies if self._findings else []), *tallies]
+        if good is None or bad is None:
+            self._findings.append(f"It dies when {name} is {'installed' if bad else 'missing'}.")
+            self._pins += [] if bad else [name]
             return
-        self._summary = f"{name} {first} is the first release with which it dies."
+        gap = releases[last_good + 1 : first_bad]
+        sentence = f"{name} {bad} is the first release with which it dies"
+        sentence += f", unless it is {some([str(each) for each in gap])}, which could not be tried." if gap else "."
         if partners := sorted(self._culprits.keys() & self._mixtures.closure([name]) - {name}):
-            self._summary += f" It cannot be had without changing {some(partners)}, where the fault may lie."
-        excluded = releases[first_bad:]
-        bound = f"{'<' if Version(good) < Version(first) else '>'}{first}"
-        self._pins.append(
-            name + (",".join(f"!={each}" for each in excluded) if len(excluded) <= _MOST_EXCLUDED else bound)
-        )
+            sentence += f" It cannot be had without changing {some(partners)}, where the fault may lie."
+        self._findings.append(sentence)
+        excluded = releases[last_good + 1 :]
+        bound = f"{'<=' if Version(good) < Version(bad) else '>='}{good}"
+        self._pins.append(name + (",".join(f"!={v}" for v in excluded) if len(excluded) <= _MOST_EXCLUDED else bound))
 
     def regression(self) -> Regression:
         lab, target = self._lab, self._target
@@ -271,16 +275,17 @@ class _Search:
             return Regression(target, nothing_died(lab, "deps"))
         last = self._tallies[-1] if self._tallies else lab.tally("", 0, 0)
         culprits = tuple(self._culprits.values())
+        both = ["It takes both changes, so holding back either is enough."] * (len(self._findings) > 1)
         finding = Finding(
             question="deps",
             verdict=self._verdict,
-            summary=self._summary,
+            summary=" ".join([*self._findings, *both]) or self._summary,
             culprits=culprits,
             trials=last.trials,
             deaths=last.deaths,
             rate=last.rate,
-            command=shlex.join(["pip", "install", *self._pins]) if self._pins else None,
-            pin=" ".join(self._pins) or None,
+            command=shlex.join(["pip", "install", self._pins[0]]) if self._pins else None,
+            pin=next(iter(self._pins), None),
             confidence=lab.confidence,
             spent=lab.spent - self._spent,
             tallies=tuple(self._tallies),
@@ -302,3 +307,7 @@ class _Releases:
 
 def _state(versions: Versions) -> State:
     return tuple(sorted(versions.items()))
+
+
+def _unfit(good: str, invalid: Invalid) -> str:
+    return f"Nothing can be compared with {good}: {invalid.trial.problem}. Give a --good with which the tests pass."

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from datetime import date
 
+from msgspec.structs import replace
+from packaging.version import Version
+
 from whydied.diagnose.changes import changes
 from whydied.experiment.deps.environments import Environments
 from whydied.experiment.deps.index import Unavailable, is_version
 from whydied.experiment.deps.mixtures import Mixtures
 from whydied.model import InputError
-from whydied.model.side import Side
+from whydied.model.side import Change, Side
 from whydied.model.wording import count, some
 
 _INSTALLERS = {"pip", "setuptools", "wheel", "distribute"}
@@ -48,6 +51,7 @@ def prepare(
     moves = [each for each in moves if (each.good and each.bad) or each.name not in _INSTALLERS]
     loose = [each.name for each in moves if each.name in local or not all(map(is_versioned, (each.good, each.bad)))]
     say(f"{count(len(moves), 'package')} changed. Installing what is needed into a cache.")
+    moves = [each if each.name in loose else _installable(each, environments, can_have) for each in moves]
     usable = [m for m in moves if m.name not in loose and can_have(m.name, m.good) and can_have(m.name, m.bad)]
     if failures and not usable:
         release, error = next(iter(failures.items()))
@@ -57,8 +61,16 @@ def prepare(
         for name, version in (bad.packages or {}).items()
         if name not in local and is_version(version) and can_have(name, version)
     }
-    notes = [f"Left as they are here, since they cannot be installed: {some(list(failures), 8)}."] if failures else []
+    notes = [f"Not tried, since they cannot be installed: {some(list(failures), 8)}."] if failures else []
     if loose:
         notes.append(f"Not tried, since an index has no such version: {some(loose, 8)}.")
     before, after = {each.name: each.good for each in usable}, {each.name: each.bad for each in usable}
     return Mixtures(environments, common, before, after), notes
+
+
+def _installable(move: Change, environments: Environments, can_have: Callable[[str, str | None], bool]) -> Change:
+    """Where the good release has gone from the index, the next may well be good too."""
+    if not (move.good and move.bad) or can_have(move.name, move.good) or Version(move.good) > Version(move.bad):
+        return move
+    later = environments.index.releases(move.name, Version(move.good).public, Version(move.bad).public)
+    return replace(move, good=next((each for each in later[:3] if can_have(move.name, each)), move.good))
