@@ -45,6 +45,16 @@ def hang(clues: Clues) -> Verdict | None:
     return Verdict("hang", f"{summary}. It was spinning", (f"It was using {cpu:.0%} of a core.",), advice)
 
 
+def reported_kill(clues: Clues) -> Verdict | None:
+    if clues.oom_report:
+        advice = "Run fewer workers, or give the job more memory."
+        return Verdict("out-of-memory", "Killed for lack of memory", (f"The log says: {clues.oom_report}",), advice)
+    if clues.machine_lost:
+        advice = "Runners are lost when they are preempted, and also when they run out of memory."
+        return Verdict("killed", "The CI runner was shut down under it", advice=advice)
+    return None
+
+
 def known_message(clues: Clues) -> Verdict | None:
     if clues.heard is None or clues.signal == "SIGKILL":
         return None
@@ -201,6 +211,7 @@ def early_exit(clues: Clues) -> Verdict | None:
 RULES: list[Callable[[Clues], Verdict | None]] = [
     hang,
     oom_kill,
+    reported_kill,
     limit_reached,
     known_message,
     stack_overflow,

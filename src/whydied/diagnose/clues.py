@@ -23,6 +23,9 @@ class Clues(Struct, frozen=True):
     stall: Stall | None = None
     timed_out_by: str | None = None
     """The plugin that ended it for taking too long."""
+    oom_report: str | None = None
+    """The line of a log in which a kernel or a scheduler says that it killed for lack of memory."""
+    machine_lost: bool = False
 
     @property
     def signal(self) -> str | None:

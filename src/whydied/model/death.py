@@ -77,6 +77,12 @@ class Death(Struct, frozen=True, kw_only=True):
     """Shell lines, each with a comment that says what it is for."""
     core: str | None = None
     executable: str | None = None
+    source: str | None = None
+    """The log that shows it."""
+    lines: dict[str, tuple[int, int]] = {}
+    """In that log, the first and last line that show its `signal`, `status`, `test`, `worker`, `stack`, `message`..."""
+    unknowns: tuple[str, ...] = ()
+    """What that log cannot tell."""
 
 
 class Leak(Struct, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from whydied.model.stack import Frame, Thread
 
-_SIGNALS = {
+SIGNALS = {
     "Segmentation fault": "SIGSEGV",
     "Aborted": "SIGABRT",
     "Bus error": "SIGBUS",
@@ -15,17 +15,18 @@ _SIGNALS = {
     "Floating-point exception": "SIGFPE",
     "access violation": "SIGSEGV",
 }
-_HEADLINE = re.compile(rf"(?:Fatal Python error|Windows fatal exception): ({'|'.join(_SIGNALS)})\s*$")
+_HEADLINE = re.compile(rf"(?:Fatal Python error|Windows fatal exception): ({'|'.join(SIGNALS)})\s*$")
 _THREAD = re.compile(
     r"(?:(?P<kind>Current thread|Thread) 0x(?P<id>[0-9a-f]+)(?: \[(?P<name>.*)\])?|Stack) "
     r"\(most recent call first\):"
 )
 _FRAME = re.compile(r'\s+File "(?P<file>.*)", line (?:(?P<line>\d{1,9})|\?+) in (?P<function>.*)')
+_FRAME_ANYWHERE = re.compile(r'File "(?P<file>[^"]*+)", line (?:(?P<line>\d{1,9})|\?+) in (?P<function><.*?>|[\w\\]*)')
 _FILLER = re.compile(
     r"\s*$|\s+\.\.\.$|\s+<[\w '-]+>$|\s+Garbage-collecting$|\s+Binary file \"|Extension modules: "
     r"|Current thread's C stack trace|<Cannot show all threads"
 )
-_ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4}|U(?:000[1-9a-f]|0010)[0-9a-f]{4})")
+_ESCAPE = re.compile(r"\\(?:x[019a-f][0-9a-f]|u(?!d[89a-f])[0-9a-f]{4}|U(?:000[1-9a-f]|0010)[0-9a-f]{4})")
 
 
 class Dump(Struct, frozen=True):
@@ -57,12 +58,11 @@ def read_dump(text: str) -> Dump:
     threads: list[tuple[re.Match[str], list[Frame]]] = []
     for line in text.splitlines():
         if headline := _HEADLINE.search(line):
-            signal, threads = _SIGNALS[headline[1]], []
+            signal, threads = SIGNALS[headline[1]], []
         elif header := _THREAD.match(line):
             threads.append((header, []))
         elif threads and (frame := _FRAME.match(line)):
-            number = int(frame["line"]) if frame["line"] else None
-            threads[-1][1].append(Frame("python", _unescape(frame["function"]), _unescape(frame["file"]), number))
+            threads[-1][1].append(_frame(frame))
     current, others = Thread(0), []
     for header, frames in threads:
         thread = Thread(int(header["id"] or "0", 16) % 2**64, header["name"], tuple(frames))
@@ -73,6 +73,17 @@ def read_dump(text: str) -> Dump:
     return Dump(signal, (current, *others) if threads else ())
 
 
+def read_frame(line: str) -> Frame | None:
+    """From a line of a log, where other output may be glued to either end."""
+    found = _FRAME_ANYWHERE.search(line)
+    return found and _frame(found)
+
+
+def _frame(found: re.Match[str]) -> Frame:
+    number = int(found["line"]) if found["line"] else None
+    return Frame("python", _unescape(found["function"]), _unescape(found["file"]), number)
+
+
 def _unescape(text: str) -> str:
-    """faulthandler writes ASCII only."""
+    """faulthandler writes ASCII only. It escapes none of that, so the `x64` in a Windows path is a folder."""
     return _ESCAPE.sub(lambda match: chr(int(match[0][2:], 16)), text)

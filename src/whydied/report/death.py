@@ -14,6 +14,7 @@ from whydied.report.text import printable
 
 LABEL_WIDTH = 7
 _MOST_THREADS = 2
+_MOST_PLACES = 3
 _PHASES = {
     "startup": "at start-up",
     "collection": "during collection",
@@ -65,6 +66,7 @@ def headline(death: Death) -> str:
 def death_lines(group: list[Death], directory: str, *, full: bool = False, label: str = "DIED") -> Iterator[Line]:
     death = group[0]
     yield Line(label, headline(death), f"  ({len(group)} times)" if len(group) > 1 else "")
+    yield from labelled("Log", _places(group, full))
     victims = [test for test in dict.fromkeys(other.test for other in group) if test and test != death.test]
     if len(victims) > 3 and not full:
         victims[3:] = [f"and {count(len(victims) - 3, 'more test')}"]
@@ -90,9 +92,20 @@ def death_lines(group: list[Death], directory: str, *, full: bool = False, label
         named = death.suspects if full else death.suspects[:3] if death.limit is None else ()
         yield from labelled("", [(suspect.test, f"  {suspect.reason}") for suspect in named])
     yield from labelled("Beware", death.warnings)
+    yield from labelled("Unseen", death.unknowns)
     yield from labelled("Advice", [death.advice] if death.advice else [])
     if full:
         yield Line("Id", death.fingerprint)
+
+
+def _places(group: list[Death], full: bool) -> Iterator[tuple[str, str]]:
+    """Where logs show these deaths."""
+    logged = [death for death in group if death.source]
+    for death in logged if full else logged[:_MOST_PLACES]:
+        spans = [f"{what} {low}" + (f"-{high}" if high > low else "") for what, (low, high) in death.lines.items()]
+        yield death.source or "", f"  lines: {', '.join(spans)}"
+    if not full and logged[_MOST_PLACES:]:
+        yield "", f"and {len(logged) - _MOST_PLACES:,} more"
 
 
 def _python_side(death: Death, directory: str) -> Iterator[Line]:

@@ -1,0 +1,49 @@
+"""whydied log"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from whydied.cli.options import is_stdout, json_option, save_json
+from whydied.model import InputError
+from whydied.model.death import Death, Report
+from whydied.report import terminal
+from whydied.report.log import log_lines
+from whydied.report.text import printable
+from whydied.store.logs import read_logs
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--full", is_flag=True, help="Show every frame of every thread, and all the last words.")
+@json_option
+def command(files: tuple[str, ...], full: bool, json_path: Path | None) -> None:
+    """Explain the deaths in CI logs: each FILE is text, gzip, a zip, a folder, or - for stdin.
+
+    \b
+    Examples:
+      whydied log job.log
+      gh run view --log-failed | whydied log -
+    """
+    errors: list[InputError] = []
+
+    def complain(error: InputError) -> None:
+        errors.append(error)
+        click.echo(f"whydied: {printable(str(error))}", err=True)
+
+    deaths: list[Death] = []
+    tolerated: list[Death] = []
+    notes: list[str] = []
+    logs = 0
+    for log in read_logs(files, complain):
+        deaths += log.deaths
+        tolerated += log.tolerated
+        notes += log.notes
+        logs += 1
+    report = Report(deaths=tuple(deaths), tolerated=tuple(tolerated), notices=tuple(notes))
+    save_json(json_path, report)
+    if logs and not is_stdout(json_path):
+        terminal.write(log_lines(report, logs, full=full), sys.stdout)
+    if errors:
+        sys.exit(2)

@@ -1,0 +1,64 @@
+"""What a log's facts mean. `cases` sorts them into deaths, and `account` puts each through the rules of a run."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from whydied.diagnose.changes import side_of
+from whydied.diagnose.log.account import account, history
+from whydied.diagnose.log.cases import MOST_CASES, Docket
+from whydied.model.death import Report
+from whydied.model.log import Log
+from whydied.read.log.facts import Session
+from whydied.read.log.scan import Scan
+
+_MOST_NOTES = 3
+_MOST_HISTORY = 2_000_000
+"""Tests in all the histories of one log, each of which repeats the ones before."""
+
+
+def diagnose_log(name: str, chunks: Iterator[bytes]) -> Log:
+    scan, docket = Scan(name, chunks), Docket()
+    orders: list[tuple[str, ...]] = []
+    notes: list[str] = []
+    finished = False
+    for session in scan.sessions():
+        known = docket.heard
+        docket.hear(session, scan.setting.facts)
+        orders += [tuple(order) for order in session.orders.values() if order]
+        finished |= bool(session.summary) and not session.interrupted
+        if len(notes) < _MOST_NOTES:
+            notes += _notes(name, session, has_death=docket.heard > known)
+    docket.close(scan.tail)
+    if docket.heard > MOST_CASES:
+        notes.append(f"{name} shows {docket.heard:,} crashes. Only the first {MOST_CASES} are reported.")
+
+    deaths, tolerated, histories, room = [], [], [], _MOST_HISTORY
+    for case in docket.cases:
+        death = replace(account(case), source=name, time=scan.time)
+        if case.is_tolerated:
+            tolerated.append(death)
+        else:
+            deaths.append(death)
+            histories.append(history(case, death) if room > 0 else ())
+            room -= len(histories[-1])
+    stacks = side_of(Report(deaths=tuple(deaths)))
+    return Log(
+        name=name,
+        time=scan.time,
+        deaths=tuple(deaths),
+        tolerated=tuple(tolerated),
+        histories=tuple(histories),
+        orders=tuple(orders),
+        finished=finished,
+        side=replace(scan.setting.side(name), on_stack=stacks.on_stack, native=stacks.native),
+        notes=tuple(notes),
+    )
+
+
+def _notes(name: str, session: Session, *, has_death: bool) -> Iterator[str]:
+    if not session.is_complete:
+        yield f"{name} has more tests or more alarming lines than we keep, so some were passed over."
+    if session.progress and not (has_death or session.summary or session.report or session.interrupted):
+        where = f"in {session.running.text}" if session.running else "short of their summary"
+        yield f"{name}: the tests stop {where}, at line {session.progress}. Was the log cut, or the job cancelled?"

@@ -1,0 +1,168 @@
+"""Turns one case into the clues that a recorded run would have given, as far as the log has them."""
+
+import re
+from itertools import takewhile
+from typing import cast
+
+from msgspec.structs import replace
+
+from whydied.diagnose.clues import Clues
+from whydied.diagnose.explain import explain
+from whydied.diagnose.frames import Owners, collapse_recursion, layer, library, phase_on
+from whydied.diagnose.log.cases import TIMEOUT_STATUS, Case
+from whydied.diagnose.log.gaps import next_step, unknowns
+from whydied.diagnose.log.victim import function_of, name_of, test_on_stacks
+from whydied.diagnose.log.words import last_words
+from whydied.model.death import Death
+from whydied.model.journal import TEST_PHASES, Phase
+from whydied.model.stack import Frame, Stack, Thread
+from whydied.read.log.python_stacks import last_traceback
+from whydied.read.log.text import Line
+
+_OWNERS = Owners()
+_EVALUATION = re.compile(r"_?PyEval_Eval")
+
+
+def account(case: Case) -> Death:
+    dying, *others = _threads(case)
+    stacks = [dying.stack, *(thread.stack for thread in others)]
+    waiting = _OWNERS.annotate(last_traceback(case.child.before.lines())) if case.child else ()
+    test = _test(case, [*stacks, waiting])
+    words = last_words(case)
+    stop = case.stop
+    lacked_memory = stop is not None and stop.reason == "memory"
+    timed_out_by = _timed_out_by(case)
+    is_fault = case.signal in ("SIGSEGV", "SIGBUS")
+    death = Death(
+        role=case.role,
+        worker=case.down and case.down.worker,
+        pid=next((status.pid for status in (case.status, case.child) if status and status.pid), None),
+        command=tuple(case.status.command.split()) if case.status else (),
+        signal="SIGKILL" if lacked_memory else case.signal,
+        exit_code=None if case.signal or stop else case.code or _own_status(case),
+        fault_address=case.native.address if case.native and is_fault else None,
+        test=test and test.text,
+        phase=_phase(case, stacks, test),
+        last_words="\n".join(line.text for line in words),
+        stack=dying.stack,
+        thread=dying.id or None,
+        threads=tuple(others),
+        evidence=(f"Before that: {case.child.text}",) if case.child and case.role != "child" else (),
+    )
+    clues = Clues(
+        death,
+        shared_words=True,
+        timed_out_by=timed_out_by,
+        oom_report=stop.text if stop and lacked_memory else None,
+        machine_lost=stop is not None and stop.reason == "shutdown",
+    )
+    death = explain(clues)
+    is_loader = case.child is not None and re.search("DataLoader|encountered in worker", case.child.text)
+    death = replace(death, library=death.library or ("torch" if is_loader else library(waiting)))
+    return replace(
+        death,
+        lines=_lines(case, death, test, words),
+        unknowns=tuple(unknowns(case, death)),
+        next=(next_step(death, in_loader=bool(is_loader)),),
+    )
+
+
+def history(case: Case, death: Death) -> tuple[str, ...]:
+    order = case.session.orders.get(death.worker, []) if case.session.is_complete else []
+    if death.worker is None:
+        order = order[: case.first.tests_before]
+    while order and order[-1] == death.test:
+        order = order[:-1]
+    return tuple(order)
+
+
+def _threads(case: Case) -> list[Thread]:
+    """The one that died comes first, without frames if the log does not have them."""
+    dump = case.dump
+    threads = [dump.current or Thread(0), *dump.others] if dump else [Thread(0)]
+    if dump and case.is_hang and dump.others:  # what matters is where the test was
+        threads = sorted(
+            dump.others, key=lambda t: (not test_on_stacks([t.stack]), not phase_on(t.stack), t.name != "MainThread")
+        )
+    native = case.native.native if case.native and case.native.native else dump.native if dump else ()
+    if threads[0].stack:  # beyond the interpreter's loop, the Python frames say the same and more
+        native = tuple(takewhile(lambda frame: not _EVALUATION.match(frame.function or ""), native))
+    threads[0] = replace(threads[0], stack=native + threads[0].stack)
+    return [replace(thread, stack=_OWNERS.annotate(collapse_recursion(thread.stack))) for thread in threads]
+
+
+def _test(case: Case, stacks: list[Stack]) -> Line | None:
+    if case.victim:
+        return case.victim
+    first, frame = case.first, test_on_stacks(stacks)
+    running = first.running
+    if frame is None or (running and not _is_stale(running, frame)):
+        return running
+    nearby = [*(case.dump or first).after.lines()[:8], *reversed(first.before.lines())]
+    return name_of(frame, case.setting.get("root"), nearby)
+
+
+def _is_stale(running: Line, frame: Frame) -> bool:
+    """When stdout is buffered, the last test that the log shows can be long past."""
+    shown, on_stack = function_of(running.text), function_of(frame.function)
+    is_wrapper = not re.search(r"(^|[/\\])test[^/\\]*$", frame.path)
+    return bool(shown and on_stack) and not is_wrapper and not (shown or "").startswith(on_stack or "")
+
+
+def _phase(case: Case, stacks: list[Stack], test: Line | None) -> Phase | None:
+    session = case.session
+    if phase := next(filter(None, map(phase_on, stacks)), None):
+        return cast(Phase, phase)
+    if test:
+        return "call" if test_on_stacks(stacks) else None
+    if any(
+        frame.function == "exec_module" and layer(frame) == "runner" and "_pytest" in frame.path for frame in stacks[0]
+    ):
+        return "collection" if session.start or not any("conftest" in f.path for f in stacks[0]) else "startup"
+    if 0 < session.summary < case.first.line:
+        return "shutdown"
+    if session.start and not (session.collected or session.progress or session.has_workers or case.down):
+        return "collection"
+    return None
+
+
+def _timed_out_by(case: Case) -> str | None:
+    if case.dump and case.dump.kind == "pytest-timeout":
+        return "pytest-timeout"
+    if case.stop and case.stop.reason == "memory":
+        return None
+    if case.stop and (case.stop.reason == "time" or case.is_hang):
+        return "the CI system"
+    return "a timeout" if case.is_hang or (case.status and case.status.code == TIMEOUT_STATUS) else None
+
+
+def _own_status(case: Case) -> int | None:
+    """An ordinary status says something only if no crash hides behind it, as one can behind any on Windows."""
+    status = case.status
+    if status is None or case.dump or (status.code and case.setting.get("system") == "win32"):
+        return None
+    return status.code
+
+
+def _lines(case: Case, death: Death, test: Line | None, words: list[Line]) -> dict[str, tuple[int, int]]:
+    tellers = (case.dump, case.native, case.status, case.child)
+    signal = next((fact.line for fact in tellers if fact and (fact.signal or (case.code and fact.code))), 0)
+    dumps = [dump for dump in (case.dump, case.native) if dump]
+    stack = [line for dump in dumps for line in dump.stack_lines or (dump.line, dump.last_line)]
+    said = [line.number for line in words if any(each and each in line.text for each in death.said)]
+    shown = {
+        "signal": [signal],
+        "test": ([test.number] if test.number else stack or [case.first.line]) if test else [],
+        "worker": [case.down.line] if case.down else [],
+        "phase": (stack if death.phase in TEST_PHASES or death.stack else [case.session.summary])
+        if death.phase
+        else [],
+        "stack": stack if death.stack else [],
+        "message": said[-3:],
+        "cause": [case.stop.line] if case.stop else [case.first.line] if case.is_hang else [],
+        "status": [case.status.line] if case.status and case.status.line != signal else [],
+    }
+    if shown["phase"] == shown["stack"]:
+        del shown["phase"]
+    lines = {what: (min(numbers), max(numbers)) for what, numbers in shown.items() if numbers and all(numbers)}
+    return lines or {"end": (case.first.line, case.first.line)}

@@ -1,0 +1,414 @@
+"""Gathers the facts that belong to one death, and drops those that only look like one.
+
+One death is told many times over: by faulthandler, the shell, tox and the CI system. The innermost teller is trusted.
+The test of an alarming line is whether the suite went on after it.
+"""
+
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from whydied.diagnose.log.victim import function_of, test_on_stacks
+from whydied.diagnose.messages import recognise, spoken_lines
+from whydied.model.death import Role
+from whydied.model.signals import CRASHES
+from whydied.read.log.facts import Dump, Fact, Session, Status, Stop, WorkerDown
+from whydied.read.log.progress import NODE_ID, OUTCOME, is_final
+from whydied.read.log.python_stacks import cut_dump
+from whydied.read.log.text import Excerpt, Line
+
+MOST_CASES = 500
+TIMEOUT_STATUS = 124
+_NEAR = 15
+"""Lines between two facts that are one event."""
+_BUFFERED = 3
+"""Lines of the runner's own output that may come out after its death."""
+_INTERRUPT_STATUS = 130
+
+_USUALLY_FATAL = {None, 0xC00000FD, 0xC0000374, 0xC0000409, 0xC000001D, 0xC0000094, 0xC0000006, 0x80000003}
+"""faulthandler on Windows reports an exception before any handler has seen it. The others are mostly handled."""
+_PYTHON = re.compile(r"python|pypy|py\.?test|\.py\b|unittest|coverage|\b[tn]ox\b|test|\$", re.IGNORECASE)
+_BUILD_FAILURE = re.compile(r"signal terminated program|internal compiler error|collect2: |clang.{0,9}: error: ")
+_LAST_MESSAGE = re.compile(
+    r"terminate called |libc\+\+abi.{0,7}: terminating|OMP: Error #|\w\(\): (?:invalid|double free|corrupted)"
+    r"|double free or corruption|^corrupted (?:size|double)|Assertion `.*' failed|^F.{0,200}\] Check failed: "
+    r"|\*\*\* stack smashing"
+)
+_UNFINISHED = re.compile(
+    r"\S+\.py(?: [.FEsxX]*)?(?![^%]*%\]$)(?:$|(?<=[ .]))|(?!\.\.\.(?: |$))\.[.FEsxX]*(?![^%]*%\]$)"
+)
+_NEXT_STEP = re.compile(
+    r"Post job cleanup|Cleaning up orphan|Job succeeded|##\[section\]Finishing|Finished: SUCCESS|: OK \(|congratulations"
+    r"|Session \S+ was successful|##\[group\]Run "
+)
+
+
+class Case(Struct, eq=False):
+    session: Session
+    setting: Mapping[str, str]
+    first: Fact
+    role: Role = "main"
+    dump: Dump | None = None
+    native: Dump | None = None
+    """A debugger's or a sanitizer's view of the same crash."""
+    status: Status | None = None
+    child: Status | None = None
+    """A parent's report of it."""
+    down: WorkerDown | None = None
+    victim: Line | None = None
+    """As xdist names it."""
+    stop: Stop | None = None
+    is_tolerated: bool = False
+
+    @property
+    def signal(self) -> str | None:
+        told = (fact.signal for fact in (self.dump, self.native, self.status, self.child) if fact)
+        return None if self.code else next(filter(None, told), None)
+
+    @property
+    def code(self) -> int | None:
+        """A Windows exception that has no signal."""
+        told = self.dump or self.status or self.child
+        return told.code if told and told.code and (told.code >= 2**31 or told is self.dump) else None
+
+    @property
+    def end(self) -> int:
+        return max(fact.last_line for fact in (self.first, self.dump, self.native) if fact)
+
+    @property
+    def is_hang(self) -> bool:
+        return self.dump is not None and self.dump.kind in ("watchdog", "pytest-timeout")
+
+    @property
+    def is_confirmed(self) -> bool:
+        return bool(self.status or self.down or self.stop)
+
+
+class Docket:
+    def __init__(self) -> None:
+        self.cases: list[Case] = []
+        self.heard = 0
+        self._saw_tests = False
+        self._foreign: str | None = None
+        """The signal that ended something other than Python, which wrappers will go on to repeat."""
+        self._session = Session()
+        self._setting: Mapping[str, str] = {}
+        self._open: list[Case] = []
+
+    def hear(self, session: Session, setting: Mapping[str, str]) -> None:
+        self._session, self._setting, self._open = session, dict(setting), []
+        for fact in session.facts:
+            if isinstance(fact, Dump):
+                self._hear_dump(fact)
+        self._hear_workers([fact for fact in session.facts if isinstance(fact, WorkerDown)])
+        for fact in session.facts:
+            if isinstance(fact, Status):
+                self._hear_status(fact)
+        for fact in session.facts:
+            if isinstance(fact, Stop):
+                self._hear_stop(fact)
+        found = [case for case in self._open if self._settle(case)]
+        if not any(case.role != "child" for case in found) and (case := self._silent_end()):
+            found.append(case)
+        self.heard += len(found)
+        self.cases += sorted(found, key=lambda case: case.first.line)[: MOST_CASES - len(self.cases)]
+        self._saw_tests |= session.has_begun or bool(session.summary)
+
+    def close(self, tail: Excerpt) -> None:
+        """A scrap of a log may have nothing but the last words."""
+        if not self.cases and not self._saw_tests and (fact := _last_message(tail.lines()[-_NEAR:], tail)):
+            self.cases.append(self._new(fact))
+
+    def _new(self, first: Fact, **fields: object) -> Case:
+        case = Case(self._session, self._setting, first, **fields)  # type: ignore[arg-type]
+        self._open.append(case)
+        return case
+
+    def _went_on(self, line: int) -> bool:
+        session = self._session
+        return session.progress > line + _BUFFERED or max(session.summary, session.report) > line
+
+    def _earlier(self) -> list[Case]:
+        """The latest cases, latest first. A session with tests of its own does not speak of an earlier one's."""
+        session = self._session
+        is_running = session.has_begun and not session.summary
+        return (self._open if is_running else self.cases[-20:] + self._open)[:-50:-1]
+
+    def _hear_dump(self, dump: Dump) -> None:
+        last = self._open[-1] if self._open else None
+        if last and last.first.progress != dump.progress:
+            last = None
+        if dump.kind in ("sanitizer", "debugger"):
+            self._hear_native(dump, last)
+        elif last and last.dump is None and dump.kind != "watchdog":
+            last.dump = dump
+        elif last and last.dump and dump.line - last.end < _NEAR and _continues(last.dump, dump):
+            last.dump.current = last.dump.current or dump.current
+            last.dump.stack_lines = last.dump.stack_lines or dump.stack_lines
+            last.dump.last_line = dump.last_line
+        elif not (dump.is_cut and self._earlier()):  # Nix and Docker repeat the end of a failed step
+            self._new(dump, dump=dump)
+
+    def _hear_native(self, dump: Dump, last: Case | None) -> None:
+        # A debugger is often run on the core in a later step, or on the same crash a second time.
+        for case in self._earlier() if dump.kind == "debugger" else [last] if last and not last.native else []:
+            if dump.signal in (None, case.signal) or case.signal is None:
+                if case.native is None or not case.native.native:
+                    dump.signal = dump.signal or (case.native and case.native.signal)
+                    case.native = dump
+                    return
+                if dump.signal is None or dump.native[:3] == case.native.native[:3] or dump.line - case.end < _NEAR:
+                    return
+        if dump.signal or dump.kind == "sanitizer" or any(_is_dying(frame.function) for frame in dump.native[:6]):
+            self._new(dump, native=dump)
+
+    def _hear_workers(self, facts: list[WorkerDown]) -> None:
+        downs: dict[str, Case] = {}
+        for fact in facts:
+            case = downs.get(fact.worker)
+            if case is None:
+                earlier = (c for c in self.cases[-20:] if c.down and c.down.worker == fact.worker)
+                names = (None, fact.test)
+                case = next((c for c in earlier if fact.test and (c.victim and c.victim.text) in names), None)
+                case = downs[fact.worker] = case or self._new(fact, down=fact, role="worker")
+            if fact.test and not (case.victim and len(case.victim.text) >= len(fact.test)):
+                case.victim = Line(fact.line, fact.test)
+            case.victim = case.victim or _failed_on(fact)
+        waiting = [case for case in self._open if case.down]
+        dumped = {case: function_of(_test_of(case)) for case in self._open if not case.down} if waiting else {}
+        # Workers write their dumps straight to the log, so only the test's name or the order ties one to its worker.
+        for by_name in (True, False):
+            for case in waiting:
+                victim = function_of(case.victim and case.victim.text)
+                fitting = [
+                    other
+                    for other, name in dumped.items()
+                    if (victim and name == victim if by_name else not (victim and name)) and _may_fell(other, case)
+                ]
+                if fitting and not (case.dump or case.native):
+                    other = min(fitting, key=lambda c: (c.first.line > case.first.line, c.is_hang, c.first.line))
+                    case.first, case.dump, case.native = other.first, other.dump, other.native
+                    self._open.remove(other)
+                    del dumped[other]
+        self._open.sort(key=lambda case: case.first.line)
+
+    def _hear_status(self, status: Status) -> None:
+        is_abnormal = bool(status.signal) or (status.code or 0) >= 2**31
+        final = is_final(status) or not self._went_on(status.line)
+        before = [case for case in self._open if case.first.line <= status.line + _BUFFERED]
+        last = before[-1] if before else None
+        if status.teller == "parent":
+            self._hear_parent(status, last)
+        elif last and not last.is_confirmed and _confirms(status, last, final=final):
+            last.status = status
+            last.role = "main" if final else "child"
+        elif not is_abnormal or self._is_echo(status):
+            return
+        elif self._is_foreign(status):
+            self._foreign = status.signal
+        elif final:
+            self._new(status, status=status, dump=cut_dump(status.before.lines()))
+        elif status.teller == "shell" and status.signal in CRASHES and (status.pid or "core dumped" in status.text):
+            self._new(status, status=status, role="child")
+
+    def _hear_parent(self, status: Status, last: Case | None) -> None:
+        agrees = last and (None in (status.signal, last.signal) or status.signal == last.signal)
+        if last and agrees and not last.down and (status.in_report or status.line - last.end < 100):
+            is_another_test = last.first.in_report and status.running != last.first.running
+            if not is_another_test or status.text.startswith(("FAILED", "ERROR ")):
+                last.child = status if status.signal or not last.child else last.child
+                last.role = last.role if last.status else "child"
+                return
+        after = [case for case in self._open if case.first.in_report and case.first.running == status.running]
+        if after and status.in_report:  # pytest shows what the child wrote below the exception
+            after[0].child, after[0].role = status, "child"
+        elif status.signal != "SIGTERM":
+            self._new(status, child=status, role="child")
+
+    def _is_echo(self, status: Status) -> bool:
+        for case in self._earlier():
+            pids = {status.pid, case.status and case.status.pid} - {None}
+            if case.role == "main" and case.session is self._session and status.teller != "shell":
+                return True  # wrappers mangle the status as they pass it on
+            same = (status.signal, status.code) == (case.signal, case.code) or (case.is_hang and not status.pid)
+            if same and len(pids) < 2 and not case.is_tolerated and (case.status or case.session is not self._session):
+                case.status = case.status or status
+                return True
+        return False
+
+    def _is_foreign(self, status: Status) -> bool:
+        """Compilers run out of memory too, and servers are killed when the tests are done."""
+        session = self._session
+        if status.command:
+            return not _PYTHON.search(status.command)
+        if session.has_begun and not session.summary:
+            return False
+        if status.signal and status.signal == self._foreign:
+            return True
+        if any(_BUILD_FAILURE.search(line.text) for line in status.before.lines()) or _BUILD_FAILURE.search(
+            status.text
+        ):
+            return True
+        if status.signal not in ("SIGKILL", "SIGTERM"):
+            return False
+        if session.summary:
+            return status.teller != "wrapper" or status.line - session.summary > _NEAR
+        return self._saw_tests or (status.teller == "other" and bool(re.search(r"[-_]\d exited|ontainer", status.text)))
+
+    def _hear_stop(self, stop: Stop) -> None:
+        session = self._session
+        if stop.reason == "memory":
+            if stop.command and not re.search(r"py|pt_|coverage", stop.command):
+                return
+            unexplained = [c for c in self._earlier() if c.signal in ("SIGKILL", None) and not (c.dump or c.native)]
+            for case in unexplained:
+                case.stop = case.stop or stop
+            if not unexplained and not self._went_on(stop.line) and not (session.summary or self._is_after_tests()):
+                self._new(stop, stop=stop)
+            return
+        if self._went_on(stop.line + _NEAR) or session.summary or session.report:
+            return
+        main = next((case for case in reversed(self._open) if case.role == "main"), None)
+        if main and main.signal in ("SIGKILL", "SIGTERM", None) and not self._went_on(main.end):
+            main.stop = main.stop or (stop if stop.reason != "cancel" or main.is_hang else None)
+        elif stop.reason != "cancel" and session.has_begun and not (main and main.is_confirmed):
+            self._new(stop, stop=stop)
+
+    def _is_after_tests(self) -> bool:
+        return self._saw_tests and not self._session.has_begun
+
+    def _settle(self, case: Case) -> bool:
+        """Whether it is a crash at all. If the suite outlived it, it was a child's."""
+        session, dump = self._session, case.dump
+        went_on = self._went_on(case.end)
+        if case.is_confirmed and case.role != "child":
+            return True
+        if dump and dump.kind != "fatal" and not case.child:
+            is_last = not any(o.dump and o.first.line > case.first.line for o in self._open[-3:])
+            return not went_on and is_last and not session.interrupted and _is_fatal_alone(dump)
+        if went_on and session.has_workers and not session.summary and not case.first.in_report and not case.child:
+            case.role = "worker"
+        elif went_on or case.first.in_report or _is_forked(case):
+            case.role = "child"
+        if case.role == "child":
+            shown_as_passing = 0 < session.passes < case.first.line
+            is_green = session.summary > case.end and not session.failed
+            case.is_tolerated = is_green or shown_as_passing or _test_passed(case)
+        return not (case.is_tolerated and case.signal not in CRASHES and not (case.dump or case.native or case.code))
+
+    def _silent_end(self) -> Case | None:
+        """A runner that stops with no signal and no dump. A log that is merely cut short is no evidence."""
+        session, lines = self._session, self._session.trail.lines()
+        if session.summary:
+            fact = _last_message(lines[:_NEAR], session.trail)
+            return self._new(fact) if fact else None
+        if not session.has_begun or session.report or session.interrupted:
+            return None
+        if any(isinstance(fact, Stop) for fact in session.facts):
+            return None
+        statuses = (fact for fact in session.facts if isinstance(fact, Status) and fact.teller == "wrapper")
+        status = next((each for each in statuses if each.line >= session.progress), None)
+        lines = [line for line in lines if not status or line.number <= status.line]
+        if (status and (status.signal or status.code == _INTERRUPT_STATUS)) or any("^C" in line.text for line in lines):
+            return None
+        is_midway = bool(session.running) or any(_UNFINISHED.match(line.text) for line in lines[:3])
+        is_midway &= not any(line.text.endswith("[100%]") or line.text.startswith("Traceback (") for line in lines)
+        if status and (is_midway or status.code == TIMEOUT_STATUS):
+            return self._new(status, status=status)
+        heard = recognise(spoken_lines("\n".join(line.text for line in lines)))
+        said = heard.line if heard and not heard.message.survivable else None
+        for line in lines:
+            if (said and said in line.text and (is_midway or _LAST_MESSAGE.search(said))) or (
+                is_midway and _NEXT_STEP.search(line.text)
+            ):
+                fact = _fact_at(line, session.trail)
+                fact.running, fact.progress = session.running, session.progress
+                fact.tests_before = len(session.orders.get(None, ()))
+                is_green = not (said and said in line.text)
+                return self._new(
+                    fact, status=Status(teller="wrapper", code=0, line=line.number) if is_green else status
+                )
+        return None
+
+
+def _continues(first: Dump, second: Dump) -> bool:
+    """Py_FatalError prints a dump and aborts, whereupon faulthandler prints another."""
+    return second.kind == "headless" or second.is_cut or (bool(first.message) and second.signal == "SIGABRT")
+
+
+def _confirms(status: Status, case: Case, *, final: bool) -> bool:
+    dump = case.dump
+    same = (status.signal, status.code) == (case.signal, case.code) and bool(status.signal or status.code)
+    if dump and dump.kind == "windows" and not same:
+        is_next = status.progress <= case.end + _BUFFERED and not case.end < case.session.summary < status.line
+        return final and is_next and not status.signal and bool(status.code) and dump.code in _USUALLY_FATAL
+    if same:
+        return True
+    if not final or status.progress > case.end + _BUFFERED or case.end < case.session.summary < status.line:
+        return False
+    if case.is_hang:
+        return status.signal not in CRASHES and status.code != _INTERRUPT_STATUS
+    return bool(status.signal) or (bool(status.code) and not case.child and not (dump and dump.kind == "headless"))
+
+
+def _may_fell(dumped: Case, worker: Case) -> bool:
+    dump, distance = dumped.dump, worker.first.line - dumped.end
+    if dumped.first.in_report or _is_forked(dumped):
+        return False
+    if dump and (dump.kind == "watchdog" or (dump.kind == "windows" and dump.code not in _USUALLY_FATAL)):
+        return 0 <= distance < _NEAR
+    return not (dump and dump.kind == "pytest-timeout") or _is_fatal_alone(dump)
+
+
+def _is_fatal_alone(dump: Dump) -> bool:
+    """For the kinds of dump that a process may outlive."""
+    match dump.kind:
+        case "windows":
+            return dump.code in _USUALLY_FATAL
+        case "pytest-timeout":  # its signal method only fails the test, and leaves the test's thread out
+            return not dump.others or any(t.name == "MainThread" or test_on_stacks([t.stack]) for t in dump.others)
+        case "headless":
+            return dump.current is not None and dump.line < _NEAR
+    return False
+
+
+def _is_dying(function: str | None) -> bool:
+    return re.search(r"(?:^|_)(?:abort|assert_fail)$", function or "") is not None
+
+
+def _is_forked(case: Case) -> bool:
+    stack = case.dump.current.stack if case.dump and case.dump.current else ()
+    return any(re.search(r"multiprocessing.(?:process|spawn)\.py|forkedfunc|loky", frame.path) for frame in stack)
+
+
+def _test_of(case: Case) -> str | None:
+    threads = (case.dump.current, *case.dump.others) if case.dump else ()
+    frame = test_on_stacks([thread.stack for thread in threads if thread])
+    return frame and frame.function
+
+
+def _failed_on(down: WorkerDown) -> Line | None:
+    pattern = re.compile(rf"\[{down.worker}\] (?:\[[ \d/%]+\] )?(?:FAILED|ERROR|RERUN) ({NODE_ID})")
+    return next(
+        (Line(number, found[1]) for number, text in down.after.lines() if (found := pattern.search(text))), None
+    )
+
+
+def _test_passed(case: Case) -> bool:
+    if case.first.running is None or case.first.in_report:
+        return False
+    lines = (case.status or case.dump or case.first).after.lines()
+    outcome = next(filter(None, (re.search(rf"{OUTCOME}|^ok$", line.text) for line in lines)), None)
+    return outcome is not None and outcome.start() == 0 and outcome[0] in ("PASSED", "XFAIL", "ok")
+
+
+def _last_message(lines: list[Line], excerpt: Excerpt) -> Fact | None:
+    line = next((line for line in lines if _LAST_MESSAGE.search(line.text) and '"' not in line.text[:12]), None)
+    return _fact_at(line, excerpt) if line else None
+
+
+def _fact_at(line: Line, excerpt: Excerpt) -> Fact:
+    """Stands just below the line, so that a message and its continuation count as last words."""
+    rows = excerpt.text.split("\n")[: line.number - excerpt.first + 3]
+    return Fact(line=line.number, last_line=line.number, before=Excerpt(excerpt.first, "\n".join(rows)))

@@ -1,0 +1,49 @@
+"""Names the test that a stack was in."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from whydied.diagnose.frames import is_test_code, layer, test_frame
+from whydied.model.stack import Frame, Stack
+from whydied.read.log.progress import NODE_ID, OUTCOME
+from whydied.read.log.text import Line
+
+_DOCTEST = re.compile(r"<doctest (.+)\[\d+\]>")
+_UNFINISHED_ID = re.compile(rf"({NODE_ID})(?: |$)(?! *{OUTCOME})")
+_TESTS_FOLDER = re.compile(r"(?:^|/)((?:tests?|testing)/.*)")
+
+
+def test_on_stacks(stacks: Iterable[Stack]) -> Frame | None:
+    """A pasted stack often lacks the runner's frames, and then a name is all there is to go by."""
+    for stack in stacks:
+        frames = [frame for frame in reversed(stack) if frame.kind == "python" and layer(frame) == "code"]
+        if example := next((frame for frame in frames if _DOCTEST.match(frame.path)), None):
+            return example
+        named = [frame for frame in frames if (frame.function or "").startswith("test")]
+        # A decorator's wrapper may be called test_something too, but it lives in a helper module.
+        in_tests = [frame for frame in named if re.search(r"(^|[/\\])(test[^/\\]*|[^/\\]*_tests?\.py)$", frame.path)]
+        if found := next(iter(in_tests), None) or test_frame(stack) or next(filter(is_test_code, named), None):
+            return found
+    return None
+
+
+def function_of(test: str | None) -> str | None:
+    """The bare name, if it is one that a stack would show."""
+    name = re.split(r"::|\.", (test or "").partition("[")[0])[-1]
+    return name if name.startswith("test") else None
+
+
+def name_of(frame: Frame, root: str | None, nearby: Sequence[Line]) -> Line:
+    """A frame has neither the class nor the parameters, so an id that the runner printed is better."""
+    if example := _DOCTEST.match(frame.path):
+        return Line(0, example[1])
+    for number, text in nearby:
+        if (found := _UNFINISHED_ID.match(text)) and function_of(found[1]) == frame.function:
+            return Line(number, found[1])
+    path = frame.path.replace("\\", "/")
+    words = (line.text.partition(" ")[0].partition("::")[0].replace("\\", "/") for line in nearby)
+    printed = next((word for word in words if word and path.endswith(f"/{word}")), None)
+    inside = path.removeprefix(root.replace("\\", "/").rstrip("/") + "/") if root else path
+    in_tests = _TESTS_FOLDER.search(path)
+    file = printed or (inside if inside != path else in_tests[1] if in_tests else path.rpartition("/")[2])
+    return Line(0, f"{file}::{frame.function}")

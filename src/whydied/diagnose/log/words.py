@@ -1,0 +1,71 @@
+"""Picks a death's last words out of a log, in which everybody's output runs together."""
+
+import re
+
+from whydied.diagnose.log.cases import Case
+from whydied.diagnose.messages import Heard, recognise, spoken_lines
+from whydied.read.log.progress import OUTCOME
+from whydied.read.log.text import Line
+
+_MOST_LINES = 40
+_MOST_AFTERWARDS = 8
+_MARKERS = r"Fatal Python error: (?:Seg|Abo|Bus|Ill|Flo)|Windows fatal exception|\[gw\d+\] node down|\S*: line \d+: +\d"
+_OWN_PART = re.compile(rf"(?:{_MARKERS}|make(?:\[\d+\])?: \*\*\*|Aborted(?: \(core dumped\))?$).*")
+_EARLIER_STORY = re.compile(r'node down: |", line \d+ in |Extension modules: |^(?:\$|\+|```|##\[)|^_{3,} ')
+_TEST_ENDED = re.compile(rf"%\]$|{OUTCOME}$|\.\.\. ok$|^Finished test|^=+ .* in [\d.]+s")
+_CHATTER = re.compile(
+    r"(?:platform \w+ --|rootdir:|plugins:|cachedir:|configfile:|testpaths:|created: |scheduling tests|\d+ workers? \["
+    r"|\[gw\d+\] |replacing crashed|Starting test|asyncio: |timeout(?: \w+)?: |hypothesis profile)"
+)
+_UNITTEST = re.compile(r"^\w+ \([\w.]+\) \.\.\. ?")
+
+
+def last_words(case: Case) -> list[Line]:
+    if case.is_hang:
+        return []
+    first = case.first
+    lines = [*first.before.lines()[-_MOST_LINES:]]
+    start = max((index + 1 for index, line in enumerate(lines) if _EARLIER_STORY.search(line.text)), default=0)
+    lines = lines[start:]
+    if first is not case.native and first is not case.stop and not (case.dump and case.dump.message):
+        lines.append(Line(first.line, first.text if first is case.child else _glued_to(first.text)))
+    lines += [Line(dump.line, text) for dump in (case.dump, case.native) if dump for text in _rows(dump.message)]
+
+    # Without workers, what came before the end of an earlier test was survived.
+    ended = max((index + 1 for index, line in enumerate(lines) if _TEST_ENDED.search(line.text)), default=0)
+    recent, everything = _spoken(lines[ended:]), _spoken(lines)
+    if _heard(recent):
+        return recent
+    older = _heard(everything)
+    if older and not older.message.survivable and (case.down or older.message.cause == "thread-exhaustion"):
+        return everything
+    # The two streams are often out of step, and people quote the message below the crash.
+    has_stack = case.dump is not None and case.dump.current is not None
+    afterwards = _spoken((case.dump or first).after.lines()[: 2 if has_stack else _MOST_AFTERWARDS])
+    later = _heard(afterwards)
+    if later and not later.message.survivable and not later.line.startswith("Fatal Python") and not case.down:
+        return [line for line in afterwards if later.line in line.text]
+    return recent[-3:] if case.signal == "SIGABRT" and (case.session.has_begun or case.dump) else []
+
+
+def _glued_to(line: str) -> str:
+    report = _OWN_PART.search(line)
+    return line[: report.start()] if report else ""
+
+
+def _rows(message: str | None) -> list[str]:
+    return message.splitlines() if message else []
+
+
+def _spoken(lines: list[Line]) -> list[Line]:
+    return [
+        Line(number, spoken)
+        for number, text in lines
+        if not _CHATTER.match(text)
+        for spoken in spoken_lines(_UNITTEST.sub("", text))
+        if spoken.strip(".")
+    ]
+
+
+def _heard(lines: list[Line]) -> Heard | None:
+    return recognise([line.text for line in lines])

@@ -1,0 +1,105 @@
+"""What the readers find in a log."""
+
+import re
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from whydied.model.stack import Stack, Thread
+from whydied.read.log.text import Excerpt, Line, Page
+
+
+class Fact(Struct, kw_only=True, eq=False):
+    """A reader fills in what its lines say, and the scan adds where they stand."""
+
+    line: int = 0
+    last_line: int = 0
+    text: str = ""
+    before: Excerpt = Excerpt()
+    after: Excerpt = Excerpt()
+    running: Line | None = None
+    """The test that had begun and not ended, or in a runner's report, the test under discussion."""
+    tests_before: int = 0
+    """How many had begun in the runner's own process."""
+    progress: int = 0
+    """The last line before it on which the suite made progress."""
+    in_report: bool = False
+
+
+class Dump(Fact, kw_only=True, eq=False):
+    """Stacks, and whatever was printed as the reason for them."""
+
+    kind: Literal["fatal", "windows", "headless", "watchdog", "pytest-timeout", "sanitizer", "debugger"]
+    signal: str | None = None
+    code: int | None = None
+    address: str | None = None
+    message: str | None = None
+    current: Thread | None = None
+    others: tuple[Thread, ...] = ()
+    native: Stack = ()
+    stack_lines: tuple[int, ...] = ()
+    is_cut: bool = False
+    """Its beginning is missing."""
+
+
+class Status(Fact, kw_only=True, eq=False):
+    """Somebody tells how a process ended."""
+
+    teller: Literal["shell", "wrapper", "parent", "other"]
+    """A `wrapper` is a CI system or a build tool that we know. A `parent` is Python code that lost a child."""
+    signal: str | None = None
+    code: int | None = None
+    pid: int | None = None
+    command: str = ""
+
+
+class Stop(Fact, kw_only=True, eq=False):
+    """The machine or the CI system stepped in."""
+
+    reason: Literal["memory", "time", "shutdown", "cancel"]
+    command: str = ""
+
+
+class WorkerDown(Fact, kw_only=True, eq=False):
+    worker: str
+    test: str | None = None
+    """Known when this is the failure that xdist reports afterwards."""
+
+
+class Milestone(Fact, kw_only=True, eq=False):
+    kind: Literal["step", "start", "collected", "workers", "report", "passes", "passed", "failed", "interrupt"]
+
+
+class Session(Struct, eq=False):
+    """One run of a test runner and what follows it, or a stretch of the log without one."""
+
+    facts: list[Fact] = []
+    start: int = 0
+    """Like the other line numbers here, zero when there is none."""
+    collected: int = 0
+    progress: int = 0
+    report: int = 0
+    passes: int = 0
+    summary: int = 0
+    failed: bool = False
+    interrupted: bool = False
+    has_workers: bool = False
+    running: Line | None = None
+    trail: Excerpt = Excerpt()
+    """From its last sign of life on."""
+    orders: dict[str | None, list[str]] = {}
+    """By worker."""
+    is_complete: bool = True
+    """No test and no fact was left out to save memory."""
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.start or self.collected or self.progress or self.has_workers)
+
+
+class Reader(NamedTuple):
+    """`read` gets the start of each line that has a trigger. It gives a fact, and the end of the text that it took."""
+
+    triggers: tuple[bytes | re.Pattern[bytes], ...]
+    read: Callable[[Page, int], tuple[Fact | None, int]]

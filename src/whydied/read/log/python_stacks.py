@@ -1,0 +1,185 @@
+"""Python stacks among other output: faulthandler's dumps, pytest-timeout's, and ordinary tracebacks."""
+
+import re
+from collections.abc import Sequence
+
+from whydied.model.stack import Frame, Stack, Thread
+from whydied.read.faulthandler import SIGNALS, read_frame
+from whydied.read.log.facts import Dump, Fact, Reader
+from whydied.read.log.native_stacks import c_frame, from_the_fault
+from whydied.read.log.statuses import decode
+from whydied.read.log.text import Line, Page
+
+_MOST_STRAY_LINES = 12
+"""Other threads and processes go on writing while a dump is printed."""
+_MOST_FRAMES = 5_000
+
+_FATAL = re.compile(r"""(?<!['"`])(Fatal Python error|Windows fatal exception): (\S.*)""")
+_WATCHDOG = re.compile(r"Timeout \(\d+:\d\d:[\d.]+\)!$")
+_THREAD = re.compile(
+    r"(?:(Current thread|Thread) 0x([0-9a-fA-F]{1,16})(?: \[(.{0,80})\])?|Stack) \(most recent call first"
+)
+_WINDOWS = {
+    "access violation": 0xC0000005,
+    "stack overflow": 0xC00000FD,
+    "int divide by zero": 0xC0000094,
+    "float divide by zero": 0xC000008E,
+    "float overflow": 0xC0000091,
+    "integer overflow": 0xC0000095,
+    "page error": 0xC0000006,
+}
+_BANNER = re.compile(r"\+{3} Timeout \+{3}")
+_STACK_OF = re.compile(r"~ Stack of (.{0,200}?) ?\((\d{1,19})\) ~")
+_TRACEBACK_FRAME = re.compile(
+    r'File "(?P<file>[^"]{1,1000})", line (?P<line>\d{1,9}), in (?P<function>\S+)'
+    r"|^(?P<short>\S+\.py):(?P<at>\d{1,9}): in (?P<name>\S+)$"
+)
+
+
+def read(page: Page, start: int) -> tuple[Fact | None, int]:
+    line = page.line(start)
+    if _BANNER.search(line):
+        return _read_timeout(page, start)
+    if "Extension modules: " in line:  # only a fatal error prints this
+        return _read_tail(page, start), start
+    if fatal := _FATAL.search(line):
+        dump = _headline(fatal[1], fatal[2])
+        return (dump, _read_threads(dump, page, page.line_end(start) + 1) or start) if dump else (None, start)
+    if _WATCHDOG.search(line):
+        dump = Dump(kind="watchdog")
+        return dump, _read_threads(dump, page, page.line_end(start) + 1) or start
+    if _THREAD.search(line):
+        dump = Dump(kind="headless")
+        return dump, _read_threads(dump, page, start) or start
+    return None, start
+
+
+def _headline(opening: str, reason: str) -> Dump | None:
+    if opening.startswith("Windows"):
+        number = re.match(r"code 0x([0-9a-fA-F]{1,8})\b", reason)
+        code = int(number[1], 16) if number else next((c for t, c in _WINDOWS.items() if reason.startswith(t)), None)
+        signal = decode(code)[0] if code and code >= 2**31 else None
+        return None if code is None else Dump(kind="windows", signal=signal, code=None if signal else code)
+    for words, signal in SIGNALS.items():
+        if reason.startswith(words):
+            # Two workers can die on one line, and dots can follow. A quotation mark or a sentence cannot.
+            rest = reason[len(words) :]
+            is_report = re.match(r"[.FEsx]* *(?:$|\[|Fatal|Thread 0x|Current thread|\S+\.py\b)", rest)
+            return Dump(kind="fatal", signal=signal) if is_report else None
+    if re.search(r"""\\n|['"][,)\]:]*$| in (?:\w+\.)?(?:std)?(?:err|out)""", reason):
+        return None
+    # Py_FatalError ends in abort(), but a failure to start ends in exit(1).
+    at_start = re.match(r"init_|config_|Py_Initialize|[Ff]ailed to (?:import|get)", reason)
+    return Dump(kind="fatal", signal=None if at_start else "SIGABRT", message=f"{opening}: {reason}")
+
+
+def _read_threads(dump: Dump, page: Page, start: int) -> int:
+    """Fills in the dump's stacks. Gives the end of its last line, or zero if it has none."""
+    threads: list[tuple[re.Match[str], list[Frame]]] = []
+    native: list[Frame] = []
+    current: list[Frame] | None = None
+    last = strays = first_of_current = last_of_current = 0
+    for end, line in page.lines(start):
+        if frame := read_frame(line):
+            if not threads:  # whoever pasted it left the header out
+                threads.append((_THREAD.match("Stack (most recent call first"), current := []))  # type: ignore[arg-type]
+            frames = threads[-1][1]
+            frames += [frame] if len(frames) < _MOST_FRAMES else []
+            if frames is current:
+                first_of_current, last_of_current = first_of_current or end, end
+        elif frame := c_frame(line):
+            native.append(frame)
+        elif _FATAL.search(line) or _WATCHDOG.search(line) or _BANNER.search(line):
+            break
+        elif header := _THREAD.search(line):
+            if header[1] != "Thread" and current is not None:
+                break
+            threads.append((header, []))
+            current = current if header[1] == "Thread" else threads[-1][1]
+        elif "Extension modules: " in line:
+            dump.kind = "fatal" if dump.kind == "headless" else dump.kind
+            last = end
+            break
+        else:
+            strays += 1 if line else 0.25  # type: ignore[assignment]
+            if strays > _MOST_STRAY_LINES:
+                break
+            continue
+        last, strays = end, 0
+    for header, frames in threads:
+        thread = Thread(int(header[2] or "0", 16), header[3], tuple(frames))
+        dump.current = thread if frames is current else dump.current
+    dump.others = tuple(Thread(int(h[2] or "0", 16), h[3], tuple(f)) for h, f in threads[:200] if f is not current)
+    dump.native = from_the_fault(native)
+    dump.stack_lines = (page.number(first_of_current), page.number(last_of_current)) if first_of_current else ()
+    return last
+
+
+def _read_tail(page: Page, start: int) -> Dump | None:
+    dump = cut_dump(page.before(start).lines())
+    if dump:
+        dump.kind = "fatal"
+    return dump
+
+
+def cut_dump(lines: Sequence[Line]) -> Dump | None:
+    """The frames at the end of these lines, which are all that is left of a dump."""
+    found: list[tuple[int, Frame]] = []
+    for number, text in reversed(lines):
+        if not (frame := read_frame(text)):
+            break
+        found.insert(0, (number, frame))
+    if not found:
+        return None
+    thread = Thread(0, None, tuple(frame for _, frame in found))
+    return Dump(kind="headless", current=thread, stack_lines=(found[0][0], found[-1][0]), is_cut=True)
+
+
+def _read_timeout(page: Page, start: int) -> tuple[Fact | None, int]:
+    threads: list[tuple[re.Match[str], list[Frame]]] = []
+    last = page.line_end(start)
+    for end, line in page.lines(last + 1):
+        if header := _STACK_OF.search(line):
+            threads.append((header, []))
+        elif threads and (frame := _traceback_frame(line)):
+            threads[-1][1].append(frame)
+        elif _BANNER.search(line):
+            last = end
+            break
+        elif threads and end - last > 5_000:
+            break
+        else:
+            continue
+        last = end
+    others = tuple(Thread(int(header[2]), header[1] or None, tuple(frames[::-1])) for header, frames in threads[:200])
+    return Dump(kind="pytest-timeout", others=others), last
+
+
+def last_traceback(lines: Sequence[Line]) -> Stack:
+    """Of the exception that the next line reports."""
+    frames = []
+    since = 0
+    for _, text in reversed(lines):
+        frame = _traceback_frame(text)
+        since = 0 if frame else since + 1
+        if since > 6 or text.startswith("Traceback (most"):
+            break
+        frames += [frame] if frame else []
+    return tuple(frames)
+
+
+def _traceback_frame(line: str) -> Frame | None:
+    found = _TRACEBACK_FRAME.search(line)
+    if found is None:
+        return None
+    number = int(found["line"] or found["at"])
+    return Frame("python", found["function"] or found["name"], found["file"] or found["short"], number)
+
+
+READER = Reader(
+    (
+        *(b"Fatal Python error", b"Windows fatal exception", b"(most recent call first", b"Extension modules: "),
+        re.compile(rb"Timeout [(+]"),
+    ),
+    read,
+)

@@ -1,0 +1,62 @@
+"""The lines by which pytest, xdist and unittest mark their course, and CI systems their steps."""
+
+import re
+
+from whydied.read.log.facts import Fact, Milestone, Reader, WorkerDown
+from whydied.read.log.text import Page
+
+_DOWN = re.compile(r"\[(gw\d{1,4})\] node down: Not properly terminated|[Rr]eplacing crashed (?:worker|slave) (gw\d+)$")
+_CRASHED = re.compile(r"""(?:[Ww]orker|[Ss]lave) '?(gw\d{1,4})'? crashed while running (?:['"](.*))?""")
+_COUNT = r"\d+ (?:subtests? )?(?:passed|failed|skipped|deselected|xfailed|xpassed|errors?|warnings?|reruns?)"
+_MILESTONES = re.compile(
+    rf"""
+    (?P<step>\#\#\[group\]Run\ |\#\#\[section\]Starting|```|\[Pipeline\]\ (?:sh|bat)$)
+    |(?P<start>(?:=+\ test\ session\ starts\ |Test\ session\ starts\ \())
+    |(?P<collected>(?:collecting\ \.\.\.\ )?collected\ \d+\ item)
+    |(?P<workers>\d+\ workers?\ \[\d+\ item|gw0\ \[\d+\]|bringing\ up\ nodes)
+    |(?P<passes>=+\ (?:PASSES|XFAILURES|XPASSES)\ =)
+    |(?P<report>=+\ (?:FAILURES|ERRORS|warnings\ summary|short\ test\ summary|slowest\ |tests\ coverage)|INTERNALERROR>)
+    |(?P<interrupt>!+\ (?:KeyboardInterrupt|Interrupted:|_pytest.outcomes.Exit)|(?:\^C)?KeyboardInterrupt$)
+    |(?P<passed>
+        (?:=+\ )?(?:{_COUNT.replace(" ", "[ ]")}|no\ tests\ ran|\d+\ tests?\ collected).{{0,200}}\ in\ [\d.]+\ ?s
+        |Ran\ \d+\ tests?\ in\ [\d.]+s|Results\ \([\d.]+s.{{0,20}}\):$
+    )
+    """,
+    re.VERBOSE,
+)
+_FAILURES = re.compile(r"\d (?:failed|error)|^FAILED \(", re.MULTILINE)
+
+
+def read(page: Page, start: int) -> tuple[Fact | None, int]:
+    line = page.line(start)
+    if "gw" in line and (down := _DOWN.search(line)):
+        return WorkerDown(worker=down[1] or down[2]), start
+    if "gw" in line and (crashed := _CRASHED.search(line)):
+        # The short summary cuts the sentence to the terminal's width, but begins with the whole id.
+        if line.startswith(("FAILED ", "ERROR ")):
+            test = line[: crashed.start()].partition(" ")[2].removesuffix(" - ")
+        else:
+            test = re.sub(r"""['"][^'"\]]*$""", "", crashed[2] or "")
+        return WorkerDown(worker=crashed[1], test=test or None), start
+    milestone = _MILESTONES.match(line)
+    if milestone is None:
+        return None, start
+    kind = milestone.lastgroup
+    if kind == "passed":
+        told_below = line.startswith(("Ran", "Results"))
+        verdict = "\n".join(each.text for each in page.after(start, 400).lines()[:3]) if told_below else line
+        kind = "failed" if _FAILURES.search(verdict) else kind
+    return Milestone(kind=kind), start  # type: ignore[arg-type]
+
+
+READER = Reader(
+    (
+        re.compile(rb"=== [a-zA-Z\d]"),
+        re.compile(rb"##\[(?:group\]Run|section\]St)"),
+        re.compile(rb"Ran \d|Results \("),
+        *(b"```", b"[Pipeline] sh", b"session starts (", b"collected ", b" workers [", b"bringing up nodes"),
+        *(b" passed", b" failed", b"no tests ran", b"KeyboardInterrupt", b"INTERNALERROR>"),
+        *(b"] node down: Not", b" crashed w"),
+    ),
+    read,
+)

@@ -1,0 +1,85 @@
+"""One pass over a log, in bounded memory. Only lines with a trigger in them are ever parsed."""
+
+import re
+from collections.abc import Iterator
+
+from whydied.read.log import apple, native_stacks, python_stacks, runners, statuses
+from whydied.read.log.facts import Fact, Milestone, Reader, Session
+from whydied.read.log.progress import Progress
+from whydied.read.log.setting import Setting
+from whydied.read.log.text import Excerpt, Page, first_time, pages
+
+
+class Scan:
+    def __init__(self, name: str, chunks: Iterator[bytes]) -> None:
+        self.setting = Setting()
+        self.time: float | None = None
+        self.tail = Excerpt()
+        self._pages = pages(name, chunks)
+        self._progress = Progress()
+        self._readers = (
+            *(self.setting.reader, python_stacks.READER, native_stacks.READER, apple.READER),
+            *(statuses.STOPS, statuses.STATUSES, runners.READER),
+        )
+        self._overrun = [-1] * len(self._readers)
+        """For each reader, how far into the next page it has already read."""
+
+    def sessions(self) -> Iterator[Session]:
+        for page in self._pages:
+            self.time = self.time or first_time(page.text[: page.start + 20_000])
+            yield from self._search(page)
+            self.tail = page.before(page.end)
+        yield self._progress.session
+
+    def _search(self, page: Page) -> Iterator[Session]:
+        # One byte for each character, so that positions agree, and searching is quick whatever the script.
+        data = page.text[page.start : page.end].encode("ascii", "replace")
+        hits = [
+            (page.start + start, index)
+            for index, reader in enumerate(self._readers)
+            for start in _triggered_lines(data, reader)
+        ]
+        skimmed = page.start
+        told = -1  # a line tells one fact, to the first reader that finds any
+        taken = [page.start + overrun for overrun in self._overrun]
+        for start, index in sorted(hits):
+            if start <= taken[index] or start == told:
+                continue
+            fact, taken[index] = self._readers[index].read(page, start)
+            if fact is not None:
+                told, line_end = start, page.line_end(start) + 1
+                self._progress.skim(page, skimmed, line_end)
+                skimmed = line_end
+                self._progress.add(_placed(fact, page, start, taken[index]))
+                yield from self._progress.take_ended()
+        self._progress.skim(page, skimmed, page.end)
+        yield from self._progress.take_ended()
+        self._overrun = [end - page.end for end in taken]
+
+
+def _triggered_lines(data: bytes, reader: Reader) -> set[int]:
+    starts = set()
+    for trigger in reader.triggers:
+        position = 0
+        while (found := _find(trigger, data, position)) >= 0:
+            starts.add(data.rfind(b"\n", 0, found) + 1)
+            position = data.index(b"\n", found) + 1
+    return starts
+
+
+def _find(trigger: bytes | re.Pattern[bytes], data: bytes, position: int) -> int:
+    if isinstance(trigger, bytes):
+        return data.find(trigger, position)
+    found = trigger.search(data, position)
+    return found.start() if found else -1
+
+
+def _placed(fact: Fact, page: Page, start: int, end: int) -> Fact:
+    fact.line, fact.text = page.number(start), page.line(start)
+    if isinstance(fact, Milestone):
+        fact.after = page.after(start)
+    else:
+        fact.before = page.before(start)
+        fact.last_line = page.number(end)
+        fact.after = page.after(page.line_end(end) + 1)
+    return fact

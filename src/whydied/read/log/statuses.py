@@ -1,0 +1,193 @@
+"""How shells, wrappers, parents, kernels and CI systems say that a process has ended."""
+
+import re
+
+from whydied.read.log.facts import Fact, Reader, Status, Stop
+from whydied.read.log.progress import NODE_ID, OUTCOME
+from whydied.read.log.text import Page
+
+DESCRIPTIONS = {
+    "segmentation fault": "SIGSEGV",
+    "segmentation violation": "SIGSEGV",
+    "aborted": "SIGABRT",
+    "abort trap": "SIGABRT",
+    "abort": "SIGABRT",
+    "iot instruction": "SIGABRT",
+    "bus error": "SIGBUS",
+    "illegal instruction": "SIGILL",
+    "illegal hardware instruction": "SIGILL",
+    "floating point exception": "SIGFPE",
+    "trace/breakpoint trap": "SIGTRAP",
+    "trace/bpt trap": "SIGTRAP",
+    "trace trap": "SIGTRAP",
+    "bad system call": "SIGSYS",
+    "cpu time limit exceeded": "SIGXCPU",
+    "killed": "SIGKILL",
+    "terminated": "SIGTERM",
+}
+_NUMBERS = {
+    4: "SIGILL",
+    5: "SIGTRAP",
+    6: "SIGABRT",
+    7: "SIGBUS",
+    8: "SIGFPE",
+    9: "SIGKILL",
+    11: "SIGSEGV",
+    15: "SIGTERM",
+    10: "SIGBUS",  # on macOS and the BSDs; Linux's SIGUSR1 hardly ever ends a suite
+    24: "SIGXCPU",
+}
+ACCESS_VIOLATION = 0xC0000005
+_CONTROL_C = 0xC000013A
+
+_SAID = rf"(?P<said>(?i:{'|'.join(DESCRIPTIONS)}))"
+_NAME = rf"(?P<name>{'|'.join(sorted(set(DESCRIPTIONS.values())))})"
+_CORE = r"(?:: \d+)?(?: +\(core dumped\))?"
+_CODE = r"(?P<code>0x[0-9a-fA-F]{8}|-?\d{1,10})"
+
+_SHELL = [
+    re.compile(pattern)
+    for pattern in (
+        rf"(?:: line \d+: +|\[\d+\] *[+-]? +|^)(?P<pid>\d{{2,9}}) {_SAID}{_CORE}(?:  +|(?<=\)) |$)(?P<command>.*)",
+        rf"(?:zsh: |\[\d+\][+-] +){_SAID}{_CORE}(?: +(?P<command>.*))?$",
+        rf"make(?:\[\d+\])?: \*\*\* (?:\[.{{0,300}}\] )?{_SAID}{_CORE}$",
+        rf"fish: .{{0,40}}'(?P<command>.{{0,500}})' terminated by signal {_NAME}",
+        # dash says no more than this, straight after whatever the runner had written.
+        rf"^(?:{NODE_ID} |\S+\.py |\w+ \([\w.]+\) \.\.\. |collecting .{{0,30}}?)?[.FEsxX]*?(?=[A-Z]){_SAID}{_CORE}$",
+        rf"{_SAID}(?:: \d+| +\(core dumped\))(?:  +(?P<command>\S.*))?$",
+    )
+]
+_PARENT = [
+    re.compile(pattern)
+    for pattern in (
+        rf"DataLoader worker \(pid (?P<pid>\d{{1,9}})\) is killed by signal: {_SAID}",
+        rf"ERROR: Unexpected {_SAID} encountered in worker",
+        rf"Error: Command .* died with <Signals\.{_NAME}",
+        rf"Error: Command .* returned non-zero exit status {_CODE}",
+        rf"exit codes of the workers are \{{{_NAME}",
+        r"running the test CRASHED with signal (?P<number>\d{1,2})",
+        rf"(?:Exception|Error): .{{0,80}}(?:terminated with signal|exited prematurely: signal \d+ \() ?{_NAME}",
+        rf"^E +\+ +where {_CODE} = .*\.(?:returncode|exitcode)$",
+        r"^(?:E +)?[\w.]*(?:BrokenProcessPool: A |TerminatedWorkerError: A worker)",
+        r"^(?:E +)?RuntimeError: DataLoader worker \(pid\(s\) [\d, ]+\) exited unexpectedly",
+    )
+]
+_OTHER = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?i:killed|terminated|died|crashed|interrupted|exited|failed|caught|received|uncaught target|got fatal)"
+        rf"(?: (?:by|with|on|due to|from))?(?: (?:fatal|a))? (?:[Ss]ignal:? ?['\"(]?(?:(?P<number>\d{{1,2}})\b|{_SAID})"
+        rf"|(?:[Ss]ignal:? )?[<'\"(]?(?:Signals\.)?{_NAME})",
+        rf"^\*\*\* {_NAME} (?:\(@0x\w+\) )?received|^# +(?P<jvm>SIG[A-Z]+) \(0x\w+\) at pc=",
+        rf"\] Signal: {_SAID} \(\d+\)|\*\*\*Exception: (?P<ctest>SegFault)",
+        rf"(?:[Ee]xit(?:ed)?|[Rr]eturn(?:ed)?|failed|FAIL|finished)(?: with)?(?: non-zero| error| code)?(?: exit)?"
+        rf"(?:[ _]?(?:[Cc]ode|[Ss]tatus|value))?(?: +:|:|=| was| is)? ?['(]?{_CODE}"
+        r"(?=$|[.'](?!\w)|[;:,)]| \(| from | in | after | and )",
+        rf"make(?:\[\d+\])?: \*\*\* .{{0,300}}Error {_CODE}|>IF (?P<batch>-?\d{{1,10}}) NEQ 0|non-zero code: (?P<docker>\d{{1,3}})",
+    )
+]
+_WRAPPER = re.compile(
+    r"Process (?:completed|finished) with exit code|script returned exit code|Job failed|Exited with (?:code )?exit"
+    r"|(?:Bash|Cmd\.exe|PowerShell) exited with|[Tt]he command (?:.{0,2000} )?(?:exited with|returned a non-zero)"
+    r"|InvocationError|: exit -?\d+ \(|: FAIL code|Command .{0,2000} failed with exit code|builder .{0,300}failed"
+    r"|did not complete successfully|executor failed running|make(?:\[\d+\])?: \*\*\*|finished with non-zero exit"
+    r"|^E: pybuild|dh_auto_test: |Bad exit status from|>IF -?\d+ NEQ|Command exited with code|srun: error"
+)
+_NO_REPORT = re.compile(
+    rf"{OUTCOME} *(?:\[[ \d/%]+\])?$|\b(?:assert|echo|raise|print|grep|printf)[ (]|^(?:if|elif|case|#(?! +SIG)|//)\s"
+    r"|\b(?:DEBUG|INFO)\b|[Ee]xpected(?! \w+ \w+ encountered)|\w*Warning: |^(?:SKIPPED|XFAIL|XPASS|PASSED) "
+)
+_STOPS = re.compile(
+    r"""
+    (?P<memory>
+        [Oo]ut\ of\ memory:\ Kill(?:ed)?\ process\ \d+\ \((?P<command>[^)]{0,40})\)
+        |oom-kill:.{0,500}task=(?P<task>[^,]{0,40})|Detected\ [1-9]\d*\ oom[-_]kill\ event|TERM_MEMLIMIT:
+        |(?:[Rr]eason"?:?\ +"?|\(|\ {2}|^)OOMKilled\b(?!"?[:=]\ ?[Ff]alse)|OOMKilled"?[:=]\ ?[Tt]rue
+        |task\ \d+:\ Out\ Of\ Memory|node\ was\ low\ on\ resource:\ memory|exceeded\ (?:its\ )?memory\ limit
+    )
+    |(?P<time>
+        exceeded\ the\ maximum\ (?:execution\ time|time\ limit)|ran\ longer\ than\ the\ maximum\ time
+        |Too\ long\ with\ no\ output|No\ output\ has\ been\ received\ in|execution\ took\ longer\ than
+        |The\ action\ .{0,200}has\ timed\ out|Cancelling\ nested\ steps\ due\ to\ timeout|DUE\ TO\ TIME\ LIMIT
+        |Build\ timed\ out|minutes\ of\ inactivity|timed\ out\ after\ \d+\ seconds\ of\ silence
+    )
+    |(?P<shutdown>runner\ has\ received\ a\ shutdown\ signal|lost\ communication\ with\ the\ server)
+    |(?P<cancel>The\ [Oo]peration\ (?:was|will\ be)\ canceled|^Aborted\ by\ )
+    """,
+    re.VERBOSE,
+)
+_PARAMETERS = re.compile(r"(::[^\s\[]{1,500}+)\[.{0,500}?\](?=\s|$)")
+_ASKS_STATUS = re.compile(r"echo \$(?:\?|status|LASTEXITCODE)$")
+
+
+def read_status(page: Page, start: int) -> tuple[Fact | None, int]:
+    line = _PARAMETERS.sub(r"\1", page.line(start))
+    if _ASKS_STATUS.search(line):
+        answer = page.after(start, 400).lines()[1:2]
+        is_number = answer and re.fullmatch(r"-?\d{1,10}", answer[0].text)
+        return (_status("wrapper", {"code": answer[0].text}) if is_number else None), start
+    for teller, patterns in (("parent", _PARENT), ("shell", _SHELL), ("other", _OTHER)):
+        if match := next(filter(None, (pattern.search(line) for pattern in patterns)), None):
+            if _WRAPPER.search(line) and teller != "parent" and not line.startswith(("E ", "assert")):
+                return _status("wrapper", match.groupdict()), start
+            doubtful = _NO_REPORT.search(line if teller == "other" else line[: match.start()])
+            return (None if doubtful else _status(teller, match.groupdict())), start
+    return None, start
+
+
+def _status(teller: str, found: dict[str, str | None]) -> Status | None:
+    told = {key: value for key, value in found.items() if value}
+    signal = told.get("name") or told.get("jvm") or DESCRIPTIONS.get(told.get("said", "").lower())
+    signal = signal or ("SIGSEGV" if "ctest" in told else _NUMBERS.get(int(told.get("number", 0))))
+    code = None
+    if digits := told.get("code") or told.get("batch") or told.get("docker"):
+        signal, code = decode(int(digits, 16 if "x" in digits else 10))
+    is_ordinary = signal is None and (code is None or code < 2**31)
+    if is_ordinary and (teller == "other" or (teller == "parent" and told)):
+        return None
+    pid = int(told["pid"]) if "pid" in told else None
+    return Status(teller=teller, signal=signal, code=code, pid=pid, command=told.get("command", ""))  # type: ignore[arg-type]
+
+
+def decode(code: int) -> tuple[str | None, int | None]:
+    """The signal that a status stands for, or else the status itself, with Windows's unsigned."""
+    # Shells add 128, Python negates, and a wrapper that exits with Python's value leaves its low byte.
+    if signal := _NUMBERS.get(code - 128) or _NUMBERS.get(-code) or _NUMBERS.get(256 - code):
+        return signal, None
+    unsigned = code % 2**32
+    if unsigned == ACCESS_VIOLATION:
+        return "SIGSEGV", None
+    if unsigned == _CONTROL_C:
+        return None, 130
+    is_exception = unsigned >> 16 == 0xC000 or unsigned in (0x80000003, 0xE06D7363)
+    return None, unsigned if is_exception else code % 256
+
+
+def read_stop(page: Page, start: int) -> tuple[Fact | None, int]:
+    line = page.line(start)
+    stop = _STOPS.search(line)
+    if stop is None or re.search(rf"{OUTCOME} *(?:\[[ \d/%]+\])?$|\b(?:assert|echo|grep) |^E  |::test", line):
+        return None, start
+    return Stop(reason=stop.lastgroup, command=stop["command"] or stop["task"] or ""), start  # type: ignore[arg-type]
+
+
+STATUSES = Reader(
+    (
+        re.compile(rb"xit(?:ed)?[ _]?[-\dcCsSvw(]"),
+        re.compile(rb"SIG[A-Z]"),
+        re.compile(rb"ignal:? [\dA-Z'\"(]"),
+        re.compile(rb"Abort|Killed|Terminated|Trace/|IOT ins|BrokenProcessP|FAIL code|SegFault"),
+        *(b"egmentation ", b"us error", b"llegal ", b"point exception", b"core dumped", b" abort ", b" killed  "),
+        *(b"zsh: ", b"make: ***", b"]: *** ", b" NEQ 0", b"non-zero code", b"echo $", b"returncode\n", b"eturn code"),
+    ),
+    read_status,
+)
+STOPS = Reader(
+    (
+        re.compile(rb"OOMKilled|Out Of Memory|TERM_MEMLIMIT|DUE TO TIME"),
+        *(b"of memory: Kill", b"oom-kill", b"oom_kill", b"resource: memory", b" the maximum ", b"with no output"),
+        *(b"output has been received", b"took longer than", b" timed out", b"due to timeout", b"of inactivity"),
+        *(b"a shutdown signal", b"lost communication", b" canceled."),
+    ),
+    read_stop,
+)
