@@ -1,0 +1,83 @@
+"""A run as one page that needs no network. Python prepares the values, and the templates lay them out."""
+
+import shlex
+from base64 import b64encode
+from datetime import UTC, datetime
+from hashlib import sha256
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from whydied.model import wording
+from whydied.model.death import Report
+from whydied.model.run import Evidence
+from whydied.report.death import headline
+from whydied.report.findings import between, describe_culprit
+from whydied.report.html.deaths import death_views
+from whydied.report.html.sections import arms, leak_views, machine_facts
+from whydied.report.html.timeline import timeline
+from whydied.report.text import printable
+
+
+def to_html(report: Report, evidence: Evidence) -> str:
+    """The page is all ASCII, so it survives any encoding of the stream that it is written to."""
+    directory = evidence.started.directory
+    style, script = _asset("page.css"), _asset("timeline.js")
+    deaths = death_views(report, directory)
+    template = _templates().get_template("page.html")
+    page = template.render(
+        report=report,
+        run=report.run,
+        started=evidence.started,
+        deaths=deaths,
+        timeline=timeline(report, evidence, deaths),
+        leaks=leak_views(report, directory),
+        machine=machine_facts(evidence.started.machine),
+        style=style,
+        script=script,
+        policy=_policy(style, script),
+    )
+    return page.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__name__),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        arms=arms,
+        between=between,
+        counted=wording.count,
+        culprit=describe_culprit,
+        date=lambda time: f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC",
+        duration=wording.duration,
+        headline=headline,
+        number="{:,}".format,
+        shell=shlex.join,
+    )
+    return templates
+
+
+def _as_text(value: object) -> object:
+    """Escaping stops markup. This stops the characters that reorder text, or that no page can hold."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files(__name__) / name).read_text("ascii"))
+
+
+def _policy(style: str, script: str) -> str:
+    """Our own style and script may run, and nothing may load."""
+
+    def source(text: str) -> str:
+        return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
+
+    allowed = f"style-src {source(style)}; script-src {source(script)}"
+    return f"default-src 'none'; {allowed}; img-src data:; base-uri 'none'; form-action 'none'"

@@ -1,0 +1,96 @@
+"""Values for the sections on leaks, experiments and the machine."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from whydied.diagnose.frames import layer
+from whydied.model.death import Leak, Report, Trend
+from whydied.model.finding import Finding, Tally
+from whydied.model.run import Machine
+from whydied.model.stack import Stack
+from whydied.model.wording import amount, size
+from whydied.report.html.deaths import StackView, shorten, stack_view
+from whydied.report.leaks import forecast, summary
+
+_MOST_LEAKS, _MOST_CREATORS = 100, 5
+_LONGEST_ID = 300
+_IN_BYTES = ("memory", "/dev/shm", "_AS", "_DATA", "_STACK", "_CORE", "_FSIZE", "_MEMLOCK")
+
+
+class LeakView(NamedTuple):
+    summary: str
+    forecast: str | None
+    span: str
+    points: str
+    """Of a polyline in a box of 100 by 20."""
+    tests: list[tuple[str, str, str]]
+    """The amount, the test and its worker."""
+    tests_left_out: int
+    creators: list[tuple[int, StackView]]
+
+
+def leak_views(report: Report, directory: str) -> list[LeakView]:
+    return [_leak_view(trend, report, directory) for trend in report.trends]
+
+
+def _leak_view(trend: Trend, report: Report, directory: str) -> LeakView:
+    leaks = [leak for leak in report.leaks if leak.resource == trend.resource]
+    low, high, last = min(trend.points), max(trend.points), max(len(trend.points) - 1, 1)
+    points = [(100 * i / last, 20 * (high - point) / (high - low or 1)) for i, point in enumerate(trend.points)]
+    return LeakView(
+        summary=summary(trend),
+        forecast=None if any(death.blame for death in report.deaths) else forecast(trend),
+        span=" → ".join(amount(trend.resource, trend.points[end], bare=True) for end in (0, -1)),
+        points=" ".join(f"{x:.1f},{y:.1f}" for x, y in points),
+        tests=[_leak_row(leak) for leak in leaks[:_MOST_LEAKS]],
+        tests_left_out=max(0, trend.tests - _MOST_LEAKS),
+        creators=_creators(leaks, directory),
+    )
+
+
+def _leak_row(leak: Leak) -> tuple[str, str, str]:
+    test = shorten(leak.test or "(outside any test)", _LONGEST_ID)
+    return amount(leak.resource, leak.amount, bare=True), test, leak.worker or ""
+
+
+def _creators(leaks: list[Leak], directory: str) -> list[tuple[int, StackView]]:
+    """One stack for each piece of code that started threads, however many tests called it."""
+    totals: Counter[object] = Counter()
+    stacks: dict[object, Stack] = {}
+    for leak in leaks:
+        if stack := tuple(frame for frame in leak.creator if layer(frame) != "interpreter"):
+            caller = next((frame for frame in stack if layer(frame) == "code"), stack[0])
+            key = caller.path, caller.function or caller.offset
+            totals[key] += leak.amount
+            stacks.setdefault(key, stack)
+    return [(total, stack_view(stacks[key], directory)) for key, total in totals.most_common(_MOST_CREATORS)]
+
+
+def arms(finding: Finding) -> list[Tally]:
+    """The rates to draw. A search over releases or settings has no rate of its own, only those of its arms."""
+    tallies = list(finding.tallies)
+    has_own_rate = finding.question in ("rate", "tests") and finding.trials
+    if has_own_rate and len(tallies) != 1 and all(tally.fingerprint for tally in tallies):
+        name = "the command below" if finding.command else "all trials"
+        tallies.insert(0, Tally(name, finding.deaths, finding.trials, finding.rate))
+    return tallies
+
+
+def machine_facts(machine: Machine) -> dict[str, str]:
+    limits = {**machine.limits, **machine.rlimits}
+    facts = {
+        "System": f"{machine.system} {machine.release} {machine.architecture}",
+        "Distribution": ", ".join(filter(None, [machine.distribution, machine.libc])),
+        "Image": machine.image,
+        "CPU": machine.cpu,
+        "Cores": machine.cores,
+        "CPU quota": machine.cpu_quota,
+        "Memory": machine.memory and size(machine.memory),
+        "GPU driver": machine.gpu_driver,
+        "Limits": "; ".join(f"{name} {_limit(name, value)}" for name, value in limits.items() if value is not None),
+    }
+    return {name: str(value) for name, value in facts.items() if value}
+
+
+def _limit(name: str, value: int) -> str:
+    return size(value) if name.endswith(_IN_BYTES) or "memory" in name else f"{value:,}"
