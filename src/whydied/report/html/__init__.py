@@ -13,7 +13,7 @@ from whydied.model import wording
 from whydied.model.death import Report
 from whydied.model.run import Evidence
 from whydied.report.death import headline
-from whydied.report.findings import between, describe_culprit
+from whydied.report.findings import LABELS, between, describe_culprit
 from whydied.report.html.deaths import death_views
 from whydied.report.html.sections import arms, leak_views, machine_facts
 from whydied.report.html.timeline import timeline
@@ -34,6 +34,7 @@ def to_html(report: Report, evidence: Evidence) -> str:
         timeline=timeline(report, evidence, deaths),
         leaks=leak_views(report, directory),
         machine=machine_facts(evidence.started.machine),
+        labels=LABELS,
         style=style,
         script=script,
         policy=_policy(style, script),

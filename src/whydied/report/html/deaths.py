@@ -36,13 +36,15 @@ class Crowd(NamedTuple):
     threads: int
     names: str
     ids: str
-    top: str
+    top: Row
     stack: StackView
 
 
 class Detail(NamedTuple):
     where: list[Row]
     """The innermost frame that can be the user's problem, and the test's own."""
+    facts: list[str]
+    """Less those that only quote what it said."""
     stack: StackView
     crowds: list[Crowd]
     threads_left_out: int
@@ -56,6 +58,7 @@ class DeathView(NamedTuple):
     number: int
     deaths: list[Death]
     tolerated: bool
+    is_only: bool
     detail: Detail | None
 
     @property
@@ -68,7 +71,13 @@ def death_views(report: Report, directory: str) -> list[DeathView]:
     groups += [(group, True) for group in equal_deaths(report.tolerated)]
     room = _THREAD_BYTES // max(1, min(len(groups), _MOST_DETAILED))
     return [
-        DeathView(number, group, tolerated, _detail(group[0], directory, room) if number <= _MOST_DETAILED else None)
+        DeathView(
+            number=number,
+            deaths=group,
+            tolerated=tolerated,
+            is_only=len(groups) == 1,
+            detail=_detail(group[0], directory, room) if number <= _MOST_DETAILED else None,
+        )
         for number, (group, tolerated) in enumerate(groups, start=1)
     ]
 
@@ -92,6 +101,7 @@ def _detail(death: Death, directory: str, room: int) -> Detail:
     crowds = _crowds(death, directory, room)
     return Detail(
         where=[row for frame in frames for row in folded_rows((frame,), directory)[:1]],
+        facts=[fact for fact in death.evidence if fact.partition(": ")[2] not in death.said],
         stack=stack_view(death.stack, directory),
         crowds=crowds,
         threads_left_out=len(death.threads) - sum(crowd.threads for crowd in crowds),
@@ -135,7 +145,7 @@ def _crowd(threads: list[Thread], pid: int | None, directory: str) -> Crowd:
         threads=len(threads),
         names=some([name for name in names if name]),
         ids=some([str(thread.id) for thread in threads], most=8),
-        top=top[0].function if top else "",
+        top=top[0] if top else Row("(no stack)"),
         stack=stack,
     )
 

@@ -14,7 +14,7 @@ from whydied.report.leaks import forecast, summary
 
 _MOST_LEAKS, _MOST_CREATORS = 100, 5
 _LONGEST_ID = 300
-_IN_BYTES = ("memory", "/dev/shm", "_AS", "_DATA", "_STACK", "_CORE", "_FSIZE", "_MEMLOCK")
+_IN_BYTES = ("/dev/shm", "AS", "DATA", "STACK", "CORE", "FSIZE", "MEMLOCK")
 
 
 class LeakView(NamedTuple):
@@ -93,4 +93,4 @@ def machine_facts(machine: Machine) -> dict[str, str]:
 
 
 def _limit(name: str, value: int) -> str:
-    return size(value) if name.endswith(_IN_BYTES) or "memory" in name else f"{value:,}"
+    return size(value) if name in _IN_BYTES or "memory" in name else f"{value:,}"

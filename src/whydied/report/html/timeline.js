@@ -31,11 +31,23 @@ function lastBefore(times, time) {
   return low - 1;
 }
 
+/** A round number above the peak, whose half is round too. */
+function roundUp({ resource, peak }) {
+  const unit = resource !== "memory" ? 1 : peak < 800 * 2 ** 20 ? 2 ** 20 : 2 ** 30;
+  const decade = unit * 10 ** Math.floor(Math.log10(Math.max(peak / unit, 1)));
+  return decade * (decade > 1 ? [1.2, 1.6, 2, 3, 4, 6, 8, 10] : [2, 4, 6, 8, 10]).find((factor) => factor * decade > peak);
+}
+
 const [data, ids] = await Promise.all([unpack("data"), unpack("ids")]);
 const { tick } = data;
-const duration = Math.max(data.end * tick, NARROWEST);
+const duration = Math.max(data.end * tick * 1.02, NARROWEST);
 const readLine = (line, unit) => ({ times: sums(line?.times ?? [], tick), values: sums(line?.values ?? [], unit) });
-const plots = data.plots.map((plot) => ({ ...plot, total: readLine(plot.total, plot.unit), svg: byId(`plot-${plot.resource}`) }));
+const plots = data.plots.map((plot) => ({
+  ...plot,
+  top: plot.limit ?? roundUp(plot),
+  total: readLine(plot.total, plot.unit),
+  svg: byId(`plot-${plot.resource}`),
+}));
 const lanes = data.lanes.map((lane) => {
   const starts = sums(lane.starts, tick);
   return {
@@ -86,7 +98,7 @@ let place = null; // what the read-out describes: {lane, time}, with a test or a
 const toX = (time) => LEFT + ((time - from) / (to - from)) * (width - LEFT - RIGHT);
 const toTime = (x) => clamp(from + ((x - LEFT) / (width - LEFT - RIGHT)) * (to - from), from, to);
 const edge = (time) => toX(clamp(time, from, to));
-const toY = (plot, value) => PLOT - 6 - (value / Math.max(plot.peak, plot.limit ?? 0)) * (PLOT - 14);
+const toY = (plot, value) => PLOT - 6 - (value / Math.max(plot.peak, plot.top, 1)) * (PLOT - 14);
 const isInView = (time) => from <= time && time <= to;
 
 function add(parent, tag, attributes, text = "") {
@@ -154,10 +166,11 @@ function drawLanes() {
       path(group, outcome, spans.map(([left, right]) => `M${left} ${y - height / 2}H${right}v${height}H${left}z`).join(""));
     }
   });
+  const isNumbered = laneHeight >= 10 && deaths.some(({ mark }) => mark.number > 1);
   for (const { lane, mark } of deaths.filter(({ time }) => isInView(time))) {
     const y = middle(lanes.indexOf(lane));
     drawMark(svg, mark, y);
-    if (!mark.tolerated && laneHeight >= 10) add(svg, "text", { class: "number", x: toX(mark.time) + 8, y }, mark.number);
+    if (isNumbered && !mark.tolerated) add(svg, "text", { class: "number", x: toX(mark.time) + 8, y }, `#${mark.number}`);
   }
 }
 
@@ -180,9 +193,8 @@ function steps(plot, line, end) {
 }
 
 function drawPlot(plot) {
-  const { svg, resource, limit } = plot;
+  const { svg, resource, limit, top } = plot;
   clear(svg, 4, PLOT);
-  const top = Math.max(plot.peak, limit ?? 0);
   for (const value of new Set([0, Math.round(top / 2), top])) {
     path(svg, "grid", `M${LEFT} ${toY(plot, value)}H${width - RIGHT}`);
     add(svg, "text", { class: "label", x: LEFT - 8, y: toY(plot, value) }, value ? quantity(resource, value) : "0");

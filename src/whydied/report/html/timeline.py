@@ -94,15 +94,13 @@ def timeline(report: Report, evidence: Evidence, deaths: list[DeathView]) -> Tim
     lanes = _runner_lanes(evidence)
     _mark_deaths(lanes, deaths)
     origin = evidence.started.time
-    end = max([origin, *(event.time for event in evidence.events), *(lane.end for lane in lanes)])
-    for lane in lanes:
-        if lane.tests and lane.tests[-1].end is None and not lane.marks and report.run and report.run.status is None:
-            lane.end = end  # a quiet test writes nothing, so it was in flight for as long as we know of
+    if report.run and report.run.status is None:
+        _prolong_tests_in_flight(lanes, evidence)
     lanes.sort(key=lambda lane: (lane.journal is None, lane.name != "controller", lane.start))
     plots = [_plot(name, lanes, report, evidence) for name in _TITLES if any(lane.usage.get(name) for lane in lanes)]
     data = {
         "tick": _TICK,
-        "end": _ticks(end, origin),
+        "end": _ticks(max((lane.end for lane in lanes), default=origin), origin),
         "lanes": [_lane_data(lane, origin) for lane in lanes],
         "plots": [_plot_data(plot, origin) for plot in plots],
     }
@@ -149,6 +147,14 @@ def _mark_deaths(lanes: list[Lane], views: list[DeathView]) -> None:
         lane.start, lane.end = min(lane.start, time), max(lane.end, time)
 
 
+def _prolong_tests_in_flight(lanes: list[Lane], evidence: Evidence) -> None:
+    """A quiet test writes nothing, so it ran for as long as anything was recorded."""
+    end = max([*(event.time for event in evidence.events), *(lane.end for lane in lanes)], default=0.0)
+    for lane in lanes:
+        if lane.journal and not lane.journal.cut and lane.journal.position().test and not lane.marks:
+            lane.end = end
+
+
 def _plot(resource: str, lanes: list[Lane], report: Report, evidence: Evidence) -> Plot:
     measured = [lane for lane in lanes if lane.usage.get(resource)]
     peak = max(_peak(lane.usage[resource]) for lane in measured)
@@ -162,10 +168,10 @@ def _plot(resource: str, lanes: list[Lane], report: Report, evidence: Evidence) 
     caption += f" · limit {amount(resource, limit.value, bare=True)} ({limit.source})"
     if limit.source in _NOT_RESIDENT:
         caption += f", on {_NOT_RESIDENT[limit.source]}, while the lines show resident memory"
-    if limit.used is not None and (limit.shared or limit.source in _NOT_RESIDENT):
-        caption += f"; {amount(resource, limit.used, bare=True)} of it in use"
+    if limit.used and (limit.shared or limit.source in _NOT_RESIDENT) and limit.fullness > 1 / _FAR:
+        caption += f", {limit.fullness:.0%} in use{' by all who share it' if limit.shared else ''}"
     if limit.value > _FAR * max(peak, _peak(total)):
-        return Plot(resource, _TITLES[resource], f"{caption} · above the plot", peak, None, [])
+        return Plot(resource, _TITLES[resource], f"{caption}, off the scale", peak, None, [])
     return Plot(resource, _TITLES[resource], caption, max(peak, _peak(total)), limit.value, total)
 
 
