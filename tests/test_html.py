@@ -60,7 +60,8 @@ def centre(box):
 
 
 def test_a_death_reads_without_javascript_in_a_narrow_window(project, visit):
-    tab = visit(page_of(project, "pytest", "faults.py::test_failed_check"), script=False, width=360)
+    project.run("pytest", "faults.py::test_failed_check")
+    tab = visit(project.whydied("show", "--format", "html", json=False).stdout, script=False, width=360)
 
     assert "SIGABRT in faults.py::test_failed_check (call)" in tab.text("h1")
     assert "check_rank" in tab.text("#stacks")
@@ -103,11 +104,8 @@ def test_the_pointer_and_the_keys_name_tests(project, visit):
 def test_workers_get_a_lane_each(project, visit):
     tab = visit(page_of(project, "pytest", "-n2", "--max-worker-restart=0", "cases.py::Call"), scheme="dark")
 
-    assert sorted(tab.evaluate("[...document.querySelectorAll('#lanes .label')].map(each => each.textContent)")) == [
-        "controller",
-        "gw0",
-        "gw1",
-    ]
+    labels = tab.evaluate("[...document.querySelectorAll('#lanes .label')].map(each => each.textContent)")
+    assert labels == ["controller", "gw0", "gw1"]
     assert tab.count("#lanes .death") == 1
     assert tab.evaluate("getComputedStyle(document.body).backgroundColor") != "rgb(255, 255, 255)"
 

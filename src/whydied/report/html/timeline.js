@@ -127,10 +127,20 @@ function clear(svg, top, height) {
   path(svg, "grid", gridTimes().map(([time]) => `M${toX(time)} ${top}V${height}`).join(""));
 }
 
-function drawMark(parent, mark, y) {
-  const x = toX(mark.time);
-  if (mark.tolerated) return path(parent, "tolerated", `M${x} ${y - 5}l5 5-5 5-5-5z`);
-  for (const kind of ["halo", "death"]) path(parent, kind, `M${x - 4} ${y - 4}l8 8m0-8l-8 8`);
+/** Every halo goes under every mark, since deaths come in crowds. */
+function drawMarks(svg, heightOf) {
+  const halos = add(svg, "g", {});
+  for (const death of deaths.filter(({ time }) => isInView(time))) {
+    const x = toX(death.time), y = heightOf(death);
+    if (Number.isNaN(y)) continue; // a process that was never measured
+    const cross = `M${x - 4} ${y - 4}l8 8m0-8l-8 8`;
+    if (death.mark.tolerated) {
+      path(svg, "tolerated", `M${x} ${y - 5}l5 5-5 5-5-5z`);
+    } else {
+      path(halos, "halo", cross);
+      path(svg, "death", cross);
+    }
+  }
 }
 
 /** Tests too thin to tell apart join into one bar, so the work of painting is bounded by the pixels. */
@@ -166,11 +176,10 @@ function drawLanes() {
       path(group, outcome, spans.map(([left, right]) => `M${left} ${y - height / 2}H${right}v${height}H${left}z`).join(""));
     }
   });
-  const isNumbered = laneHeight >= 10 && deaths.some(({ mark }) => mark.number > 1);
-  for (const { lane, mark } of deaths.filter(({ time }) => isInView(time))) {
-    const y = middle(lanes.indexOf(lane));
-    drawMark(svg, mark, y);
-    if (isNumbered && !mark.tolerated) add(svg, "text", { class: "number", x: toX(mark.time) + 8, y }, `#${mark.number}`);
+  drawMarks(svg, ({ lane }) => middle(lanes.indexOf(lane)));
+  if (laneHeight < 10 || deaths.every(({ mark }) => mark.number === 1)) return;
+  for (const { lane, mark, time } of deaths.filter(({ mark, time }) => !mark.tolerated && isInView(time))) {
+    add(svg, "text", { class: "number", x: toX(time) + 8, y: middle(lanes.indexOf(lane)) }, `#${mark.number}`);
   }
 }
 
@@ -202,10 +211,7 @@ function drawPlot(plot) {
   if (limit !== null) path(svg, "limit", `M${LEFT} ${toY(plot, limit)}H${width - RIGHT}`);
   path(svg, "total", steps(plot, plot.total, plot.total.times.at(-1)));
   for (const lane of lanes) lane.shapes.push(path(svg, "usage", steps(plot, lane.usage[resource], lane.end)));
-  for (const { lane, mark, time } of deaths) {
-    const value = valueAt(lane.usage[resource], time);
-    if (value !== undefined && isInView(time)) drawMark(svg, mark, toY(plot, value));
-  }
+  drawMarks(svg, ({ lane, time }) => toY(plot, valueAt(lane.usage[resource], time)));
 }
 
 function draw() {
@@ -382,6 +388,7 @@ byId("find").onkeydown = (event) => {
   if (event.key === "Enter") find(event.target.value);
 };
 
+byId("readout").classList.toggle("tall", lanes.some((lane) => lane.ids.some((id) => id.length > 120)));
 byId("undrawn").hidden = true;
 byId("figure").hidden = false;
 place = deaths.find(({ mark }) => !mark.tolerated) ?? null;

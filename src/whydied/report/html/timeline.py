@@ -96,7 +96,7 @@ def timeline(report: Report, evidence: Evidence, deaths: list[DeathView]) -> Tim
     origin = evidence.started.time
     if report.run and report.run.status is None:
         _prolong_tests_in_flight(lanes, evidence)
-    lanes.sort(key=lambda lane: (lane.journal is None, lane.name != "controller", lane.start))
+    lanes.sort(key=_lane_order)
     plots = [_plot(name, lanes, report, evidence) for name in _TITLES if any(lane.usage.get(name) for lane in lanes)]
     data = {
         "tick": _TICK,
@@ -121,6 +121,11 @@ def _runner_lanes(evidence: Evidence) -> list[Lane]:
         usage = {resource: _usage(resource, journal, samples[id(journal)]) for resource in _TITLES}
         lanes.append(Lane(name, journal.pid, journal.start, end, journal, usage))
     return lanes
+
+
+def _lane_order(lane: Lane) -> tuple[object, ...]:
+    """The controller, then gw2 before gw10, then the processes that ran no tests."""
+    return lane.journal is None, lane.name != "controller", len(lane.name), lane.name, lane.start
 
 
 def _usage(resource: str, journal: Journal, samples: list[Sample]) -> Points:
