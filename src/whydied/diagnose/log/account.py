@@ -35,7 +35,7 @@ def account(case: Case) -> Death:
     is_fault = case.signal in ("SIGSEGV", "SIGBUS")
     death = Death(
         role=case.role,
-        worker=case.down and case.down.worker,
+        worker=case.down.worker if case.down else None,
         pid=next((status.pid for status in (case.status, case.child) if status and status.pid), None),
         command=tuple(case.status.command.split()) if case.status else (),
         signal="SIGKILL" if lacked_memory else case.signal,
@@ -95,7 +95,7 @@ def _test(case: Case, stacks: list[Stack]) -> Line | None:
     if case.victim:
         return case.victim
     first, frame = case.first, test_on_stacks(stacks)
-    running = first.running
+    running = first.latest if "teardown" in map(phase_on, stacks) else first.running
     if frame is None or (running and not _is_stale(running, frame)):
         return running
     nearby = [*(case.dump or first).after.lines()[:8], *reversed(first.before.lines())]
@@ -119,7 +119,8 @@ def _phase(case: Case, stacks: list[Stack], test: Line | None) -> Phase | None:
         frame.function == "exec_module" and layer(frame) == "runner" and "_pytest" in frame.path for frame in stacks[0]
     ):
         return "collection" if session.start or not any("conftest" in f.path for f in stacks[0]) else "startup"
-    if 0 < session.summary < case.first.line:
+    is_done = not session.has_workers and any(line.text.endswith("[100%]") for line in session.trail.lines()[:1])
+    if 0 < session.summary < case.first.line or (is_done and not stacks[0] and not session.report):
         return "shutdown"
     if session.start and not (session.collected or session.progress or session.has_workers or case.down):
         return "collection"

@@ -35,12 +35,11 @@ _LAST_MESSAGE = re.compile(
     r"|double free or corruption|^corrupted (?:size|double)|Assertion `.*' failed|^F.{0,200}\] Check failed: "
     r"|\*\*\* stack smashing"
 )
-_UNFINISHED = re.compile(
-    r"\S+\.py(?: [.FEsxX]*)?(?![^%]*%\]$)(?:$|(?<=[ .]))|(?!\.\.\.(?: |$))\.[.FEsxX]*(?![^%]*%\]$)"
-)
+_UNFINISHED = re.compile(r"(?!.*%\]$)(?:\S+\.py(?: |$)|(?!\.\.\.(?: |$))\.[.FEsxX]*(?:$|[^\w/\\.]|[A-Z]))")
+"""A line of dots that never got its percentage. Three alone are more likely somebody's ellipsis."""
 _NEXT_STEP = re.compile(
-    r"Post job cleanup|Cleaning up orphan|Job succeeded|##\[section\]Finishing|Finished: SUCCESS|: OK \(|congratulations"
-    r"|Session \S+ was successful|##\[group\]Run "
+    r"Post job cleanup|Cleaning up orphan|Job succeeded|##\[section\]Finishing|Finished: SUCCESS|: OK \("
+    r"|congratulations|Session \S+ was successful|##\[group\]Run "
 )
 
 
@@ -114,6 +113,7 @@ class Docket:
         self.heard += len(found)
         self.cases += sorted(found, key=lambda case: case.first.line)[: MOST_CASES - len(self.cases)]
         self._saw_tests |= session.has_begun or bool(session.summary)
+        session.facts.clear()  # a case keeps its session, but needs only its own facts
 
     def close(self, tail: Excerpt) -> None:
         """A scrap of a log may have nothing but the last words."""
@@ -155,7 +155,7 @@ class Docket:
         for case in self._earlier() if dump.kind == "debugger" else [last] if last and not last.native else []:
             if dump.signal in (None, case.signal) or case.signal is None:
                 if case.native is None or not case.native.native:
-                    dump.signal = dump.signal or (case.native and case.native.signal)
+                    dump.signal = dump.signal or (case.native.signal if case.native else None)
                     case.native = dump
                     return
                 if dump.signal is None or dump.native[:3] == case.native.native[:3] or dump.line - case.end < _NEAR:
@@ -385,7 +385,7 @@ def _is_forked(case: Case) -> bool:
 def _test_of(case: Case) -> str | None:
     threads = (case.dump.current, *case.dump.others) if case.dump else ()
     frame = test_on_stacks([thread.stack for thread in threads if thread])
-    return frame and frame.function
+    return frame.function if frame else None
 
 
 def _failed_on(down: WorkerDown) -> Line | None:

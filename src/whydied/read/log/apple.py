@@ -57,9 +57,9 @@ def _read_text(dump: Dump, page: Page, start: int) -> int:
             "native",
             None if row[2].startswith("0x") else row[2],
             row[4],
-            row[5] and int(row[5]),
+            int(row[5]) if row[5] else None,
             paths.get(row[1], row[1]),
-        )  # type: ignore[arg-type]
+        )
         for row in rows
     ]
     dump.native = from_the_fault(frames)

@@ -9,6 +9,9 @@ from msgspec import Struct
 from whydied.model.stack import Stack, Thread
 from whydied.read.log.text import Excerpt, Line, Page
 
+Teller = Literal["shell", "wrapper", "parent", "other"]
+"""A `wrapper` is a CI system or a build tool that we know. A `parent` is Python code that lost a child."""
+
 
 class Fact(Struct, kw_only=True, eq=False):
     """A reader fills in what its lines say, and the scan adds where they stand."""
@@ -20,6 +23,8 @@ class Fact(Struct, kw_only=True, eq=False):
     after: Excerpt = Excerpt()
     running: Line | None = None
     """The test that had begun and not ended, or in a runner's report, the test under discussion."""
+    latest: Line | None = None
+    """The last test to begin. pytest prints an outcome before it tears the test down."""
     tests_before: int = 0
     """How many had begun in the runner's own process."""
     progress: int = 0
@@ -46,8 +51,7 @@ class Dump(Fact, kw_only=True, eq=False):
 class Status(Fact, kw_only=True, eq=False):
     """Somebody tells how a process ended."""
 
-    teller: Literal["shell", "wrapper", "parent", "other"]
-    """A `wrapper` is a CI system or a build tool that we know. A `parent` is Python code that lost a child."""
+    teller: Teller
     signal: str | None = None
     code: int | None = None
     pid: int | None = None
@@ -86,6 +90,7 @@ class Session(Struct, eq=False):
     interrupted: bool = False
     has_workers: bool = False
     running: Line | None = None
+    latest: Line | None = None
     trail: Excerpt = Excerpt()
     """From its last sign of life on."""
     orders: dict[str | None, list[str]] = {}

@@ -22,7 +22,7 @@ _PYTEST_LINE = re.compile(rf"(?=\S*?\.\w{{1,7}}::)({NODE_ID})")
 _UNITTEST = re.compile(r"test(?<!\wtest)(?<!ERROR: test)(?<!FAIL: test)(?<!ed test: test)(\w*+) \(([\w.]{1,300}+)\)")
 _PERCENT = re.compile(r"(?:\S+ )?[.FEsxXR]* *\[ *\d+%\]$")
 _ENDED = re.compile(
-    rf"{OUTCOME}(?= *\n| +[\[(])|Finished test"
+    rf"{OUTCOME}(?= *\n| +[\[(]|Fatal )|Finished test"
     r"|\s(?:ok|FAIL|expected failure|unexpected success) *\n|\.\.\. skipped"
 )
 _HEADING = re.compile(r"_+ (?:ERROR at \w+ of )?(\w[^\n]*?) _+$")
@@ -51,7 +51,7 @@ class Progress:
             self._pass(fact)
             return
         session = self.session
-        fact.running, fact.progress = session.running, session.progress
+        fact.running, fact.latest, fact.progress = session.running, session.latest, session.progress
         fact.tests_before = len(session.orders.get(None, ()))
         fact.in_report = bool(session.report) and not session.summary
         if len(session.facts) == _MOST_FACTS:  # the first and the last tell the most
@@ -100,8 +100,11 @@ class Progress:
             session = self.session
             session.progress, session.trail = number, page.after(mark, _TRAIL)
             self._note_tests(page.text, start, end)
-            session.running = Line(number, test) if test and not session.has_workers else None
-        if self.session.running and _ENDED.search(page.text, max(mark, start - 1), end):
+            session.running = session.latest = Line(number, test) if test and not session.has_workers else None
+        # A test's outcome follows either its name or all its output.
+        first = max(mark, start - 1)
+        ends = ((first, min(end, first + _TRAIL)), (max(first, end - _TRAIL), end))
+        if self.session.running and any(_ENDED.search(page.text, *span) for span in ends):
             self.session.running = None
 
     def _last_mark(self, page: Page, start: int, end: int) -> tuple[int, str | None]:

@@ -10,7 +10,7 @@ from whydied.read.log.native_stacks import c_frame, from_the_fault
 from whydied.read.log.statuses import decode
 from whydied.read.log.text import Line, Page
 
-_MOST_STRAY_LINES = 12
+_MOST_STRAY_LINES = 16
 """Other threads and processes go on writing while a dump is printed."""
 _MOST_FRAMES = 5_000
 
@@ -101,7 +101,7 @@ def _read_threads(dump: Dump, page: Page, start: int) -> int:
             last = end
             break
         else:
-            strays += 1 if line else 0.25  # type: ignore[assignment]
+            strays += 1
             if strays > _MOST_STRAY_LINES:
                 break
             continue
@@ -179,7 +179,7 @@ def _traceback_frame(line: str) -> Frame | None:
 READER = Reader(
     (
         *(b"Fatal Python error", b"Windows fatal exception", b"(most recent call first", b"Extension modules: "),
-        re.compile(rb"Timeout [(+]"),
+        *(b"Timeout (", b"+ Timeout +"),
     ),
     read,
 )

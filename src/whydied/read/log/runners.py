@@ -52,11 +52,9 @@ def read(page: Page, start: int) -> tuple[Fact | None, int]:
 READER = Reader(
     (
         re.compile(rb"=== [a-zA-Z\d]"),
-        re.compile(rb"##\[(?:group\]Run|section\]St)"),
-        re.compile(rb"Ran \d|Results \("),
-        *(b"```", b"[Pipeline] sh", b"session starts (", b"collected ", b" workers [", b"bringing up nodes"),
-        *(b" passed", b" failed", b"no tests ran", b"KeyboardInterrupt", b"INTERNALERROR>"),
-        *(b"] node down: Not", b" crashed w"),
+        *(b"##[group]Run ", b"##[section]Starting", b"```", b"[Pipeline] sh", b"session starts (", b"collected "),
+        *(b" items]", b"bringing up nodes", b" passed", b" failed", b"no tests ran", b"Ran ", b"Results ("),
+        *(b"KeyboardInterrupt", b"INTERNALERROR>", b"] node down: Not", b" crashed w"),
     ),
     read,
 )

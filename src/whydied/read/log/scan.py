@@ -9,6 +9,8 @@ from whydied.read.log.progress import Progress
 from whydied.read.log.setting import Setting
 from whydied.read.log.text import Excerpt, Page, first_time, pages
 
+_LETTERS = bytes(byte if bytes([byte]).isalpha() else ord(" ") for byte in range(256))
+
 
 class Scan:
     def __init__(self, name: str, chunks: Iterator[bytes]) -> None:
@@ -34,10 +36,12 @@ class Scan:
     def _search(self, page: Page) -> Iterator[Session]:
         # One byte for each character, so that positions agree, and searching is quick whatever the script.
         data = page.text[page.start : page.end].encode("ascii", "replace")
+        # A page has few distinct words, and they rule out most triggers far sooner than a search for each would.
+        vocabulary = b" ".join(_words(data))
         hits = [
             (page.start + start, index)
             for index, reader in enumerate(self._readers)
-            for start in _triggered_lines(data, reader)
+            for start in _triggered_lines(data, vocabulary, reader)
         ]
         skimmed = page.start
         told = -1  # a line tells one fact, to the first reader that finds any
@@ -57,9 +61,15 @@ class Scan:
         self._overrun = [end - page.end for end in taken]
 
 
-def _triggered_lines(data: bytes, reader: Reader) -> set[int]:
+def _words(data: bytes) -> set[bytes]:
+    return set(data.translate(_LETTERS).split())
+
+
+def _triggered_lines(data: bytes, vocabulary: bytes, reader: Reader) -> set[int]:
     starts = set()
     for trigger in reader.triggers:
+        if isinstance(trigger, bytes) and not all(word in vocabulary for word in _words(trigger)):
+            continue
         position = 0
         while (found := _find(trigger, data, position)) >= 0:
             starts.add(data.rfind(b"\n", 0, found) + 1)

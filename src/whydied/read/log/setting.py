@@ -42,8 +42,7 @@ class Setting:
         self._is_inventory = False
         triggers = (
             re.compile(rb"==\d"),
-            re.compile(rb"Version\s"),
-            *(b"Successfully ", b"already satisfied: ", b" Python 3", b" Python 2.", b"rootdir: "),
+            *(b"Successfully ", b"already satisfied: ", b" Python ", b" Version", b"rootdir: "),
             *(b"CPU(s): ", b"Number of ", b"Image: ", b"executor with image", b"Starting container"),
         )
         self.reader = Reader(triggers, self._read)

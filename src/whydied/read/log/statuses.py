@@ -1,8 +1,9 @@
 """How shells, wrappers, parents, kernels and CI systems say that a process has ended."""
 
 import re
+from collections.abc import Sequence
 
-from whydied.read.log.facts import Fact, Reader, Status, Stop
+from whydied.read.log.facts import Fact, Reader, Status, Stop, Teller
 from whydied.read.log.progress import NODE_ID, OUTCOME
 from whydied.read.log.text import Page
 
@@ -42,7 +43,7 @@ _CONTROL_C = 0xC000013A
 
 _SAID = rf"(?P<said>(?i:{'|'.join(DESCRIPTIONS)}))"
 _NAME = rf"(?P<name>{'|'.join(sorted(set(DESCRIPTIONS.values())))})"
-_CORE = r"(?:: \d+)?(?: +\(core dumped\))?"
+_CORE = r"(?:: \d+)?(?: *\(core dumped\))?"
 _CODE = r"(?P<code>0x[0-9a-fA-F]{8}|-?\d{1,10})"
 
 _SHELL = [
@@ -53,8 +54,8 @@ _SHELL = [
         rf"make(?:\[\d+\])?: \*\*\* (?:\[.{{0,300}}\] )?{_SAID}{_CORE}$",
         rf"fish: .{{0,40}}'(?P<command>.{{0,500}})' terminated by signal {_NAME}",
         # dash says no more than this, straight after whatever the runner had written.
-        rf"^(?:{NODE_ID} |\S+\.py |\w+ \([\w.]+\) \.\.\. |collecting .{{0,30}}?)?[.FEsxX]*?(?=[A-Z]){_SAID}{_CORE}$",
-        rf"{_SAID}(?:: \d+| +\(core dumped\))(?:  +(?P<command>\S.*))?$",
+        rf"(?:%\]|^(?:{NODE_ID} |\S+\.py |\w+ \([\w.]+\) \.\.\. |collecting .{{0,30}}?)?[.FEsxX]*?)(?=[A-Z]){_SAID}{_CORE}$",
+        rf"{_SAID}(?:: \d+| *\(core dumped\))(?:  +(?P<command>\S.*))?$",
     )
 ]
 _PARENT = [
@@ -72,6 +73,7 @@ _PARENT = [
         r"^(?:E +)?RuntimeError: DataLoader worker \(pid\(s\) [\d, ]+\) exited unexpectedly",
     )
 ]
+_PARENTS_WORDS = ("error", "exception", "crashed", "workers", "pool", "where")
 _OTHER = [
     re.compile(pattern)
     for pattern in (
@@ -83,7 +85,9 @@ _OTHER = [
         rf"(?:[Ee]xit(?:ed)?|[Rr]eturn(?:ed)?|failed|FAIL|finished)(?: with)?(?: non-zero| error| code)?(?: exit)?"
         rf"(?:[ _]?(?:[Cc]ode|[Ss]tatus|value))?(?: +:|:|=| was| is)? ?['(]?{_CODE}"
         r"(?=$|[.'](?!\w)|[;:,)]| \(| from | in | after | and )",
-        rf"make(?:\[\d+\])?: \*\*\* .{{0,300}}Error {_CODE}|>IF (?P<batch>-?\d{{1,10}}) NEQ 0|non-zero code: (?P<docker>\d{{1,3}})",
+        rf"make(?:\[\d+\])?: \*\*\* .{{0,300}}Error {_CODE}",
+        rf">IF {_CODE} NEQ 0",
+        rf"non-zero code: {_CODE}",
     )
 ]
 _WRAPPER = re.compile(
@@ -103,7 +107,7 @@ _STOPS = re.compile(
         [Oo]ut\ of\ memory:\ Kill(?:ed)?\ process\ \d+\ \((?P<command>[^)]{0,40})\)
         |oom-kill:.{0,500}task=(?P<task>[^,]{0,40})|Detected\ [1-9]\d*\ oom[-_]kill\ event|TERM_MEMLIMIT:
         |(?:[Rr]eason"?:?\ +"?|\(|\ {2}|^)OOMKilled\b(?!"?[:=]\ ?[Ff]alse)|OOMKilled"?[:=]\ ?[Tt]rue
-        |task\ \d+:\ Out\ Of\ Memory|node\ was\ low\ on\ resource:\ memory|exceeded\ (?:its\ )?memory\ limit
+        |task\ \d+:\ Out\ Of\ Memory|node\ was\ low\ on\ resource:\ memory
     )
     |(?P<time>
         exceeded\ the\ maximum\ (?:execution\ time|time\ limit)|ran\ longer\ than\ the\ maximum\ time
@@ -112,7 +116,7 @@ _STOPS = re.compile(
         |Build\ timed\ out|minutes\ of\ inactivity|timed\ out\ after\ \d+\ seconds\ of\ silence
     )
     |(?P<shutdown>runner\ has\ received\ a\ shutdown\ signal|lost\ communication\ with\ the\ server)
-    |(?P<cancel>The\ [Oo]peration\ (?:was|will\ be)\ canceled|^Aborted\ by\ )
+    |(?P<cancel>The\ [Oo]peration\ was\ canceled)
     """,
     re.VERBOSE,
 )
@@ -126,7 +130,11 @@ def read_status(page: Page, start: int) -> tuple[Fact | None, int]:
         answer = page.after(start, 400).lines()[1:2]
         is_number = answer and re.fullmatch(r"-?\d{1,10}", answer[0].text)
         return (_status("wrapper", {"code": answer[0].text}) if is_number else None), start
-    for teller, patterns in (("parent", _PARENT), ("shell", _SHELL), ("other", _OTHER)):
+    lowered = line.lower()
+    parent = _PARENT if any(word in lowered for word in _PARENTS_WORDS) else ()
+    shell = _SHELL if any(words in lowered for words in DESCRIPTIONS) or "fish" in line else ()
+    tellers: dict[Teller, Sequence[re.Pattern[str]]] = {"parent": parent, "shell": shell, "other": _OTHER}
+    for teller, patterns in tellers.items():
         if match := next(filter(None, (pattern.search(line) for pattern in patterns)), None):
             if _WRAPPER.search(line) and teller != "parent" and not line.startswith(("E ", "assert")):
                 return _status("wrapper", match.groupdict()), start
@@ -135,18 +143,18 @@ def read_status(page: Page, start: int) -> tuple[Fact | None, int]:
     return None, start
 
 
-def _status(teller: str, found: dict[str, str | None]) -> Status | None:
+def _status(teller: Teller, found: dict[str, str | None]) -> Status | None:
     told = {key: value for key, value in found.items() if value}
     signal = told.get("name") or told.get("jvm") or DESCRIPTIONS.get(told.get("said", "").lower())
     signal = signal or ("SIGSEGV" if "ctest" in told else _NUMBERS.get(int(told.get("number", 0))))
     code = None
-    if digits := told.get("code") or told.get("batch") or told.get("docker"):
+    if digits := told.get("code"):
         signal, code = decode(int(digits, 16 if "x" in digits else 10))
     is_ordinary = signal is None and (code is None or code < 2**31)
     if is_ordinary and (teller == "other" or (teller == "parent" and told)):
         return None
     pid = int(told["pid"]) if "pid" in told else None
-    return Status(teller=teller, signal=signal, code=code, pid=pid, command=told.get("command", ""))  # type: ignore[arg-type]
+    return Status(teller=teller, signal=signal, code=code, pid=pid, command=told.get("command", ""))
 
 
 def decode(code: int) -> tuple[str | None, int | None]:
@@ -173,21 +181,21 @@ def read_stop(page: Page, start: int) -> tuple[Fact | None, int]:
 
 STATUSES = Reader(
     (
-        re.compile(rb"xit(?:ed)?[ _]?[-\dcCsSvw(]"),
-        re.compile(rb"SIG[A-Z]"),
+        re.compile(rb"xit(?:ed)?[ _=CS(][^\n\d]{0,30}(?:[1-9]|0x)|xited unexp"),
         re.compile(rb"ignal:? [\dA-Z'\"(]"),
-        re.compile(rb"Abort|Killed|Terminated|Trace/|IOT ins|BrokenProcessP|FAIL code|SegFault"),
-        *(b"egmentation ", b"us error", b"llegal ", b"point exception", b"core dumped", b" abort ", b" killed  "),
-        *(b"zsh: ", b"make: ***", b"]: *** ", b" NEQ 0", b"non-zero code", b"echo $", b"returncode\n", b"eturn code"),
+        *(b"SIG", b"Abort", b"Killed", b"Terminated", b"Trace/B", b"BrokenProcessPool", b"FAIL code", b"*SegFault"),
+        *(b"egmentation ", b"Bus error", b"bus error", b"Illegal instr", b"illegal hardw", b"point exception"),
+        *(b"core dumped", b" abort  ", b" killed  ", b"zsh: ", b": *** ", b" NEQ 0", b"non-zero code", b"echo $"),
+        *(b".returncode\n", b".exitcode\n", b"eturn code", b"finished with exit code 0"),
     ),
     read_status,
 )
 STOPS = Reader(
     (
-        re.compile(rb"OOMKilled|Out Of Memory|TERM_MEMLIMIT|DUE TO TIME"),
-        *(b"of memory: Kill", b"oom-kill", b"oom_kill", b"resource: memory", b" the maximum ", b"with no output"),
-        *(b"output has been received", b"took longer than", b" timed out", b"due to timeout", b"of inactivity"),
-        *(b"a shutdown signal", b"lost communication", b" canceled."),
+        *(b"OOMKilled", b"Out Of Memory", b"TERM_MEMLIMIT", b"of memory: Kill", b"oom-kill", b"oom_kill"),
+        *(b"resource: memory", b" the maximum ", b"with no output", b"output has been received", b"took longer than"),
+        *(b" timed out", b"due to timeout", b"DUE TO TIME LIMIT", b"minutes of inactivity", b"a shutdown signal"),
+        *(b"lost communication", b"peration was canceled"),
     ),
     read_stop,
 )

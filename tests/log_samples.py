@@ -1,0 +1,233 @@
+"""Made-up logs, one for each shape, with model-labelled answers: the keys of each death that the log alone shows."""
+
+import json
+from textwrap import dedent
+
+from whydied.diagnose.log import diagnose_log
+
+SITE = "/env/lib/python3.12/site-packages"
+HEADER = """\
+============================= test session starts ==============================
+platform linux -- Python 3.12.4, pytest-8.3.2, pluggy-1.5.0
+rootdir: /src
+collected 9 items
+
+"""
+PASSED = "============================== 9 passed in 1.20s ===============================\n"
+FAILURES = "=================================== FAILURES ===================================\n"
+FAILED = "========================= 1 failed, 8 passed in 1.20s ==========================\n"
+BEGUN = HEADER + "tests/test_a.py::test_one PASSED   [ 11%]\ntests/test_a.py::test_two "
+TWO = "tests/test_a.py::test_two"
+
+
+def read(text, chunk=1 << 20):
+    data = text if isinstance(text, bytes) else text.encode()
+    return diagnose_log("job.log", iter([data[at : at + chunk] for at in range(0, len(data), chunk)]))
+
+
+def stack(test="test_two", library="brisk", header="Current thread 0x00007f01"):
+    return f"""\
+{header} (most recent call first):
+  File "{SITE}/{library}/core.py", line 7 in solve
+  File "/src/tests/test_a.py", line 12 in {test}
+  File "{SITE}/_pytest/python.py", line 159 in pytest_pyfunc_call
+  File "{SITE}/_pytest/runner.py", line 174 in pytest_runtest_call
+"""
+
+
+def dump(reason="Segmentation fault", **where):
+    return f"Fatal Python error: {reason}\n\n{stack(**where)}"
+
+
+def timeout(thread):
+    banner = "+++++++++++++++++++++++++++++++++++ Timeout ++++++++++++++++++++++++++++++++++++\n"
+    frame = '"/src/tests/test_a.py", line 12, in test_two' if thread == "MainThread" else '"/src/x.py", line 1, in poll'
+    return f"\n{banner}~~~~~~~~~~ Stack of {thread} (1401) ~~~~~~~~~~\n  File {frame}\n    wait()\n{banner}"
+
+
+def died(signal, cause, test=TWO, **more):
+    return [{"signal": signal, "cause": cause, "test": test, **more}]
+
+
+SEGV, KILL = died("SIGSEGV", "memory-fault"), died("SIGKILL", "killed")
+OOM = died("SIGKILL", "out-of-memory")
+STATUSES = {
+    "##[error]Process completed with exit code 139.": SEGV,
+    "ERROR: Job failed: exit code 137": KILL,
+    "ERROR: Job failed: command terminated with exit code 139": SEGV,
+    "Exited with code exit status 132": died("SIGILL", "illegal-instruction"),
+    "🚨 Error: The command exited with status 134": died("SIGABRT", "unknown"),
+    'The command "pytest -v" exited with 139.': SEGV,
+    'ERROR: process "/bin/sh -c pytest" did not complete successfully: exit code: 139': SEGV,
+    "The command '/bin/sh -c pytest' returned a non-zero code: 137": KILL,
+    "py312: exit -11 (3.10 seconds) /src> pytest pid=81\n  py312: FAIL code -11 (4.0=setup[1]+cmd[3] seconds)\n"
+    "Error: Process completed with exit code 245.": SEGV,
+    "ERROR: InvocationError for command /env/bin/pytest (exited with code -11 (SIGSEGV))": SEGV,
+    "nox > Command pytest -v failed with exit code -9": KILL,
+    "make: *** [Makefile:4: test] Error 139": SEGV,
+    "make[1]: *** [Makefile:4: test] Segmentation fault (core dumped)": SEGV,
+    "ci.sh: line 3:    88 Floating point exception(core dumped) pytest -v": died("SIGFPE", "arithmetic-fault"),
+    "ci.sh: line 3:    88 Killed: 9               pytest -v": KILL,
+    "zsh: segmentation fault  pytest -v": SEGV,
+    "fish: Job 1, 'pytest -v' terminated by signal SIGSEGV (Address boundary error)": SEGV,
+    "Segmentation fault": SEGV,
+    "Killed": KILL,
+    "Process finished with exit code -1073741819 (0xC0000005)": SEGV,
+    "##[error]Cmd.exe exited with code '-1073741571'.": died(None, "stack-overflow", exit_code=0xC00000FD),
+    "py: exit 3221226356 (1.00 seconds) D:\\a> pytest pid=4": died(None, "heap-corruption"),
+    "qemu: uncaught target signal 11 (Segmentation fault) - core dumped": SEGV,
+    "Error: Process completed with exit code 124.": died(None, "hang"),
+    "Too long with no output (exceeded 10m0s): context deadline exceeded": died(None, "hang"),
+    "Error: Process completed with exit code 3.": died(None, "early-exit", exit_code=3),
+    "Post job cleanup.": died(None, "early-exit", exit_code=0),
+    "Killed\n##[group]Run dmesg\n[ 81.2] Out of memory: Killed process 88 (pytest) total-vm:9000kB": OOM,
+    "    Reason:       OOMKilled\n    Exit Code:    137": OOM,
+    "slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.": OOM,
+    "Killed\n[ 81.2] Out of memory: Killed process 12 (chrome) total-vm:9000kB": KILL,
+}
+
+IPS = {
+    "exception": {
+        "type": "EXC_BAD_ACCESS",
+        "signal": "SIGSEGV",
+        "subtype": "KERN_INVALID_ADDRESS at 0x0000000000000010",
+    },
+    "threads": [{"frames": []}, {"triggered": True, "frames": [{"imageOffset": 64, "symbol": "mix", "imageIndex": 0}]}],
+    "usedImages": [{"path": f"{SITE}/brisk/_core.so", "name": "_core.so"}],
+}
+NATIVE = {"library": "brisk", "innermost": "mix"}
+
+DEATHS = {
+    **{status.partition("\n")[0][:50]: (f"{BEGUN}\n{status}\n", answer) for status, answer in STATUSES.items()},
+    "dump": (BEGUN + dump(), died("SIGSEGV", "memory-fault", library="brisk", phase="call", role="main")),
+    "glued-shell": (BEGUN + "Killed\n", KILL),
+    "quiet": (HEADER + "tests/test_a.py ..." + dump(), SEGV),
+    "fatal-error": (
+        BEGUN + dump("none_dealloc: deallocating None") + "\n" + dump("Aborted") + "Aborted (core dumped)\n",
+        died("SIGABRT", "failed-check"),
+    ),
+    "survived-message": (
+        HEADER + "Assertion `x' failed in a helper\n" + BEGUN.removeprefix(HEADER) + dump("Aborted"),
+        died("SIGABRT", "unknown"),
+    ),
+    "message-only": (
+        BEGUN + "terminate called after throwing an instance of 'std::bad_alloc'\n  what():  std::bad_alloc\n",
+        died(None, "out-of-memory"),
+    ),
+    "shutdown": (
+        HEADER + PASSED + "free(): invalid pointer\nAborted (core dumped)\n",
+        died("SIGABRT", "heap-corruption", None, phase="shutdown"),
+    ),
+    "two-environments": (
+        (BEGUN + dump() + "py: exit -11 (1.0 seconds) /src> pytest pid=8\n") * 2
+        + f"{HEADER}{PASSED}  py: FAIL code -11 (1 seconds)\n",
+        SEGV * 2,
+    ),
+    "rerun-passes": (
+        f"..{dump()}a.sh: line 1:  77 Segmentation fault  pytest -q\n\n\n\n\n.........  [100%]\n9 passed in 1.20s\n",
+        died("SIGSEGV", "memory-fault", role="main"),
+    ),
+    "workers-out-of-order": (
+        f"2 workers [9 items]\n{dump(test='test_one')}{dump('Aborted')}"
+        f"[gw1] node down: Not properly terminated\n[gw1] [ 11%] FAILED {TWO}\n"
+        f"[gw0] node down: Not properly terminated\n[gw0] [ 22%] FAILED tests/test_a.py::test_one\n{FAILED}",
+        died("SIGSEGV", "memory-fault", "tests/test_a.py::test_one", worker="gw0")
+        + died("SIGABRT", "unknown", worker="gw1"),
+    ),
+    "summary-only": (
+        f"FAILED {TWO}[a b] - worker 'gw3' crashed while running 'tests/t...\n{FAILED}",
+        died(None, "unknown", f"{TWO}[a b]", worker="gw3"),
+    ),
+    "unittest": (
+        "test_a (pkg.Case) ... ok\ntest_b (pkg.Case.test_b)\nDoes b. ... Segmentation fault (core dumped)\n",
+        died("SIGSEGV", "memory-fault", "pkg.Case.test_b"),
+    ),
+    "windows": (BEGUN + f"Windows fatal exception: access violation\n\n{stack()}", SEGV),
+    "pytest-timeout": (BEGUN + timeout("MainThread"), died(None, "hang")),
+    "watchdog": (
+        BEGUN + f"Timeout (0:05:00)!\n{stack(header='Thread 0x01')}##[error]The operation was canceled.\n",
+        died(None, "hang", library="brisk"),
+    ),
+    "child": (
+        f"{HEADER}tests/test_a.py .F  [100%]\n{FAILURES}______ test_two ______\n"
+        f"E   subprocess.CalledProcessError: Command '['tool']' died with <Signals.SIGSEGV: 11>.\n{FAILED}",
+        died("SIGSEGV", "memory-fault", "test_two", role="child"),
+    ),
+    "pool": (
+        f"{HEADER}{FAILURES}______ test_two ______\nE   joblib.externals.loky.process_executor.TerminatedWorkerError: "
+        "A worker process was unexpectedly terminated, by a segmentation fault or for excessive memory usage.\n"
+        f"E   The exit codes of the workers are {{SIGKILL(-9)}}\n{FAILED}",
+        died("SIGKILL", "killed", "test_two", role="child"),
+    ),
+    "sanitizer": (
+        f"{BEGUN}\n==8==ERROR: AddressSanitizer: heap-use-after-free on address 0x6020 at pc 0x7f\nREAD of size 4\n"
+        f"    #0 0x7f01 in mix ({SITE}/brisk/_core.so+0x40)\n    #1 0x7f02 in cfunction_call Objects/method.c:5\n\n"
+        "freed by thread T0 here:\n    #0 0x7f03 in free (/usr/lib/libasan.so.8+0x1)\n"
+        "SUMMARY: AddressSanitizer: heap-use-after-free\nError: Process completed with exit code 1.\n",
+        died(None, "heap-corruption", **NATIVE),
+    ),
+    "gdb-in-a-later-step": (
+        f"{BEGUN}{dump()}##[group]Run gdb\nProgram terminated with signal SIGSEGV, Segmentation fault.\n"
+        "#0  0x7f00 in raise () from /lib/libc.so.6\n(gdb) bt\n#0  0x7f00 in raise () from /lib/libc.so.6\n"
+        f"#1  <signal handler called>\n#2  0x7f01 in mix (n=3) from {SITE}/brisk/_core.so\n"
+        "#3  0x7f02 in _PyEval_EvalFrameDefault (f=0x1) at Python/ceval.c:40\n",
+        died("SIGSEGV", "memory-fault", **NATIVE),
+    ),
+    "lldb": (
+        "* thread #1, stop reason = EXC_BAD_ACCESS (code=1, address=0x10)\n"
+        "  * frame #0: 0x0001 _core.so`mix + 12 at mix.c:4:2\n    frame #1: 0x0002 Python`cfunction_call + 8\n",
+        died("SIGSEGV", "memory-fault", None, innermost="mix", fault_address="0x10"),
+    ),
+    "ips": (
+        '{"app_name":"Python","bug_type":"309"}\n{\n'
+        + ",\n".join(f'  "{key}" : {json.dumps(value)}' for key, value in IPS.items())
+        + "\n}\n",
+        died("SIGSEGV", "memory-fault", None, fault_address="0x10", **NATIVE),
+    ),
+    "crash-report": (
+        dedent(f"""\
+            Exception Type:        EXC_BAD_ACCESS (SIGSEGV)
+            Exception Codes:       KERN_INVALID_ADDRESS at 0x0000000000000010
+
+            Thread 0 Crashed::  Dispatch queue: com.apple.main-thread
+            0   _core.so      0x0000000104a1 mix + 12
+            1   Python        0x0000000104b2 cfunction_call + 8
+
+            Binary Images:
+                0x104a0 - 0x104af _core.so (*) <4f-1> {SITE}/brisk/_core.so
+            """),
+        died("SIGSEGV", "memory-fault", None, **NATIVE),
+    ),
+    "c-stack": (
+        f"{BEGUN}{dump()}\nCurrent thread's C stack trace (most recent call first):\n"
+        '  Binary file "python", at _Py_DumpStack+0x4c [0x51]\n  Binary file "/lib/libc.so.6", at +0x45 [0x7f]\n'
+        f'  Binary file "{SITE}/brisk/_core.so", at mix+0x1 [0x7e]\n',
+        died("SIGSEGV", "memory-fault", **NATIVE),
+    ),
+    "head-cut": (stack().partition("\n")[2] + "Bus error (core dumped)\n", died("SIGBUS", "bus-error")),
+}
+
+GOES_ON = f"PASSED   [ 22%]\ntests/test_a.py::test_three PASSED   [100%]\n{PASSED}"
+HARMLESS = {
+    "names": f"{HEADER}tests/test_segfault.py::test_status[exit code 139, Killed] PASSED  [100%]\n{PASSED}",
+    "handled": BEGUN + f"Windows fatal exception: access violation\n\n{stack()}{GOES_ON}",
+    "handled-and-failed": f"{BEGUN}Windows fatal exception: access violation\n\n{stack()}{FAILURES}{FAILED}"
+    "Error: Process completed with exit code 1.\n",
+    "handled-at-the-end": BEGUN + f"Windows fatal exception: code 0x8001010d\n\n{stack()}",
+    "slow": BEGUN + f"Timeout (0:01:00)!\n{stack(header='Thread 0x01')}{GOES_ON}",
+    "timeout-by-signal": f"{BEGUN}{timeout('poller')}FAILED\n{FAILURES}E   Failed: Timeout >5.0s\n{FAILED}",
+    "source": f"{HEADER}{FAILURES}>   assert 'Fatal Python error: Aborted' in err\n    # dies with exit code 139\n"
+    f'    message = "Segmentation fault (core dumped)"\n    exit_code = 137\n{FAILED}',
+    "script": '##[group]Run pytest\nif [ $? = 139 ]; then echo "failed with exit code 139"; fi\n' + HEADER + PASSED,
+    "server": f"{HEADER}{PASSED}ci.sh: line 9:   71 Killed    Xvfb :99\ndb-1 exited with code 137\n",
+    "chatter": BEGUN + f"\nworker received SIGTERM\nhelper exited with code -9\n{GOES_ON}",
+    "compiler": "c++: fatal error: Killed signal terminated program cc1plus\nERROR: Job failed: exit code 137.\n",
+    "leak-check": f"{HEADER}{PASSED}==8==ERROR: LeakSanitizer: detected memory leaks\n  #0 0x7f in malloc a.c:1\n",
+    "ctrl-c": BEGUN + "^C\nmake: *** [Makefile:4: test] Error 130\n",
+    "cancelled": BEGUN + "\n##[error]The operation was canceled.\nPost job cleanup.\n",
+    "cut": BEGUN,
+    "elided": f"{HEADER}tests/test_a.py ....   [ 44%]\n...\nError: Process completed with exit code 1.\n",
+    "inspect": f'{HEADER}{PASSED}    "OOMKilled": false,\n',
+    "click": "Aborted!\nFinished: ABORTED\n",
+    "prose": "Last year we saw a Segmentation fault here. Exit code 137 means that it was killed.\n",
+}

@@ -1,0 +1,141 @@
+"""What is read from each shape of log, however it is dressed."""
+
+import html
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from log_samples import BEGUN, DEATHS, GOES_ON, HARMLESS, HEADER, PASSED, TWO, dump, read
+
+from whydied.model import InputError
+from whydied.report.json import to_json
+
+SAMPLES = [text for text, _ in DEATHS.values()] + list(HARMLESS.values())
+PREFIXES = [
+    "",
+    "2025-03-01T10:00:00.1234567Z ",
+    "[2025-03-01T10:00:00.123Z] ",
+    "10:00:00  ",
+    "2025-03-01T10:00:00.123456Z 01O ",
+    "test (3.12)\tRun tests\t2025-03-01T10:00:00.1234567Z ",
+    "\x1b_bk;t=1740823200000\x07",
+    "#12 34.56 ",
+    "python3.12-brisk> ",
+    "tests-1  | ",
+    "> > ",
+    "    ",
+]
+
+
+def value(death, key):
+    return death.stack[0].function if key == "innermost" else getattr(death, key)
+
+
+def answer(log):
+    return [(d.signal, d.test, d.worker, d.cause, d.library, d.fingerprint, d.lines) for d in log.deaths]
+
+
+@pytest.mark.parametrize("name", DEATHS)
+def test_death(name):
+    text, expected = DEATHS[name]
+    deaths = read(text).deaths
+    assert [{key: value(death, key) for key in expected[0]} for death in deaths] == expected
+    assert all(death.lines and len(death.next) == 1 for death in deaths)
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_alarming_text_is_no_death(name):
+    log = read(HARMLESS[name])
+    assert log.deaths == log.tolerated == ()
+
+
+def test_a_childs_crash_in_a_passing_suite_is_tolerated():
+    log = read(BEGUN + dump() + GOES_ON)
+    assert (log.deaths, [death.role for death in log.tolerated]) == ((), ["child"])
+
+
+def test_lines_are_numbered_as_grep_numbers_them():
+    (death,) = read("10%\r50%\r100%\n" + BEGUN + "free(): invalid pointer\n" + dump("Aborted")).deaths
+    assert death.lines == {"signal": (9, 9), "test": (8, 8), "stack": (12, 15), "message": (8, 8)}
+
+
+def test_a_bare_abort_is_said_to_have_lost_its_message():
+    (death,) = read(BEGUN + dump("Aborted")).deaths
+    assert "capture" in death.unknowns[0] and "pytest -s" in death.next[0]
+
+
+def test_a_segfault_in_a_loader_suggests_thread_caps():
+    (death,) = read("ERROR: Unexpected segmentation fault encountered in worker.\0\n").deaths
+    assert "OMP_NUM_THREADS" in death.next[0]
+
+
+def test_a_log_that_just_stops_gets_a_note():
+    assert TWO in read(BEGUN).notes[0]
+
+
+def test_orders_and_histories():
+    log = read(BEGUN + dump())
+    assert (log.orders, log.histories) == ((("tests/test_a.py::test_one", TWO),), (("tests/test_a.py::test_one",),))
+    results = "".join(f"t.py::test_{n}\n[gw{n % 2}] [ 10%] PASSED t.py::test_{n} \n" for n in range(4))
+    log = read(f"{HEADER}{results}[gw1] node down: Not properly terminated\n[gw1] [ 50%] FAILED t.py::test_4\n")
+    assert (len(log.orders), log.histories) == (2, (("t.py::test_1", "t.py::test_3"),))
+    log = read("test_a (m.C) ... ok\ntest_b (m.C) ... FAIL\nFAIL: test_b (m.C)\nRan 2 tests in 0.1s\n")
+    assert (log.orders, log.finished) == ((("m.C.test_a", "m.C.test_b"),), True)
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "Package Version\n------- -------\nbrisk   1.2\nnumpy   2.0.1",
+        "brisk==1.2\nnumpy==2.0.1",
+        " - numpy==1.0\n + brisk==1.2\n + numpy==2.0.1",
+        "Successfully installed numpy-1.0\nSuccessfully installed brisk-1.2 numpy-2.0.1",
+        "# Name  Version  Build  Channel\nbrisk  1.2  py312_0  conda-forge\nnumpy  2.0.1  py312_0  conda-forge",
+        "py312 installed: brisk==1.2,numpy==2.0.1",
+    ],
+)
+def test_side(listing):
+    text = f"Image: ubuntu-24.04\nVersion: 20250301.1\nCPU(s):   4\n{listing}\n{HEADER}{PASSED}"
+    log = read("".join(f"2025-03-01T10:00:00.0Z {line}\n" for line in text.splitlines()))
+    assert (log.side.packages, log.time) == ({"brisk": "1.2", "numpy": "2.0.1"}, 1740823200)
+    assert log.side.facts == {
+        "platform": {"system": "linux"},
+        "interpreter": {"python": "3.12.4"},
+        "cpu": {"cores": "4"},
+        "image": {"image": "ubuntu-24.04 20250301.1"},
+    }
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_every_sample_reads_the_same_behind_a_prefix(prefix):
+    for text in SAMPLES:
+        assert answer(read("".join(prefix + line for line in text.splitlines(True)))) == answer(read(text)), text
+
+
+@given(
+    st.sampled_from(SAMPLES),
+    st.sampled_from(PREFIXES),
+    st.sampled_from(["{}", "\x1b[1;31m{}\x1b[0m"]),
+    st.sampled_from(["\n", "\r\n", "\r\r\n", "\r"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"]),
+    st.sampled_from([str, html.escape]),
+)
+def test_decoration_changes_nothing(text, prefix, colour, ending, encoding, escape):
+    dressed = "".join(prefix + colour.format(escape(line)) + ending for line in text.splitlines())
+    assert answer(read(dressed.encode(encoding))) == answer(read(text))
+
+
+@given(st.sampled_from(SAMPLES), st.integers(0, 600))
+def test_a_page_may_end_anywhere(text, shift):
+    text = "building\n" * 1200 + text + "\n" * 20_000
+    assert answer(read(text, chunk=10_800 + shift)) == answer(read(text))
+
+
+LINES = sorted({line.encode() for text in SAMPLES for line in text.splitlines(True)})
+
+
+@given(st.lists(st.sampled_from(LINES) | st.binary(max_size=20), max_size=60))
+def test_any_bytes_give_an_answer_or_a_message(pieces):
+    with suppress(InputError):
+        to_json(read(b"".join(pieces)).deaths)
