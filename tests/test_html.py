@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from whydied.diagnose.run import diagnose
 from whydied.model import journal as journals
 from whydied.model.finding import Culprit, Finding, Rate, Tally
+from whydied.model.run import Environment
 from whydied.model.stack import Frame, Thread
 from whydied.report.html import to_html
 from whydied.store.run import load_run
@@ -141,6 +142,16 @@ def test_users_text_stays_text(project, visit):
     assert HOSTILE in tab.text("h1") and HOSTILE in tab.evaluate("document.title")
     assert f"{HOSTILE}2\\u202e\\x1b[31m" in tab.text("#words")
     assert (tab.count("img"), tab.count("script")) == (0, 3)
+
+
+def test_commands_and_settings_come_from_the_report(project):
+    """So that masking the report masks the page."""
+    project.run("true", "hunter2", options=["--record-env", "NOTE"], env={"NOTE": "hunter2"})
+    report, evidence = stored(project)
+    run = replace(report.run, command=("true", "***"), environment=Environment())
+
+    assert "hunter2" in to_html(report, evidence)
+    assert "hunter2" not in to_html(replace(report, run=run), evidence)
 
 
 def test_the_policy_refuses_loads_and_other_scripts(project, browser, tmp_path):

@@ -21,19 +21,23 @@ from whydied.report.text import printable
 
 
 def to_html(report: Report, evidence: Evidence) -> str:
-    """The page is all ASCII, so it survives any encoding of the stream that it is written to."""
-    directory = evidence.started.directory
+    """Output, commands and settings come from the report, which the caller may have masked.
+
+    The evidence adds the timeline. The page is all ASCII, so it survives any encoding of the stream that it goes to.
+    """
+    assert report.run is not None
+    directory = report.run.directory
     style, script = _asset("page.css"), _asset("timeline.js")
     deaths = death_views(report, directory)
     template = _templates().get_template("page.html")
     page = template.render(
         report=report,
         run=report.run,
-        started=evidence.started,
+        version=evidence.started.whydied,
         deaths=deaths,
         timeline=timeline(report, evidence, deaths),
         leaks=leak_views(report, directory),
-        machine=machine_facts(evidence.started.machine),
+        machine=machine_facts(report.run.machine),
         labels=LABELS,
         style=style,
         script=script,

@@ -25,8 +25,9 @@ _UNITS = {"threads": 1, "memory": 1 << 16, "files": 1}
 _TICK = 1e-5
 _FAR = 5
 """A limit this many times the peak would flatten the lines, so it is only named."""
-_ID_BYTES = 2_000_000
-_ID_LENGTHS = (1000, 240, 120, 80, 50, 30)
+_ID_BYTES = 2_500_000
+_ID_LENGTHS = (1000, 240, 170, 120, 80, 50, 30)
+_LONGEST_HEADLINE = 280
 _MOST_CHILDREN = 24
 _NOT_RESIDENT = {"ulimit -v": "address space", "ulimit -d": "data segments"}
 
@@ -219,7 +220,7 @@ def _lane_data(lane: Lane, origin: float) -> dict[str, object]:
         "marks": [
             {
                 "time": _ticks(time, origin),
-                "text": shorten(printable(headline(death)), _ID_LENGTHS[1]),
+                "text": shorten(printable(headline(death)), _LONGEST_HEADLINE),
                 "number": view.number,
                 "tolerated": view.tolerated,
             }
