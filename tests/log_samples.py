@@ -72,6 +72,7 @@ STATUSES = {
     "fish: Job 1, 'pytest -v' terminated by signal SIGSEGV (Address boundary error)": SEGV,
     "Segmentation fault": SEGV,
     "Killed": KILL,
+    "[ 81.2] python3[88]: segfault at 0 ip 00007f sp 00007f error 4 in _core.so": SEGV,
     "Process finished with exit code -1073741819 (0xC0000005)": SEGV,
     "##[error]Cmd.exe exited with code '-1073741571'.": died(None, "stack-overflow", exit_code=0xC00000FD),
     "py: exit 3221226356 (1.00 seconds) D:\\a> pytest pid=4": died(None, "heap-corruption"),
@@ -204,6 +205,8 @@ DEATHS = {
         f'  Binary file "{SITE}/brisk/_core.so", at mix+0x1 [0x7e]\n',
         died("SIGSEGV", "memory-fault", **NATIVE),
     ),
+    "issue": (f"It ends in Segmentation fault (core dumped)\n```\n{dump()}```\nand exit code 139.\n", SEGV),
+    "script": (BEGUN + "ci.sh: line 2:  88 Killed    ./check.sh\n", KILL),
     "head-cut": (stack().partition("\n")[2] + "Bus error (core dumped)\n", died("SIGBUS", "bus-error")),
 }
 

@@ -29,6 +29,10 @@ _INTERRUPT_STATUS = 130
 _USUALLY_FATAL = {None, 0xC00000FD, 0xC0000374, 0xC0000409, 0xC000001D, 0xC0000094, 0xC0000006, 0x80000003}
 """faulthandler on Windows reports an exception before any handler has seen it. The others are mostly handled."""
 _PYTHON = re.compile(r"python|pypy|py\.?test|\.py\b|unittest|coverage|\b[tn]ox\b|test|\$", re.IGNORECASE)
+_BYSTANDER = re.compile(
+    r"(?:sudo )?(?:\S*/)?(?:Xvfb|sleep|tail|node|npm|yarn|gcc|g\+\+|cc|c\+\+|clang|ld|rustc"
+    r"|apt\S*|chrom\S*|java)(?: |$)"
+)
 _BUILD_FAILURE = re.compile(r"signal terminated program|internal compiler error|collect2: |clang.{0,9}: error: ")
 _LAST_MESSAGE = re.compile(
     r"terminate called |libc\+\+abi.{0,7}: terminating|OMP: Error #|\w\(\): (?:invalid|double free|corrupted)"
@@ -80,6 +84,13 @@ class Case(Struct, eq=False):
         return self.dump is not None and self.dump.kind in ("watchdog", "pytest-timeout")
 
     @property
+    def is_bare(self) -> bool:
+        """One line tells of it, outside any run of tests."""
+        has_more = self.native or self.down or self.child or self.stop or (self.status and self.status.pid)
+        has_stack = self.dump and (self.dump.current or self.dump.others or self.status)
+        return not (has_more or has_stack or self.session.has_begun or self.session.summary)
+
+    @property
     def is_confirmed(self) -> bool:
         return bool(self.status or self.down or self.stop)
 
@@ -116,7 +127,10 @@ class Docket:
         session.facts.clear()  # a case keeps its session, but needs only its own facts
 
     def close(self, tail: Excerpt) -> None:
-        """A scrap of a log may have nothing but the last words."""
+        # An issue's title or first sentence often quotes one line of the crash that it then shows in full.
+        shown = {case.signal for case in self.cases if not case.is_bare}
+        self.cases = [case for case in self.cases if not (case.is_bare and case.signal in shown)]
+        # A scrap of a log may have nothing but the last words.
         if not self.cases and not self._saw_tests and (fact := _last_message(tail.lines()[-_NEAR:], tail)):
             self.cases.append(self._new(fact))
 
@@ -232,7 +246,8 @@ class Docket:
             if case.role == "main" and case.session is self._session and status.teller != "shell":
                 return True  # wrappers mangle the status as they pass it on
             same = (status.signal, status.code) == (case.signal, case.code) or (case.is_hang and not status.pid)
-            if same and len(pids) < 2 and not case.is_tolerated and (case.status or case.session is not self._session):
+            is_told_again = case.status or case.session is not self._session or status.teller != "shell"
+            if same and len(pids) < 2 and not case.is_tolerated and is_told_again:
                 case.status = case.status or status
                 return True
         return False
@@ -240,10 +255,12 @@ class Docket:
     def _is_foreign(self, status: Status) -> bool:
         """Compilers run out of memory too, and servers are killed when the tests are done."""
         session = self._session
-        if status.command:
-            return not _PYTHON.search(status.command)
-        if session.has_begun and not session.summary:
+        if _BYSTANDER.match(status.command):
+            return True
+        if _PYTHON.search(status.command) or (session.has_begun and not session.summary):
             return False
+        if status.command:
+            return status.signal not in CRASHES
         if status.signal and status.signal == self._foreign:
             return True
         if any(_BUILD_FAILURE.search(line.text) for line in status.before.lines()) or _BUILD_FAILURE.search(
@@ -287,13 +304,14 @@ class Docket:
         if dump and dump.kind != "fatal" and not case.child:
             is_last = not any(o.dump and o.first.line > case.first.line for o in self._open[-3:])
             return not went_on and is_last and not session.interrupted and _is_fatal_alone(dump)
-        if went_on and session.has_workers and not session.summary and not case.first.in_report and not case.child:
+        is_green = session.summary > case.end and not session.failed
+        in_worker = _has_execnet(case) or (went_on and session.has_workers and not session.summary)
+        if in_worker and not (is_green or case.first.in_report or case.child or _is_forked(case)):
             case.role = "worker"
         elif went_on or case.first.in_report or _is_forked(case):
             case.role = "child"
         if case.role == "child":
             shown_as_passing = 0 < session.passes < case.first.line
-            is_green = session.summary > case.end and not session.failed
             case.is_tolerated = is_green or shown_as_passing or _test_passed(case)
         return not (case.is_tolerated and case.signal not in CRASHES and not (case.dump or case.native or case.code))
 
@@ -375,6 +393,11 @@ def _is_fatal_alone(dump: Dump) -> bool:
 
 def _is_dying(function: str | None) -> bool:
     return re.search(r"(?:^|_)(?:abort|assert_fail)$", function or "") is not None
+
+
+def _has_execnet(case: Case) -> bool:
+    threads = (case.dump.current, *case.dump.others) if case.dump else ()
+    return any("execnet" in frame.path for thread in threads if thread for frame in thread.stack[-4:])
 
 
 def _is_forked(case: Case) -> bool:

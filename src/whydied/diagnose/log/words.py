@@ -4,7 +4,7 @@ import re
 
 from whydied.diagnose.log.cases import Case
 from whydied.diagnose.messages import Heard, recognise, spoken_lines
-from whydied.read.log.progress import OUTCOME
+from whydied.read.log.progress import NODE_ID, OUTCOME
 from whydied.read.log.text import Line
 
 _MOST_LINES = 40
@@ -17,7 +17,7 @@ _CHATTER = re.compile(
     r"(?:platform \w+ --|rootdir:|plugins:|cachedir:|configfile:|testpaths:|created: |scheduling tests|\d+ workers? \["
     r"|\[gw\d+\] |replacing crashed|Starting test|asyncio: |timeout(?: \w+)?: |hypothesis profile)"
 )
-_UNITTEST = re.compile(r"^\w+ \([\w.]+\) \.\.\. ?")
+_TEST_NAME = re.compile(rf"^(?:\w+ \([\w.]+\) \.\.\.|(?=\S+\.py::){NODE_ID}) *")
 
 
 def last_words(case: Case) -> list[Line]:
@@ -62,7 +62,7 @@ def _spoken(lines: list[Line]) -> list[Line]:
         Line(number, spoken)
         for number, text in lines
         if not _CHATTER.match(text)
-        for spoken in spoken_lines(_UNITTEST.sub("", text))
+        for spoken in spoken_lines(_TEST_NAME.sub("", text))
         if spoken.strip(".")
     ]
 

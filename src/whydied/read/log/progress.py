@@ -15,10 +15,10 @@ _MOST_WORKERS = 2_000
 _TRAIL = 6_000
 
 OUTCOME = r"(?:PASSED|FAILED|SKIPPED|ERROR|XFAIL|XPASS|RERUN)\b"
-NODE_ID = r"[^\s:]{1,300}+(?<=[a-z])::[^\s\[]{1,500}+(?:\[[^\n]{0,500}?\](?=\s|$))?"
+NODE_ID = r"[^ \t\r\n:.]{0,300}+\.[^ \t\r\n:]{1,300}+::[^ \t\r\n\[]{1,500}+(?:\[.{0,500}?\](?=\s|$))?"
 _STARTED = re.compile(rf"[ \n\r](?<!FAILED )(?<!ERROR )({NODE_ID})[^\n]*")
 _ON_WORKER = re.compile(rf"\[(gw\d{{1,4}})\] (?:\[[ \d/%]{{1,20}}\] )?{OUTCOME} ({NODE_ID})")
-_PYTEST_LINE = re.compile(rf"(?=\S*?\.\w{{1,7}}::)({NODE_ID})")
+_PYTEST_LINE = re.compile(rf"(?=\S{{0,600}}?\.[a-z]{{1,7}}::)({NODE_ID})")
 _UNITTEST = re.compile(r"test(?<!\wtest)(?<!ERROR: test)(?<!FAIL: test)(?<!ed test: test)(\w*+) \(([\w.]{1,300}+)\)")
 _PERCENT = re.compile(r"(?:\S+ )?[.FEsxXR]* *\[ *\d+%\]$")
 _ENDED = re.compile(
@@ -139,7 +139,6 @@ class Progress:
             self._room -= len(results)
         elif not session.has_workers:
             tests = _STARTED.findall(text, start - 1, end) if text.find("::", start, end) >= 0 else []
-            tests = [test for test in tests if "." in test.partition("::")[0]]
             tests = tests or [_unittest_id(*match) for match in _UNITTEST.findall(text, start, end)]
             orders.setdefault(None, []).extend(tests)
             self._room -= len(tests)

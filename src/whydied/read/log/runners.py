@@ -5,7 +5,10 @@ import re
 from whydied.read.log.facts import Fact, Milestone, Reader, WorkerDown
 from whydied.read.log.text import Page
 
-_DOWN = re.compile(r"\[(gw\d{1,4})\] node down: Not properly terminated|[Rr]eplacing crashed (?:worker|slave) (gw\d+)$")
+_DOWN = re.compile(
+    r"\[(gw\d{1,4})\] node down: Not properly terminated|[Rr]eplacing crashed (?:worker|slave) (gw\d{1,4})$"
+    r"|worker (gw\d{1,4}) crashed and worker restarting disabled"
+)
 _CRASHED = re.compile(r"""(?:[Ww]orker|[Ss]lave) '?(gw\d{1,4})'? crashed while running (?:['"](.*))?""")
 _COUNT = r"\d+ (?:subtests? )?(?:passed|failed|skipped|deselected|xfailed|xpassed|errors?|warnings?|reruns?)"
 _MILESTONES = re.compile(
@@ -30,7 +33,7 @@ _FAILURES = re.compile(r"\d (?:failed|error)|^FAILED \(", re.MULTILINE)
 def read(page: Page, start: int) -> tuple[Fact | None, int]:
     line = page.line(start)
     if "gw" in line and (down := _DOWN.search(line)):
-        return WorkerDown(worker=down[1] or down[2]), start
+        return WorkerDown(worker=down[1] or down[2] or down[3]), start
     if "gw" in line and (crashed := _CRASHED.search(line)):
         # The short summary cuts the sentence to the terminal's width, but begins with the whole id.
         if line.startswith(("FAILED ", "ERROR ")):
@@ -54,7 +57,7 @@ READER = Reader(
         re.compile(rb"=== [a-zA-Z\d]"),
         *(b"##[group]Run ", b"##[section]Starting", b"```", b"[Pipeline] sh", b"session starts (", b"collected "),
         *(b" items]", b"bringing up nodes", b" passed", b" failed", b"no tests ran", b"Ran ", b"Results ("),
-        *(b"KeyboardInterrupt", b"INTERNALERROR>", b"] node down: Not", b" crashed w"),
+        *(b"KeyboardInterrupt", b"INTERNALERROR>", b"] node down: Not", b" crashed "),
     ),
     read,
 )

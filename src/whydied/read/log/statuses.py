@@ -54,7 +54,8 @@ _SHELL = [
         rf"make(?:\[\d+\])?: \*\*\* (?:\[.{{0,300}}\] )?{_SAID}{_CORE}$",
         rf"fish: .{{0,40}}'(?P<command>.{{0,500}})' terminated by signal {_NAME}",
         # dash says no more than this, straight after whatever the runner had written.
-        rf"(?:%\]|^(?:{NODE_ID} |\S+\.py |\w+ \([\w.]+\) \.\.\. |collecting .{{0,30}}?)?[.FEsxX]*?)(?=[A-Z]){_SAID}{_CORE}$",
+        rf"(?:%\]|^(?:{NODE_ID} |\S+\.py |\w+ \([\w.]+\) \.\.\. |collecting .{{0,30}}?)?"
+        rf"[.FEsxX]*?)(?=[A-Z]){_SAID}{_CORE}$",
         rf"{_SAID}(?:: \d+| *\(core dumped\))(?:  +(?P<command>\S.*))?$",
     )
 ]
@@ -81,7 +82,8 @@ _OTHER = [
         rf"(?: (?:by|with|on|due to|from))?(?: (?:fatal|a))? (?:[Ss]ignal:? ?['\"(]?(?:(?P<number>\d{{1,2}})\b|{_SAID})"
         rf"|(?:[Ss]ignal:? )?[<'\"(]?(?:Signals\.)?{_NAME})",
         rf"^\*\*\* {_NAME} (?:\(@0x\w+\) )?received|^# +(?P<jvm>SIG[A-Z]+) \(0x\w+\) at pc=",
-        rf"\] Signal: {_SAID} \(\d+\)|\*\*\*Exception: (?P<ctest>SegFault)",
+        rf"\] Signal: {_SAID} \(\d+\)|\*\*\*Exception: (?P<segv>SegFault)",
+        r"\b(?P<command>py\S{0,20}?)\[\d+\]: (?P<segv>segfault) at ",
         rf"(?:[Ee]xit(?:ed)?|[Rr]eturn(?:ed)?|failed|FAIL|finished)(?: with)?(?: non-zero| error| code)?(?: exit)?"
         rf"(?:[ _]?(?:[Cc]ode|[Ss]tatus|value))?(?: +:|:|=| was| is)? ?['(]?{_CODE}"
         r"(?=$|[.'](?!\w)|[;:,)]| \(| from | in | after | and )",
@@ -146,7 +148,7 @@ def read_status(page: Page, start: int) -> tuple[Fact | None, int]:
 def _status(teller: Teller, found: dict[str, str | None]) -> Status | None:
     told = {key: value for key, value in found.items() if value}
     signal = told.get("name") or told.get("jvm") or DESCRIPTIONS.get(told.get("said", "").lower())
-    signal = signal or ("SIGSEGV" if "ctest" in told else _NUMBERS.get(int(told.get("number", 0))))
+    signal = signal or ("SIGSEGV" if "segv" in told else _NUMBERS.get(int(told.get("number", 0))))
     code = None
     if digits := told.get("code"):
         signal, code = decode(int(digits, 16 if "x" in digits else 10))
@@ -186,7 +188,7 @@ STATUSES = Reader(
         *(b"SIG", b"Abort", b"Killed", b"Terminated", b"Trace/B", b"BrokenProcessPool", b"FAIL code", b"*SegFault"),
         *(b"egmentation ", b"Bus error", b"bus error", b"Illegal instr", b"illegal hardw", b"point exception"),
         *(b"core dumped", b" abort  ", b" killed  ", b"zsh: ", b": *** ", b" NEQ 0", b"non-zero code", b"echo $"),
-        *(b".returncode\n", b".exitcode\n", b"eturn code", b"finished with exit code 0"),
+        *(b".returncode\n", b".exitcode\n", b"segfault at ", b"eturn code", b"finished with exit code 0"),
     ),
     read_status,
 )
