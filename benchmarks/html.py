@@ -41,7 +41,7 @@ def record(folder: Path) -> Evidence:
 
 
 def long_id(number: int) -> str:
-    """About 250 characters, in the manner of JAX's generated cases."""
+    """About 240 characters, in the manner of JAX's generated cases."""
     rng = Random(number)
     types = ("bfloat16", "float32", "complex64", "int8")
     operands = (f"operand{n}={rng.choice(types)}[{rng.randrange(64)},{rng.randrange(64)}]" for n in range(7))
@@ -91,11 +91,11 @@ def crowded(evidence: Evidence) -> Evidence:
 
 def cases(evidence: Evidence) -> Iterator[tuple[str, Evidence]]:
     yield "One process, as recorded", evidence
-    yield "Ids of 250 characters", renamed(evidence, long_id)
+    yield "Ids of 240 characters", renamed(evidence, long_id)
     yield "Ids with 256 random hex digits", renamed(evidence, digest_id)
     yield "2,000 threads, no two stacks alike", crowded(evidence)
     yield "64 workers that all die", dealt(evidence)
-    yield "64 workers, and ids of 250 characters", dealt(renamed(evidence, long_id))
+    yield "64 workers, and ids of 240 characters", dealt(renamed(evidence, long_id))
 
 
 def measure(browser: Browser, evidence: Evidence, path: Path) -> list[str]:
