@@ -64,7 +64,8 @@ def measure(*command: str | Path) -> tuple[float, float]:
 
 
 def main() -> None:
-    sizes = [(name, 100) for name in SHAPES] + ([("pytest -v", 1000)] if "--gigabyte" in sys.argv else [])
+    sizes = [(name, 10 if "alarming" in name else 100) for name in SHAPES]
+    sizes += [("pytest -v", 1000)] if "--gigabyte" in sys.argv else []
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "job.log")

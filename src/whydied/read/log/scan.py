@@ -9,6 +9,7 @@ from whydied.read.log.progress import Progress
 from whydied.read.log.setting import Setting
 from whydied.read.log.text import Excerpt, Page, first_time, pages
 
+_PIECE = 1 << 14
 _LETTERS = bytes(byte if bytes([byte]).isalpha() else ord(" ") for byte in range(256))
 
 
@@ -62,7 +63,13 @@ class Scan:
 
 
 def _words(data: bytes) -> set[bytes]:
-    return set(data.translate(_LETTERS).split())
+    letters, start = data.translate(_LETTERS), 0
+    words: set[bytes] = set()
+    while start < len(letters):  # in pieces that fit the processor's cache
+        end = letters.find(b" ", start + _PIECE) + 1 or len(letters)
+        words.update(letters[start:end].split())
+        start = end
+    return words
 
 
 def _triggered_lines(data: bytes, vocabulary: bytes, reader: Reader) -> set[int]:
