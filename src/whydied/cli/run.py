@@ -11,7 +11,6 @@ import click
 
 from whydied.cli.options import hang_option, imitation_options, json_option, save, save_json, take_imitation
 from whydied.cli.survival import survival_options, take_survival
-from whydied.diagnose.run import diagnose, exit_status
 from whydied.model import InputError
 from whydied.model.death import Report
 from whydied.model.run import Conditions, Evidence, Finished, Notice, Replay, RunSpec
@@ -71,6 +70,8 @@ def command(json_path: Path | None, junit_path: Path | None, **options: Any) -> 
     assert finished is not None
     status = finished.status
     try:
+        from whydied.diagnose.run import diagnose, exit_status
+
         report = diagnose(evidence)
         status = exit_status(report, evidence)
     except Exception as error:

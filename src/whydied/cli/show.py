@@ -10,7 +10,7 @@ from whydied.model.death import Report
 from whydied.model.run import Evidence
 from whydied.report import terminal
 from whydied.report.markdown import to_markdown
-from whydied.store.masking import masked
+from whydied.store.masking import mask_test_ids, masked
 from whydied.store.reports import open_report
 from whydied.store.store import Store
 
@@ -51,4 +51,5 @@ def _to_share(style: str, report: Report, evidence: Evidence) -> str:
         return to_markdown(report)
     from whydied.report.html import to_html
 
+    mask_test_ids(evidence)
     return to_html(report, evidence)

@@ -43,7 +43,7 @@ def lasting_steps(times: Sequence[float], tests: Sequence[Test | None], values: 
     A thread that has been joined but has not yet left, garbage, and a module's fixtures all come down again,
     so they vanish from that floor. The last reading follows the teardown of everything, so it may only rise.
     """
-    if len(values) < 2:
+    if len(values) < 2 or min(values) == max(values):
         return []
     floor = list(accumulate(reversed(values[:-1]), min))[::-1]
     floor.append(max(floor[-1], values[-1]))

@@ -49,8 +49,7 @@ class Ledger:
         accounts: list[Account] = []
         threads: list[Step] = []
         for series in self._series():
-            rising = [-value for value in series.values] if series.subject else series.values
-            steps = lasting_steps(series.times, series.tests, rising)
+            steps = _lasting(series)
             if series.resource == "threads":
                 steps = threads = self._confirmed(steps)
             elif series.resource in _PER_THREAD and threads:
@@ -82,7 +81,9 @@ class Ledger:
                 [self.journal.start, *times],
                 [1 if resource == "threads" else min(values, default=0), *values],
             )
-        tests = [self._longest_test(start, end) for start, end in zip([0.0, *times], times, strict=False)]
+        is_notable = max(values, default=0) - min(values, default=0) >= THRESHOLDS[resource].smallest
+        spans = zip([0.0, *times], times, strict=False)
+        tests = [self._longest_test(start, end) if is_notable else None for start, end in spans]
         return Series(resource, times, tests, values)
 
     def _longest_test(self, start: float, end: float) -> Test | None:
@@ -158,6 +159,15 @@ class Ledger:
         least = {key: 2 if key and self.journal.runner else 3 for key in groups}
         leaking = [g for key, g in groups.items() if len(g) >= least[key] and sum(s.amount for s in g) >= 3]
         return sorted((step for group in leaking for step in group), key=lambda step: step.start)
+
+
+def _lasting(series: Series) -> list[Step]:
+    """For references it is a fall that matters."""
+    if not series.subject:
+        return lasting_steps(series.times, series.tests, series.values)
+    if min(series.values[-2:]) >= max(series.values[:-2], default=0):  # as in nearly every run
+        return []
+    return lasting_steps(series.times, series.tests, [-value for value in series.values])
 
 
 def _starter(creator: Stack) -> tuple[tuple[str, str | None], ...]:

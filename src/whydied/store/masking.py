@@ -78,3 +78,9 @@ class Masker:
 def masked(report: Report, evidence: Evidence) -> Report:
     document = msgspec.json.decode(msgspec.json.encode(report))
     return msgspec.convert(Masker(evidence.started).value(document), Report)
+
+
+def mask_test_ids(evidence: Evidence) -> None:
+    mask = Masker(evidence.started).text
+    for test in (test for journal in evidence.journals for test in journal.tests):
+        test.id = mask(test.id)

@@ -13,6 +13,7 @@ from whydied.model.log import Log
 from whydied.model.side import Side
 from whydied.read.packages import Entry, check_size, read_list, side_from
 from whydied.read.text import read_text
+from whydied.store.logs import read_logs
 from whydied.store.run import load_run
 from whydied.store.store import Store
 
@@ -45,7 +46,6 @@ def _load_file(name: str, path: Path) -> Side:
 
 def one_log(name: str) -> Log:
     """Of the jobs in an archive, the first in which something died."""
-    from whydied.store.logs import read_logs
 
     def fail(error: InputError) -> None:
         raise error

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from importlib import import_module
 
 from whydied.model.journal import Journal
 from whydied.model.run import Interrupted, Launched, Sender, Survival
@@ -137,6 +138,7 @@ class Supervisor:
 
     def _tick(self) -> None:
         with self._context.guard("reading the journals"):
+            import_module("whydied.diagnose.run")  # now, while the command is busy, and not before it or after
             self._bystander.poll(self._context.journals.live())
             self._inventory.update()
         with self._context.guard("measuring"):
