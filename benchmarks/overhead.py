@@ -41,7 +41,7 @@ def empty(folder: Path) -> None:
     (folder / "test_empty.py").write_text(EMPTY.format(5000))
     pytest = [python_with("pytest"), *PYTEST]
     commands = pair(pytest) | {"whydied --no-trace": [WHYDIED, "run", "--no-trace", "--", *pytest]}
-    print_ratios("5,000 empty tests", race(commands, folder, 9))
+    print_ratios("5,000 empty tests", race(commands, folder, 21))
 
 
 def peers(folder: Path) -> None:
