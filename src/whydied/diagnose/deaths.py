@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from whydied.diagnose.clues import Clues
 from whydied.diagnose.frames import (
-    SANITIZER_VERDICT,
     Owners,
     collapse_recursion,
     layer,
@@ -21,7 +20,7 @@ from whydied.diagnose.roles import Place
 from whydied.model.death import Death
 from whydied.model.journal import Phase
 from whydied.model.run import Ending, Evidence, Finished, Interrupted, Sender, Stacks
-from whydied.model.signals import CRASHES, FAULTS
+from whydied.model.signals import CRASHES, FAULTS, SANITIZER_VERDICT
 from whydied.model.stack import Thread
 from whydied.read.faulthandler import read_dump
 

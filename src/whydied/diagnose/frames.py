@@ -36,8 +36,6 @@ _PLUMBING = re.compile(
     r"|[\w:]*(LogMessage|LogMessageFatal)::|google::(logging_fail|DumpStackTraceAndExit))"
 )
 """Every failed check in a library ends in these, which are linked into the library itself."""
-SANITIZER_VERDICT = re.compile(r"SUMMARY: \w+Sanitizer: (?!\d+ byte)(?!data race)(?!undefined-behavior)")
-"""A sanitizer exits with an ordinary status where the program would have crashed."""
 _LONGEST_CYCLE = 64
 _FEWEST_REPEATS = 4
 

@@ -45,6 +45,7 @@ class Journal:
         self.pid = self._getpid()
         self._path = f"{self._prefix}{self.pid}.jsonl"
         self._introduced = self._cut = False
+        self._held = b""
         self.runner: str | None = None
         self.in_session = False
         self.test: str | None = None
@@ -93,12 +94,15 @@ class Journal:
         self.test = test
         self._append(b'["test",%de-9,%b]\n' % (self._now(), encode_basestring_ascii(self.mask(test)).encode()))
 
-    def end_test(self, outcome: str) -> None:
+    def end_test(self, outcome: str, *, next_follows: bool = False) -> None:
+        """When the next test follows at once, the two lines share a write, which is the dearest part of either."""
         if self.test is not None:
             if self.after_test is not None:
                 self.after_test()
             self.test = None
-            self._append(b'["done",%de-9,"%b",%b]\n' % (self._now(), outcome.encode(), self.meter.read()))
+            self._held = b'["done",%de-9,"%b",%b]\n' % (self._now(), outcome.encode(), self.meter.read())
+            if not next_follows:
+                self._append(b"")
 
     def measure(self) -> None:
         """Take a reading outside any test."""
@@ -123,6 +127,8 @@ class Journal:
     def _append(self, data: bytes) -> None:
         if self._cut:
             return
+        if self._held:
+            data, self._held = self._held + data, b""
         for _attempt in (1, 2):  # a test may have closed our descriptor
             try:
                 if self._descriptor is None:

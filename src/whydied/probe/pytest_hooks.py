@@ -80,11 +80,12 @@ class Plugin:
         self._witness = witness
         self._outcome = "passed"
         self._item: Any = None
+        self._is_worker = False
 
     @hook(tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> None:
         # Tests inherit the variable, and a pytest that one of them starts is no worker.
-        is_worker = "execnet" in sys.modules and not hasattr(sys.modules["__main__"], "__file__")
+        is_worker = self._is_worker = "execnet" in sys.modules and not hasattr(sys.modules["__main__"], "__file__")
         self._journal.act_as("pytest", os.environ.get("PYTEST_XDIST_WORKER") if is_worker else None)
         self._journal.open_session()
         self._journal.enter(b"startup")
@@ -123,13 +124,13 @@ class Plugin:
         self._journal.measure()
 
     @wrapper
-    def pytest_runtest_protocol(self, item: Any) -> Wrapper:
+    def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> Wrapper:
         journal = self._journal
         self._outcome, self._item = "passed", item
         journal.begin_test(item.nodeid)
         result = yield
         if getattr(result, "excinfo", None) is None:  # else the end of the session closes the test
-            journal.end_test(self._outcome)
+            journal.end_test(self._outcome, next_follows=nextitem is not None and not self._is_worker)
             if journal.meter.grew:
                 parameters = getattr(getattr(item, "callspec", None), "params", ())
                 journal.note("fixtures", [n for n in getattr(item, "fixturenames", ()) if n not in parameters])

@@ -1,7 +1,6 @@
 """Runs a command without ptrace, and pieces the deaths of untraced processes together from what they left."""
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -9,11 +8,10 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from whydied.diagnose.frames import SANITIZER_VERDICT
 from whydied.model.journal import Journal
 from whydied.model.limit import Limit
 from whydied.model.run import Ending
-from whydied.model.signals import signal_name
+from whydied.model.signals import SANITIZER_VERDICT, signal_name
 from whydied.read.faulthandler import read_dump
 from whydied.supervise.context import Context
 from whydied.supervise.launch import Launch, LaunchError
@@ -40,6 +38,8 @@ class UntracedCommand:
     @classmethod
     def spawned(cls, context: Context, environment: dict[str, str]) -> "UntracedCommand":
         """Where there is no fork."""
+        import subprocess
+
         stdout, stderr = (context.relay.redirects.get(number) for number in (1, 2))
         try:
             process = subprocess.Popen(context.spec.command, env=environment, stdout=stdout, stderr=stderr)

@@ -11,10 +11,10 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from whydied.diagnose.frames import SANITIZER_VERDICT, is_interpreter_module, is_system_module
+from whydied.diagnose.frames import is_interpreter_module, is_system_module
 from whydied.model.limit import Limit
 from whydied.model.run import Ending, Stacks
-from whydied.model.signals import CRASHES, signal_name
+from whydied.model.signals import CRASHES, SANITIZER_VERDICT, signal_name
 from whydied.stacks.core import StoppedThread, write_core
 from whydied.stacks.memory import Memory, mapping_at
 from whydied.stacks.reader import Reading, StackReader

@@ -1,26 +1,43 @@
 """A command that runs under the tracer."""
 
 import os
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from whydied.probe import variables
 from whydied.supervise.context import Context
 from whydied.supervise.launch import Launch, probe_variables
 from whydied.supervise.linux import conflicts, procfs
-from whydied.supervise.linux.coroner import Coroner
-from whydied.supervise.linux.creators import Creators
 from whydied.supervise.linux.startup import set_variables
 from whydied.supervise.linux.tracer import Process, Received, Tracer
 
+if TYPE_CHECKING:
+    from whydied.supervise.linux.coroner import Coroner
+    from whydied.supervise.linux.creators import Creators
+
 
 class TracedCommand:
+    """The parts that only a running command needs are loaded while it starts up, and not before."""
+
     def __init__(self, context: Context, launch: Launch) -> None:
         """Raises OSError if tracing is refused."""
         self._context = context
-        self._coroner = Coroner(context)
-        self._creators = Creators(context, self._coroner.reader)
+        self._has_started = False
         self._tracer = Tracer(launch.pid, context.spec.command, self)
         self.pid = launch.pid
         self.saw_root_end = False
+
+    @cached_property
+    def _coroner(self) -> "Coroner":
+        from whydied.supervise.linux.coroner import Coroner
+
+        return Coroner(self._context)
+
+    @cached_property
+    def _creators(self) -> "Creators":
+        from whydied.supervise.linux.creators import Creators
+
+        return Creators(self._context, self._coroner.reader)
 
     @property
     def returncode(self) -> int | None:
@@ -29,7 +46,7 @@ class TracedCommand:
 
     def serve(self, until: float) -> bool:
         busy = self._tracer.serve(until)
-        if self._coroner.reader:
+        if self._has_started and self._coroner.reader:
             self._coroner.reader.poll(last_chance=self.returncode is not None)
         return busy
 
@@ -46,7 +63,9 @@ class TracedCommand:
 
     def executed(self, process: Process) -> None:
         with self._context.guard("preparing a new process"):
-            self._creators.forget(process)
+            if self._has_started:
+                self._creators.forget(process)
+            self._has_started = True
             environment = procfs.environment(process.pid)
             process.sanitized = conflicts.is_sanitized(process.pid, environment)
             changes = {}
