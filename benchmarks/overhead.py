@@ -40,7 +40,7 @@ def fixed(folder: Path) -> None:
 def empty(folder: Path) -> None:
     (folder / "test_empty.py").write_text(EMPTY.format(5000))
     pytest = [python_with("pytest"), *PYTEST]
-    commands = pair(pytest) | {"whydied --no-trace": [WHYDIED, "run", "--no-trace", "--", *pytest]}
+    commands = pair(pytest)
     print_ratios("5,000 empty tests", race(commands, folder, 21))
 
 
