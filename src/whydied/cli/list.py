@@ -25,7 +25,8 @@ def command(json_path: Path | None) -> None:
       whydied list --json -
     """
     store = Store()
-    runs = [_summary(folder) for folder in store.runs()]
+    summaries = {folder: _summary(folder) for folder in store.runs()}
+    runs = [run for folder, run in summaries.items() if not run["problem"] or folder.exists()]  # else just pruned
     save_json(json_path, {"format": FORMAT, "runs": runs})
     if is_stdout(json_path):
         return

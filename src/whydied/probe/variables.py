@@ -32,3 +32,6 @@ FREQUENT_GC = "WHYDIED_FREQUENT_GC"
 
 REFUSED = 125
 """The status of a runner that cannot do what the plan asks. `run` leaves the low ones to its command, as `env` does."""
+
+RECORDING = "recording"
+"""Not a variable: the file beside the folder of journals that holds the supervisor's pid while it records."""

@@ -25,6 +25,14 @@ class Reading(msgspec.Struct, frozen=True):
     problem: str | None = None
 
 
+def memory_file() -> IO[bytes]:
+    """A file with no name that needs no disk, since a full one may be why the process died."""
+    try:
+        return open(os.memfd_create("whydied"), "w+b")
+    except (AttributeError, OSError):
+        return tempfile.TemporaryFile()
+
+
 class _Job:
     def __init__(self, snapshot: Snapshot, core: IO[bytes], deliver: Callable[[Reading], None]) -> None:
         self._request, self._core, self._deliver = msgspec.json.encode(snapshot), core, deliver
@@ -33,10 +41,10 @@ class _Job:
         # The user's PYTHON* settings and preloads are meant for their Python, not for ours.
         env = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "MALLOC_", "LD_PRELOAD"))}
         env["PYTHONPATH"] = os.path.dirname(whydied.__path__[0])
-        with tempfile.TemporaryFile() as request, ExitStack() as unless_started:
+        with memory_file() as request, ExitStack() as unless_started:
             request.write(self._request)
             request.seek(0)
-            self._output = unless_started.enter_context(tempfile.TemporaryFile())
+            self._output = unless_started.enter_context(memory_file())
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "whydied.stacks", str(self._core.fileno())],
                 stdin=request,

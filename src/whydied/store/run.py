@@ -13,25 +13,32 @@ from whydied.model.journal import Journal
 from whydied.model.run import AnyEvent, Evidence, Notice, Started
 from whydied.read.journal import JournalReader
 from whydied.store.store import EVENTS, is_recording
+from whydied.store.store import JOURNALS as JOURNALS
 
-JOURNALS = "journals"
 _decode = msgspec.json.Decoder(AnyEvent).decode
+
+
+class NoSuchRunError(InputError):
+    """For a run that the store listed a moment ago, it means that another has pruned it."""
+
+
+def encode_event(event: AnyEvent) -> bytes:
+    return msgspec.json.encode(event) + b"\n"
 
 
 class Recorder:
     """Keeps a run's events in memory and, for as long as the disk allows, in its folder."""
 
     def __init__(self, folder: Path, name: str | None, started: Started, warn: Callable[[str], None]) -> None:
+        """`folder` has the first event already."""
         self.folder = folder
         self.evidence = Evidence(name, started)
         self._warn = warn
         self._descriptor: int | None = None
         try:
-            (folder / JOURNALS).mkdir(mode=0o700)
-            self._descriptor = os.open(folder / EVENTS, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            self._descriptor = os.open(folder / EVENTS, os.O_WRONLY | os.O_APPEND)
         except OSError as error:
             self._fail(error)
-        self._write(started)
 
     def add(self, event: AnyEvent) -> None:
         self.evidence.events.append(event)
@@ -43,7 +50,7 @@ class Recorder:
             self._descriptor = None
 
     def _write(self, event: AnyEvent) -> None:
-        line = msgspec.json.encode(event) + b"\n"
+        line = encode_event(event)
         try:
             while line and self._descriptor is not None:
                 line = line[os.write(self._descriptor, line) :]
@@ -66,6 +73,7 @@ def load_run(path: Path, *, journals: bool = True, brief: bool = False) -> Evide
         from whydied.store.bundle import load_bundle
 
         return load_bundle(path)
+    live = is_recording(path)  # asked first, or a run that ends while we read would seem cut short
     try:
         with open(path / EVENTS, "rb") as file:
             evidence = read_events(file, path.name, path)
@@ -73,12 +81,13 @@ def load_run(path: Path, *, journals: bool = True, brief: bool = False) -> Evide
             # A live run discards the journals of uneventful children.
             with suppress(FileNotFoundError), open(journal, "rb") as file:
                 evidence.journals += read_journals(file, journal.name, brief=brief)
+        path.stat()  # a run that was pruned meanwhile would seem to have no journals
     except (FileNotFoundError, NotADirectoryError):
-        raise InputError(f'{path} is not a recorded run. See "whydied list".') from None
+        raise NoSuchRunError(f'{path} is not a recorded run. See "whydied list".') from None
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     evidence.journals.sort(key=lambda journal: journal.start)
-    evidence.live = is_recording(path)
+    evidence.live = live
     return evidence
 
 

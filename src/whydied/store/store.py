@@ -2,18 +2,23 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from whydied.model import InputError
+from whydied.probe.variables import RECORDING
 
 EVENTS = "events.jsonl"
+JOURNALS = "journals"
 MANIFEST = "whydied.json"
 """The first member of a bundle, so that even one that was cut short can be told from other zip files."""
 _ZIP_HEADER = 30
 KEEP_RUNS = 50
 KEEP_BYTES = 1 << 30
+_DRAFT, _DISCARDED = ".new.", ".old."
+_DRAFT_SECONDS = 3600
 
 
 class Store:
@@ -60,26 +65,59 @@ class Store:
             folder.mkdir(mode=0o700)
             (folder / ".gitignore").write_text("*\n")
 
-    def new_run(self) -> Path:
-        self.prepare()
-        number = max((int(run.name) for run in self.runs()), default=0)
-        while True:
-            number += 1
-            with suppress(FileExistsError):  # another run took the number
-                (self._runs / str(number)).mkdir(mode=0o700)
-                return self._runs / str(number)
+    def new_run(self, first_event: bytes = b"") -> Path:
+        """With its first event, it is marked as being recorded from the moment that it appears."""
+        with self._draft() as draft:
+            begin_run(draft, first_event)
+            if first_event:
+                _mark(draft)
+            return self._publish(draft)
 
     def adopt(self, run: Path) -> Path:
         """Copy in a run from elsewhere."""
-        return Path(shutil.copytree(run, self.new_run(), dirs_exist_ok=True))
+        with self._draft() as draft:
+            shutil.copytree(run, draft, dirs_exist_ok=True)
+            return self._publish(draft)
+
+    @contextmanager
+    def _draft(self) -> Iterator[Path]:
+        """A run gets its number only once it can be opened, so no reader, kill or full disk leaves half of one."""
+        self.prepare()
+        draft = self._aside(_DRAFT)
+        draft.mkdir(mode=0o700)
+        try:
+            yield draft
+        except BaseException:
+            shutil.rmtree(draft, ignore_errors=True)
+            raise
+
+    def _aside(self, prefix: str) -> Path:
+        return self._runs / f"{prefix}{os.urandom(8).hex()}"  # a pid is not unique among containers
+
+    def _publish(self, draft: Path) -> Path:
+        number = max((int(run.name) for run in self.runs()), default=0)
+        while True:
+            number += 1
+            try:
+                return draft.rename(self._runs / str(number))
+            except OSError:
+                if not os.path.lexists(self._runs / str(number)):  # else another run took the number
+                    raise
 
     def key(self) -> bytes:
         """Random bytes, private to this store, that key the digests of secrets."""
         path = self._runs / ".key"
         if not path.exists():
-            draft = path.with_name(f".key.{os.getpid()}")
-            draft.write_bytes(os.urandom(32))
-            draft.replace(path)
+            draft = self._aside(_DRAFT)
+            try:
+                draft.write_bytes(os.urandom(32))
+                try:
+                    os.link(draft, path)  # of several first runs, one wins
+                except OSError:
+                    if not path.exists():  # a file system without links
+                        draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
         return path.read_bytes()
 
     def prune(self, keep_runs: int = KEEP_RUNS, keep_bytes: int = KEEP_BYTES) -> None:
@@ -88,7 +126,20 @@ class Store:
         for count, run in enumerate(reversed(self.runs()), start=1):
             total += _size(run)
             if count > 1 and (count > keep_runs or total > keep_bytes) and not is_recording(run):
-                shutil.rmtree(run, ignore_errors=True)
+                with suppress(OSError):
+                    run.rename(self._aside(_DISCARDED))  # in one step, however far the removal gets
+        for name in os.listdir(self._runs):
+            with suppress(OSError):
+                path = self._runs / name
+                is_abandoned = name.startswith(_DRAFT) and time.time() - path.stat().st_ctime > _DRAFT_SECONDS
+                if is_abandoned or name.startswith(_DISCARDED):
+                    shutil.rmtree(path, ignore_errors=True)
+
+
+def begin_run(folder: Path, first_event: bytes) -> None:
+    (folder / JOURNALS).mkdir(mode=0o700)
+    with open(folder / EVENTS, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as events:
+        events.write(first_event)
 
 
 def _size(folder: Path) -> int:
@@ -101,21 +152,25 @@ def _size(folder: Path) -> int:
     return total
 
 
+def _mark(run: Path) -> None:
+    with suppress(OSError):
+        (run / RECORDING).write_text(str(os.getpid()))
+
+
 @contextmanager
 def recording(run: Path) -> Iterator[None]:
     """Mark the run as in progress."""
-    marker = run / "recording"
-    with suppress(OSError):
-        marker.write_text(str(os.getpid()))
+    if not (run / RECORDING).exists():
+        _mark(run)
     try:
         yield
     finally:
         with suppress(OSError):
-            marker.unlink()
+            (run / RECORDING).unlink()
 
 
 def is_recording(run: Path) -> bool:
-    marker = run / "recording"
+    marker = run / RECORDING
     try:
         pid, marked = int(marker.read_text()), marker.stat().st_mtime
     except (OSError, ValueError):

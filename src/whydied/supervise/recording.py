@@ -16,8 +16,8 @@ from whydied.model.run import Evidence, Finished, RunSpec, Started, Survival
 from whydied.model.wording import some
 from whydied.probe.secrets import Secrets
 from whydied.probe.variables import REFUSED
-from whydied.store.run import Recorder
-from whydied.store.store import Store, recording
+from whydied.store.run import Recorder, encode_event
+from whydied.store.store import Store, begin_run, recording
 from whydied.supervise.context import Context, warn
 from whydied.supervise.environment import record_environment
 from whydied.supervise.launch import LaunchError, original_environment
@@ -86,18 +86,23 @@ def _scratch() -> Iterator[Path]:
 
 
 def _recorder(spec: RunSpec, store: Store, scratch: Path) -> Recorder:
-    name: str | None
     try:
         store.prepare()
-        key = store.key()
-        folder = store.new_run()
-        name = folder.name
+        started = _started(spec, store.key())
+        folder = store.new_run(encode_event(started))
     except (OSError, InputError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         warn(f"cannot write to {store.root} ({reason}), so this run will not be stored. Set WHYDIED_DIR.")
-        folder, name, key = scratch, None, os.urandom(32)
+        started = _started(spec, os.urandom(32))
+        with suppress(OSError):
+            begin_run(scratch, encode_event(started))
+        return Recorder(scratch, None, started, warn)
+    return Recorder(folder, folder.name, started, warn)
+
+
+def _started(spec: RunSpec, key: bytes) -> Started:
     mask = Secrets(os.environ).mask
-    started = Started(
+    return Started(
         time=time.time(),
         format=FORMAT,
         whydied=whydied.__version__,
@@ -106,4 +111,3 @@ def _recorder(spec: RunSpec, store: Store, scratch: Path) -> Recorder:
         machine=describe_machine(),
         environment=record_environment(original_environment(), spec.record_env, key),
     )
-    return Recorder(folder, name, started, warn)

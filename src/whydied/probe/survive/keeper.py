@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Callable, NoReturn
 from .. import caps
 from ..variables import LOGBOOK, REFUSED
 from .logbook import Logbook
-from .remains import find_loss, scratch_file
+from .remains import find_loss, is_unrecorded, scratch_file
 
 if TYPE_CHECKING:
     from ..journal import Journal
@@ -85,6 +85,9 @@ class Keeper:
                     logbook.add("last")
                     fatal = status
             elif loss is not None or len(logbook.notes.get("handover", ())) == handovers:
+                if status > 128 and self.options["keep_going"] and not self._stopping and is_unrecorded(pid):
+                    say("cannot write to the store, so the victim is unknown and the suite cannot go on.")
+                    _give_up(logbook, status)
                 os._exit(status)
             if self._stopping:
                 os._exit(status or 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 from collections import Counter
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ..journal import Journal
 
 _FIXTURE_LIVES = 2
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Loss(NamedTuple):
@@ -40,6 +42,8 @@ class Logbook:
         self._descriptor = journal.files.open(path, journal.files.append)
         self._write, self._open, self._loads, self._dumps = os.write, open, json.loads, json.dumps  # tests mock these
         self._position = 0
+        self._backlog = b""
+        """What a full disk has refused so far. A result that is dropped makes its test run twice."""
         self.collected: dict[int, list[str]] = {}
         """By the number of the suite, since a unittest runner may run several. The first collection counts."""
         self.serial: set[str] = set()
@@ -76,11 +80,14 @@ class Logbook:
         return value if value is None or isinstance(value, (int, float)) else self._mask(str(value))
 
     def _append(self, data: bytes) -> None:
+        self._backlog += data
         for _attempt in (1, 2):  # a test may have closed our descriptor
             try:
-                self._write(self._descriptor, data)
+                self._backlog = self._backlog[self._write(self._descriptor, self._backlog) :]
                 return
-            except OSError:
+            except OSError as error:
+                if error.errno in _DISK_FULL:
+                    return
                 try:
                     self._descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND)
                 except OSError:
@@ -102,6 +109,8 @@ class Logbook:
             return
         whole = data[: data.rfind(b"\n") + 1]
         self._position += len(whole)
+        if len(whole) < len(data) and not self._backlog:  # its writer died, and the next line must not join it
+            self._backlog = b"\n"
         for line in whole.splitlines():
             try:
                 kind, *values = self._loads(line)

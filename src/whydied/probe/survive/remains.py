@@ -6,7 +6,7 @@ import json
 import os
 import time
 
-from ..variables import JOURNALS, SCRATCH
+from ..variables import JOURNALS, RECORDING, SCRATCH
 from .logbook import Loss
 
 _FOLDERS = {name: os.environ.get(name, "") for name in (JOURNALS, SCRATCH)}
@@ -15,6 +15,11 @@ _PATIENCE = 15.0
 
 def scratch_file(name: str) -> str:
     return os.path.join(_FOLDERS[SCRATCH], name)
+
+
+def is_unrecorded(pid: int) -> bool:
+    """Whether the process had to give its journal up, so that nothing tells where it ended."""
+    return not os.path.exists(os.path.join(_FOLDERS[JOURNALS], f"{pid}.jsonl"))
 
 
 def find_loss(pid: int) -> Loss | None:
@@ -49,13 +54,27 @@ def await_file(name: str, seconds: float) -> str | None:
             with open(scratch_file(name), encoding="utf-8") as file:
                 return file.read()
         except OSError:
-            if time.monotonic() >= deadline or not os.path.isdir(_FOLDERS[SCRATCH]):
+            if time.monotonic() >= deadline or not os.path.isdir(_FOLDERS[SCRATCH]) or _supervisor_is_gone():
                 return None
             time.sleep(0.01)
 
 
+def _supervisor_is_gone() -> bool:
+    """One that was killed leaves its files behind, and will never answer."""
+    try:
+        with open(os.path.join(_FOLDERS[JOURNALS], os.pardir, RECORDING), "rb") as file:
+            pid = int(file.read())
+    except (OSError, ValueError):
+        return False
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return file.read().rpartition(b")")[2].split()[:1] == [b"Z"]
+    except OSError:
+        return os.path.exists("/proc/self/stat")
+
+
 def explanation(loss: Loss) -> str:
-    text = await_file(f"{loss.pid}.death", _PATIENCE)
+    text = await_file(f"{loss.pid}.death", 0 if is_unrecorded(loss.pid) else _PATIENCE)
     return text or f"The test process {loss.pid} died. whydied explains why at the end of the run."
 
 

@@ -17,7 +17,7 @@ from ..variables import KEPT_WORKERS
 from .keeper import say
 from .logbook import Logbook, Loss
 from .pytest_shift import Shift
-from .remains import explanation, find_loss
+from .remains import explanation, find_loss, is_unrecorded
 from .scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -119,7 +119,8 @@ class Controller:
             test = loss.test if keep_going else None
         else:
             _await_exit(node)  # without a tracer, only its parent can learn how it ended
-            test = self._scheduler.settle(node, has_victim=loss.test is not None)
+            # Without a journal, blame the test that it had last been given, as xdist does, or that one dies forever.
+            test = self._scheduler.settle(node, has_victim=loss.test is not None or is_unrecorded(loss.pid))
         logbook.add("loss", *loss._replace(test=test and logbook.key(test)))
         logbook.refresh()
         if self._scheduler is None:

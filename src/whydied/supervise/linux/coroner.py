@@ -6,7 +6,9 @@ import stat
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 from msgspec.structs import replace
@@ -17,7 +19,7 @@ from whydied.model.run import Ending, Stacks
 from whydied.model.signals import CRASHES, SANITIZER_VERDICT, signal_name
 from whydied.stacks.core import StoppedThread, write_core
 from whydied.stacks.memory import Memory, mapping_at
-from whydied.stacks.reader import Reading, StackReader
+from whydied.stacks.reader import Reading, StackReader, memory_file
 from whydied.supervise.context import Context
 from whydied.supervise.linux import procfs
 from whydied.supervise.linux.origin import describe, find_origin
@@ -28,6 +30,8 @@ STACKS_PER_CHILD_SITE = 20
 """A fuzzer or a respawning pool can crash children without end, and each stack costs a core."""
 _BACKLOG = 128
 _KEPT_CORES = 5
+_CORES_IN_MEMORY = 2
+"""When the disk has no room for them."""
 _INTERRUPTS = 2
 
 
@@ -191,24 +195,33 @@ class Coroner:
         stopped = [StoppedThread(thread, procfs.thread_name(thread), threads[thread]) for thread in order]
         keep = self._context.spec.keep_core and self._cores < _KEPT_CORES
         path = self._context.recorder.folder / f"core.{process.pid}" if keep else None
-        core: IO[bytes] | None = None
-        try:
-            # A core holds secrets. Unless it is wanted it has no name, so not even a killed supervisor leaks it.
-            core = open(path, "w+b", opener=_private) if path else tempfile.TemporaryFile()  # noqa: SIM115
-            info = found[1].info.raw if found else b""
-            snapshot = write_core(core.fileno(), process.pid, memory, stopped, info, whole=keep)
-        except OSError as error:
-            with suppress(OSError):
-                if core is not None:
-                    core.close()
-                if path is not None:
-                    path.unlink()
-            self._deliver(ending, Reading(problem=f"its core could not be written ({error.strerror})"))
+        info = found[1].info.raw if found else b""
+        # A core holds secrets. Unless it is wanted it has no name, so not even a killed supervisor leaks it.
+        places: list[tuple[Path | None, Callable[[], IO[bytes]]]] = [(None, tempfile.TemporaryFile)]
+        if path is not None:
+            places.insert(0, (path, lambda: open(path, "w+b", opener=_private)))  # noqa: SIM115
+        if len(self.reader) < _CORES_IN_MEMORY:
+            places.append((None, memory_file))
+        for name, create in places:
+            core: IO[bytes] | None = None
+            try:
+                core = create()
+                snapshot = write_core(core.fileno(), process.pid, memory, stopped, info, whole=name is not None)
+                break
+            except OSError as error:
+                problem = f"its core could not be written ({error.strerror})"
+                with suppress(OSError):
+                    if core is not None:
+                        core.close()
+                    if name is not None:
+                        self._context.warn(f"cannot keep {name} ({error.strerror}).")
+                        name.unlink()
+        else:
+            self._deliver(ending, Reading(problem=problem))
             return None
-        self._cores += keep
-        kept = str(path) if path else None
+        self._cores += name is not None
         self.reader.submit(snapshot, core, lambda reading: self._deliver(ending, reading, snapshot.executable))
-        return kept
+        return str(name) if name else None
 
     def _deliver(self, ending: Ending, reading: Reading, executable: str | None = None) -> None:
         self._context.recorder.add(
