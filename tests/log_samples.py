@@ -1,7 +1,7 @@
 """Made-up logs, one for each shape, with model-labelled answers: the keys of each death that the log alone shows."""
 
 import json
-from textwrap import dedent
+from textwrap import dedent, indent
 
 from whydied.diagnose.log import diagnose_log
 
@@ -51,7 +51,15 @@ def died(signal, cause, test=TWO, **more):
 
 SEGV, KILL = died("SIGSEGV", "memory-fault"), died("SIGKILL", "killed")
 OOM = died("SIGKILL", "out-of-memory")
+CORE = "Segmentation fault (core dumped)\n"
 STATUSES = {
+    "Error: Command ['sh', '-c', 'pytest /project'] failed with code 139. ": SEGV,
+    'Received "killed" signal': KILL,
+    "ERROR: Job failed (system failure): Error in container build: exit code: 137, reason: 'OOMKilled'": OOM,
+    " 3/10 Test  #3: python_tests ..........***Exception: SegFault  2.11 sec": SEGV,
+    "1/1 Test #1: python_tests ......Subprocess aborted***Exception:   2.11 sec": died("SIGABRT", "unknown"),
+    "FAIL: //python:a_test (Segmentation fault) (see /testlogs/test.log)": SEGV,
+    "api.py:826] failed (exitcode: -11) local_rank: 0 (pid: 412) of binary: python": SEGV,
     "##[error]Process completed with exit code 139.": SEGV,
     "ERROR: Job failed: exit code 137": KILL,
     "ERROR: Job failed: command terminated with exit code 139": SEGV,
@@ -207,11 +215,60 @@ DEATHS = {
     ),
     "issue": (f"It ends in Segmentation fault (core dumped)\n```\n{dump()}```\nand exit code 139.\n", SEGV),
     "script": (BEGUN + "ci.sh: line 2:  88 Killed    ./check.sh\n", KILL),
+    "nix-repeat": (
+        f"{BEGUN}{dump()}{CORE}error: builder for '/nix/store/a.drv' failed with exit code 139;\nlast 7 log lines:\n"
+        + indent(dump() + CORE, "> ", lambda line: True),
+        SEGV,
+    ),
+    "nix-last-lines-alone": (
+        "error: builder for '/nix/store/a.drv' failed with exit code 139;\nlast 7 log lines:\n" + indent(dump(), "> "),
+        SEGV,
+    ),
+    "docker-repeat": (
+        f"{BEGUN}{dump()}{CORE}------\n > [tests 3/3] RUN pytest -v:\n{TWO} {dump()}{CORE}------\n"
+        'ERROR: failed to solve: process "/bin/sh -c pytest -v" did not complete successfully: exit code: 139\n',
+        died("SIGSEGV", "memory-fault", role="main"),
+    ),
+    "wrapper-in-python": (
+        f"{BEGUN}\nrun_test.sh: line 9:  43 Segmentation fault      (core dumped) pytest -v\n"
+        f'Traceback (most recent call last):\n  File "{SITE}/conda_build/build.py", line 3, in test\n'
+        "subprocess.CalledProcessError: Command '['bash', 'run_test.sh']' returned non-zero exit status 139.\n",
+        died("SIGSEGV", "memory-fault", library=None, evidence=()),
+    ),
+    "dumps-at-once": (
+        f"{HEADER}2 workers [9 items]\nFatal Python error: Aborted\n\n{dump(test='test_one')}{stack()}"
+        f"[gw0] node down: Not properly terminated\n[gw1] node down: Not properly terminated\n{FAILURES}"
+        f"worker 'gw0' crashed while running '{TWO}'\nworker 'gw1' crashed while running 'tests/test_a.py::test_one'\n",
+        died(None, "unknown", worker="gw0", innermost="solve")
+        + died(None, "unknown", "tests/test_a.py::test_one", worker="gw1", innermost="solve"),
+    ),
+    "whole-id-from-the-summary": (
+        f"{HEADER}{FAILURES}_____ TestA.test_pool[1.5] _____\nE   BrokenProcessPool: A process was terminated\n"
+        f"=== short test summary info ===\nFAILED tests/test_a.py::TestA::test_pool[1.5] - concur...\n{FAILED}",
+        died(None, "unknown", "tests/test_a.py::TestA::test_pool[1.5]"),
+    ),
+    "crash-report-without-its-heading": (
+        "Thread 0 Crashed:: Dispatch queue: com.apple.main-thread\n0  libbrisk.dylib  0x00000001122396b0 solve + 45\n",
+        died(None, "unknown", None, innermost="solve"),
+    ),
+    "lldb-frame-with-no-symbol": (
+        "* thread #1, stop reason = EXC_BAD_INSTRUCTION (code=1)\n  * frame #0: 0x00000001017fefc3\n"
+        "    frame #1: 0x0000000105cde250 libbrisk.dylib`solve + 176\n",
+        died("SIGILL", "illegal-instruction", None, innermost=None),
+    ),
+    "sanitizer-after-faulthandler": (
+        f"{BEGUN}{dump()}==77==ERROR: AddressSanitizer: SEGV on unknown address 0x00000000004d (pc 0x7f T0)\n"
+        "    #0 0x7f1 in __pthread_kill_implementation nptl/pthread_kill.c:44\n"
+        "    #1 0x7f2 in __GI_raise ../sysdeps/posix/raise.c:26\n    #2 0x7f3  (/lib/libc.so.6+0x3c04f)\n"
+        "    #3 0x7f4 in factor /src/brisk.c:3\n",
+        died("SIGSEGV", "memory-fault", innermost="factor", fault_address=None),
+    ),
     "head-cut": (stack().partition("\n")[2] + "Bus error (core dumped)\n", died("SIGBUS", "bus-error")),
 }
 
 GOES_ON = f"PASSED   [ 22%]\ntests/test_a.py::test_three PASSED   [100%]\n{PASSED}"
 HARMLESS = {
+    "reason-for-xfail": f"{BEGUN}XFAIL (worker 'gw0' crashed while running 'a.py::b')  [100%]\n{PASSED}",
     "names": f"{HEADER}tests/test_segfault.py::test_status[exit code 139, Killed] PASSED  [100%]\n{PASSED}",
     "handled": BEGUN + f"Windows fatal exception: access violation\n\n{stack()}{GOES_ON}",
     "handled-and-failed": f"{BEGUN}Windows fatal exception: access violation\n\n{stack()}{FAILURES}{FAILED}"

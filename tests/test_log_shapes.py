@@ -1,12 +1,13 @@
 """What is read from each shape of log, however it is dressed."""
 
 import html
+import re
 from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from log_samples import BEGUN, DEATHS, GOES_ON, HARMLESS, HEADER, PASSED, TWO, dump, read
+from log_samples import BEGUN, DEATHS, GOES_ON, HARMLESS, HEADER, PASSED, TWO, dump, read, stack
 
 from whydied.model import InputError
 from whydied.report.json import to_json
@@ -53,6 +54,15 @@ def test_alarming_text_is_no_death(name):
 def test_a_childs_crash_in_a_passing_suite_is_tolerated():
     log = read(BEGUN + dump() + GOES_ON)
     assert (log.deaths, [death.role for death in log.tolerated]) == ((), ["child"])
+
+
+def test_xdist_may_announce_a_test_between_any_two_writes_of_a_dump():
+    text = dump("Bus error", header="Thread 0x00007f02") + "\n" + stack()
+    before, after = f"{HEADER}2 workers [9 items]\n", f"[gw0] node down: Not properly terminated\n[gw0] FAILED {TWO}\n"
+    (whole,) = read(before + text + after).deaths
+    for write in re.finditer(r'Bus|\n|(?<=0x)| \(most|"|(?<=")|(?<=line )| in |(?<= in )', text):
+        (death,) = read(f"{before}{text[: write.start()]}\n{TWO} {text[write.start() :]}{after}").deaths
+        assert (death.signal, death.stack, death.threads) == ("SIGBUS", whole.stack, whole.threads), write
 
 
 def test_lines_are_numbered_as_grep_numbers_them():

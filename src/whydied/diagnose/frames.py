@@ -142,6 +142,8 @@ _PHASE_MARKERS = {
     "pytest_runtest_teardown": "teardown",
     "_callTearDown": "teardown",
     "pytest_collection": "collection",
+    "importtestmodule": "collection",
+    "_importtestmodule": "collection",
     "loadTestsFromName": "collection",
     "discover": "collection",
 }

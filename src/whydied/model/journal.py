@@ -2,10 +2,12 @@
 
 from array import array
 from bisect import bisect_right
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
+Time = Annotated[float, Meta(ge=0, lt=2**36)]
+"""Seconds since 1970, within what a calendar can show."""
 Phase = Literal["startup", "collection", "setup", "call", "teardown", "between-tests", "shutdown"]
 Outcome = Literal["passed", "failed", "skipped", "xfailed"]
 TEST_PHASES = ("setup", "call", "teardown")

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct, field
 
 from whydied.model.finding import Finding
-from whydied.model.journal import Journal
+from whydied.model.journal import Journal, Time
 from whydied.model.limit import Limit
 from whydied.model.stack import Stack, Thread
 
@@ -126,7 +126,7 @@ class Stall(Struct, frozen=True):
 
 
 class Event(Struct, frozen=True, kw_only=True, tag=str.lower, tag_field="event"):
-    time: float
+    time: Time
 
 
 class Started(Event, frozen=True, kw_only=True):

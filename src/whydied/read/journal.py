@@ -5,14 +5,14 @@ from typing import Annotated
 
 import msgspec
 
-from whydied.model.journal import Invocation, Journal, Outcome, Phase, Recycling, Test
+from whydied.model.journal import Invocation, Journal, Outcome, Phase, Recycling, Test, Time
 
 _Count = Annotated[int, msgspec.Meta(ge=-2, lt=2**62)]
 _Values = tuple[_Count, _Count, _Count, _Count, _Count, _Count, _Count]
 
 
 class _Line(msgspec.Struct, array_like=True, gc=False, tag=lambda name: name[1:].lower()):
-    time: float
+    time: Time
 
 
 class _Python(_Line):
@@ -67,7 +67,7 @@ class _Fixtures(_Line):
 
 
 class _Forked(_Line):
-    threads: int
+    threads: _Count
 
 
 class _Signalled(_Line):
@@ -105,7 +105,7 @@ class _Kept(_Line):
 
 class _Recycled(_Line):
     resource: str
-    used: int
+    used: _Count
     source: str
 
 
@@ -138,9 +138,9 @@ _decode = msgspec.json.Decoder(
 ).decode
 
 _PLAIN_PASS = re.compile(
-    rb'\["test",(\d+e-9),"([ !#-\[\]-~]*)"\]\n'  # an id with no escapes
+    rb'\["test",(\d{1,19}e-9),"([ !#-\[\]-~]*)"\]\n'  # an id with no escapes
     rb'\["phase",\d+e-9,"call"\]\n\["phase",\d+e-9,"teardown"\]\n'
-    rb'\["done",(\d+e-9),"passed",.*\n'
+    rb'\["done",(\d{1,19}e-9),"passed",.*\n'
 )
 
 
@@ -171,7 +171,7 @@ class JournalReader:
         for text in lines.split(b"\n"):
             try:
                 line = _decode(text)
-            except (msgspec.DecodeError, UnicodeDecodeError):
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 continue
             if isinstance(line, _Python):
                 self.journals.append(

@@ -16,6 +16,7 @@ import whydied
 from whydied.model import FORMAT, InputError
 from whydied.model.finding import Finding
 from whydied.model.run import Ending, Evidence
+from whydied.read.numbers import checked
 from whydied.store.masking import Masker
 from whydied.store.run import JOURNALS, Version, check_format, load_run, read_events, read_journals
 from whydied.store.store import EVENTS, MANIFEST
@@ -58,7 +59,7 @@ def write_bundle(run: Path, findings: Sequence[Finding], output: Path, *, with_c
 
 def load_bundle(path: Path) -> Evidence:
     with _opened(path) as bundle:
-        manifest = bundle.read(MANIFEST)
+        manifest = checked(bundle.read(MANIFEST))
         check_format(msgspec.json.decode(manifest, type=Version).format, path)
         with bundle.open(EVENTS) as file:
             evidence = read_events(file, str(path), path)

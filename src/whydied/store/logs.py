@@ -1,12 +1,18 @@
 """Opens whatever a user names as a log."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from whydied.diagnose.log import diagnose_log
 from whydied.model import InputError
 from whydied.model.log import Log
 from whydied.read.log.sources import find_sources
 from whydied.read.log.text import NoLog
+from whydied.store.store import EVENTS, JOURNALS, MANIFEST
+
+_OF_A_RUN = re.compile(rf"/(?:{JOURNALS}/[^/]+|{re.escape(MANIFEST)})$")
+_STARTED = b'{"event":"started"'
 
 
 def read_logs(names: Sequence[str], on_error: Callable[[InputError], None]) -> Iterator[Log]:
@@ -23,9 +29,16 @@ def _read(name: str, on_error: Callable[[InputError], None]) -> Iterator[Log]:
         answered = True
         on_error(error)
 
+    run = None
     for source in find_sources(name, report):
+        if run and source.name.startswith(f"{run}/") and _OF_A_RUN.search(source.name):
+            continue
         try:
-            log = diagnose_log(source.name, source.chunks)
+            head = next(source.chunks, b"")
+            if head.startswith(_STARTED) and source.name.endswith(f"/{EVENTS}"):
+                run = source.name.removesuffix(f"/{EVENTS}")
+                raise InputError(f'{run} is a recorded run, not a log. Name it to "whydied show" or "history".')
+            log = diagnose_log(source.name, chain([head], source.chunks))
         except NoLog as error:
             if source.name in (name, "stdin"):  # in a folder or an archive, other files are to be expected
                 report(error)

@@ -12,6 +12,7 @@ from whydied.model import FORMAT, InputError
 from whydied.model.journal import Journal
 from whydied.model.run import AnyEvent, Evidence, Notice, Started
 from whydied.read.journal import JournalReader
+from whydied.read.numbers import checked
 from whydied.store.store import EVENTS, is_recording
 from whydied.store.store import JOURNALS as JOURNALS
 
@@ -95,7 +96,7 @@ def read_events(file: IO[bytes], name: str, place: Path) -> Evidence:
     evidence = Evidence(name, _read_start(file.readline(), place))
     for number, line in enumerate(file, start=2):
         try:
-            evidence.events.append(_decode(line))
+            evidence.events.append(_decode(checked(line)))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             if line.endswith(b"\n"):  # else the supervisor was stopped in mid-line
                 text = f"Line {number} of {place / EVENTS} is damaged and was skipped."
@@ -113,8 +114,8 @@ def check_format(version: int, place: Path) -> None:
 def _read_start(line: bytes, folder: Path) -> Started:
     try:
         check_format(msgspec.json.decode(line, type=Version).format, folder)
-        return msgspec.json.decode(line, type=Started)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return msgspec.json.decode(checked(line), type=Started)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{folder} is damaged: the first line of {EVENTS} is unreadable ({error}).") from None
 
 

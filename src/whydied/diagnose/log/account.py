@@ -11,7 +11,7 @@ from whydied.diagnose.explain import explain
 from whydied.diagnose.frames import Owners, collapse_recursion, layer, library, phase_on
 from whydied.diagnose.log.cases import TIMEOUT_STATUS, Case
 from whydied.diagnose.log.gaps import next_step, unknowns
-from whydied.diagnose.log.victim import function_of, name_of, test_on_stacks
+from whydied.diagnose.log.victim import function_of, name_of, test_on_stacks, whole_id
 from whydied.diagnose.log.words import last_words
 from whydied.model.death import Death
 from whydied.model.journal import TEST_PHASES, Phase
@@ -96,6 +96,9 @@ def _test(case: Case, stacks: list[Stack]) -> Line | None:
         return case.victim
     first, frame = case.first, test_on_stacks(stacks)
     running = first.latest if "teardown" in map(phase_on, stacks) else first.running
+    if running and first.in_report:
+        told = [line for fact in (first, case.child) if fact for line in (Line(0, fact.text), *fact.after.lines())]
+        running = whole_id(running, told, case.session.orders.get(None, ()))
     if frame is None or (running and not _is_stale(running, frame)):
         return running
     nearby = [*(case.dump or first).after.lines()[:8], *reversed(first.before.lines())]

@@ -105,9 +105,12 @@ class Docket:
         self._session = Session()
         self._setting: Mapping[str, str] = {}
         self._open: list[Case] = []
+        self._stackless: list[Dump] = []
+        """Headlines whose stacks have yet to come, because another worker's dump came between."""
 
     def hear(self, session: Session, setting: Mapping[str, str]) -> None:
         self._session, self._setting, self._open = session, dict(setting), []
+        self._stackless = []
         for fact in session.facts:
             if isinstance(fact, Dump):
                 self._hear_dump(fact)
@@ -157,6 +160,15 @@ class Docket:
             self._hear_native(dump, last)
         elif last and last.dump is None and dump.kind != "watchdog":
             last.dump = dump
+        elif last and last.dump and self._session.has_workers and _overlaps(last.dump, dump):
+            # The stacks that follow could come in either order, so neither can be given a signal that the other lacks.
+            if dump.signal != last.dump.signal:
+                dump.signal = last.dump.signal = None
+            self._new(dump, dump=dump)
+            self._stackless.append(last.dump)
+        elif last and self._stackless and _is_next_stack(last, dump):
+            stackless = self._stackless.pop()
+            stackless.current, stackless.stack_lines = dump.current, dump.stack_lines
         elif last and last.dump and dump.line - last.end < _NEAR and _continues(last.dump, dump):
             last.dump.current = last.dump.current or dump.current
             last.dump.stack_lines = last.dump.stack_lines or dump.stack_lines
@@ -174,7 +186,8 @@ class Docket:
                     return
                 if dump.signal is None or dump.native[:3] == case.native.native[:3] or dump.line - case.end < _NEAR:
                     return
-        if dump.signal or dump.kind == "sanitizer" or any(_is_dying(frame.function) for frame in dump.native[:6]):
+        is_crash_report = dump.kind == "sanitizer" or dump.is_cut
+        if dump.signal or is_crash_report or any(_is_dying(frame.function) for frame in dump.native[:6]):
             self._new(dump, native=dump)
 
     def _hear_workers(self, facts: list[WorkerDown]) -> None:
@@ -227,6 +240,8 @@ class Docket:
             self._new(status, status=status, role="child")
 
     def _hear_parent(self, status: Status, last: Case | None) -> None:
+        if last and last.role == "main" and last.status and status.signal == last.signal and not status.in_report:
+            return  # a wrapper that is written in Python, such as conda-build
         agrees = last and (None in (status.signal, last.signal) or status.signal == last.signal)
         if last and agrees and not last.down and (status.in_report or status.line - last.end < 100):
             is_another_test = last.first.in_report and status.running != last.first.running
@@ -348,6 +363,17 @@ class Docket:
                     fact, status=Status(teller="wrapper", code=0, line=line.number) if is_green else status
                 )
         return None
+
+
+def _is_next_stack(last: Case, dump: Dump) -> bool:
+    has_no_headline = dump.kind in ("headless", "fatal") and not (dump.signal or dump.message or dump.is_cut)
+    return has_no_headline and dump.current is not None and dump.line - last.end < _NEAR
+
+
+def _overlaps(first: Dump, second: Dump) -> bool:
+    """Whether a second process began its dump before the first had got past its headline."""
+    is_headline = first.kind == second.kind == "fatal" and not (first.current or first.others or first.message)
+    return is_headline and not second.is_cut and second.line - first.last_line <= _BUFFERED
 
 
 def _continues(first: Dump, second: Dump) -> bool:

@@ -10,6 +10,7 @@ from whydied.read.log.text import Line
 
 _DOCTEST = re.compile(r"<doctest (.+)\[\d+\]>")
 _UNFINISHED_ID = re.compile(rf"({NODE_ID})(?: |$)(?! *{OUTCOME})")
+_FAILED_ID = re.compile(rf"(?:FAILED|ERROR) ({NODE_ID})")
 _TESTS_FOLDER = re.compile(r"(?:^|/)((?:tests?|testing)/.*)")
 
 
@@ -31,6 +32,15 @@ def function_of(test: str | None) -> str | None:
     """The bare name, if it is one that a stack would show."""
     name = re.split(r"::|\.", (test or "").partition("[")[0])[-1]
     return name if name.startswith("test") else None
+
+
+def whole_id(heading: Line, nearby: Iterable[Line], order: Sequence[str]) -> Line:
+    """pytest heads a failure with `Class.test[parameter]`. The file is in its short summary, or its verbose lines."""
+    name, bracket, parameters = heading.text.partition("[")
+    ending = f"::{name.replace('.', '::')}{bracket}{parameters}"
+    listed = [found[1] for _, text in nearby if (found := _FAILED_ID.match(text))]
+    fitting = {test for test in (*listed, *order) if test.endswith(ending)}
+    return Line(heading.number, fitting.pop()) if len(fitting) == 1 else heading
 
 
 def name_of(frame: Frame, root: str | None, nearby: Sequence[Line]) -> Line:

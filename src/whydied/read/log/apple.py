@@ -23,6 +23,10 @@ def read(page: Page, start: int) -> tuple[Fact | None, int]:
     if exception := _EXCEPTION.match(page.line(start)):
         dump = Dump(kind="debugger", signal=exception[2] or MACH_EXCEPTIONS.get(exception[1]))
         return (dump, _read_text(dump, page, start)) if dump.signal else (None, start)
+    if _CRASHED.match(page.line(start)):  # whoever pasted it left the heading out
+        dump = Dump(kind="debugger", is_cut=True)
+        end = _read_text(dump, page, start)
+        return (dump, end) if dump.native else (None, start)
     if not _JSON_EXCEPTION.search(page.text, start, page.line_end(start)):
         return None, start
     following = _JSON_EXCEPTION.search(page.text, page.line_end(start))
@@ -36,9 +40,9 @@ def _read_text(dump: Dump, page: Page, start: int) -> int:
     rows: list[re.Match[str]] = []
     paths = {}
     first = last = 0
-    inside, words = False, False
+    inside, words = dump.is_cut, False
     for end, line in islice(page.lines(page.line_end(start) + 1), _LONGEST_REPORT):
-        if _EXCEPTION.match(line):
+        if _EXCEPTION.match(line) or ((rows or inside) and _CRASHED.match(line)):
             break
         if inside and (row := _FRAME.match(line)):
             rows.append(row)
@@ -99,4 +103,4 @@ def _read_json(text: str) -> Dump | None:
     )
 
 
-READER = Reader((b"Exception Type: ", re.compile(rb'"exception" ?: ?\{[^{}]{0,400}"EXC_')), read)
+READER = Reader((b"Exception Type: ", b" Crashed:", re.compile(rb'"exception" ?: ?\{[^{}]{0,400}"EXC_')), read)

@@ -23,12 +23,13 @@ _STOPPED = re.compile(
 )
 _ADDRESS = re.compile(r"address[ =:]+0x([0-9a-f]{1,16})\b")
 _C_FRAME = re.compile(r'Binary file "([^"]*)"(?:, at ([^\s+]*)\+(0x[0-9a-f]+))?')
-_NUMBERED = re.compile(r"(?:\* )?(?:frame )?#(\d{1,6}):? +(?:0x[0-9a-f]+:? +)?(?:in )?(.*)")
+_NUMBERED = re.compile(r"(?:\* )?(?:frame )?#(\d{1,6}):? +(?:0x[0-9a-f]+(?::? +|$))?(?:in )?(.*)")
 _LLDB = re.compile(r"([^\s`]+)`(.*?)(?: \+ \d+)?(?: at (\S+?):(\d{1,9})(?::\d+)?)?(?: \[\w+\])?$")
 _IN_MODULE = re.compile(r"\(([^\s()]+?)(?::\w+)?\+(0x[0-9a-f]+)\)(?: \(BuildId: \w+\))?$| from (\S+)$")
 _IN_SOURCE = re.compile(r"(?: at)? (\S+?):(\d{1,9})(?::\d+)?$")
 _GDB_ARGUMENTS = re.compile(r" \((?:\)|[\w@]+=|\.\.\.).*")
 _TRAMPOLINE = re.compile(r"<signal handler called>|_sigtramp|__restore_rt|__kernel_rt_sigreturn")
+_RAISES_AGAIN = re.compile(r"^(?:__GI_)?(?:raise|gsignal)$|faulthandler_fatal_error")
 _LIBC_SOURCE = re.compile(
     r"(^|/)(sysdeps|nptl|csu|libsanitizer|compiler-rt|libsupc\+\+)/|(^|/)(abort|malloc|assert)\.c$"
 )
@@ -72,7 +73,10 @@ def _read_backtrace(dump: Dump, page: Page, start: int) -> int:
             is_another = last > start and len(entries) > 1 and (_SANITIZER.search(line) or _STOPPED.search(line))
             if is_another or idle > (_MOST_LINES_TO_THE_STACK if len(entries) < 2 else 20):
                 break
-    dump.native = from_the_fault([_frame(entry) for entry in entries])
+    frames = [_frame(entry) for entry in entries]
+    dump.native = from_the_fault(frames)
+    if len(dump.native) < len(frames):  # a signal that was raised again has the sender's pid for an address
+        dump.address = None
     dump.stack_lines = (page.number(first), page.number(last)) if entries else ()
     return last
 
@@ -104,6 +108,10 @@ def from_the_fault(frames: Sequence[Frame]) -> Stack:
     """Without the signal handler, in which faulthandler prints its dump and raises the signal again."""
     for index, frame in enumerate(frames[:12]):
         if _TRAMPOLINE.match(frame.function or ""):
+            return tuple(frames[index + 1 :])
+        # A sanitizer has no name for the trampoline. The handler's own frame is gone if raise() was its last call.
+        is_nameless = frame.function is None and "libc.so" in frame.path
+        if is_nameless and index and _RAISES_AGAIN.search(frames[index - 1].function or ""):
             return tuple(frames[index + 1 :])
     if frames and "DumpStack" in (frames[0].function or ""):
         # The trampoline has no name here, but it is the first frame that is not the interpreter's.

@@ -1,12 +1,13 @@
 """Python stacks among other output: faulthandler's dumps, pytest-timeout's, and ordinary tracebacks."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from whydied.model.stack import Frame, Stack, Thread
 from whydied.read.faulthandler import SIGNALS, read_frame
 from whydied.read.log.facts import Dump, Fact, Reader
 from whydied.read.log.native_stacks import c_frame, from_the_fault
+from whydied.read.log.progress import NODE_ID, OUTCOME
 from whydied.read.log.statuses import decode
 from whydied.read.log.text import Line, Page
 
@@ -28,6 +29,8 @@ _WINDOWS = {
     "integer overflow": 0xC0000095,
     "page error": 0xC0000006,
 }
+_PIECE = re.compile(r"""(?:File|Thread 0x\w*|Current thread 0x\w*)(?: |$)|.*Fatal Python error:$""")
+_REMAINDER = re.compile(rf"{NODE_ID} +(?!{OUTCOME}|File |Thread |Current thread|Fatal |Extension |Windows )(\S.*)")
 _BANNER = re.compile(r"\+{3} Timeout \+{3}")
 _STACK_OF = re.compile(r"~ Stack of (.{0,200}?) ?\((\d{1,19})\) ~")
 _TRACEBACK_FRAME = re.compile(
@@ -37,14 +40,14 @@ _TRACEBACK_FRAME = re.compile(
 
 
 def read(page: Page, start: int) -> tuple[Fact | None, int]:
-    line = page.line(start)
+    end, line = next(_mended_lines(page, start))
     if _BANNER.search(line):
         return _read_timeout(page, start)
     if "Extension modules: " in line:  # only a fatal error prints this
         return _read_tail(page, start), start
     if fatal := _FATAL.search(line):
         dump = _headline(fatal[1], fatal[2])
-        return (dump, _read_threads(dump, page, page.line_end(start) + 1) or start) if dump else (None, start)
+        return (dump, _read_threads(dump, page, end + 1) or start) if dump else (None, start)
     if _WATCHDOG.search(line):
         dump = Dump(kind="watchdog")
         return dump, _read_threads(dump, page, page.line_end(start) + 1) or start
@@ -52,6 +55,20 @@ def read(page: Page, start: int) -> tuple[Fact | None, int]:
         dump = Dump(kind="headless")
         return dump, _read_threads(dump, page, start) or start
     return None, start
+
+
+def _mended_lines(page: Page, start: int) -> Iterator[tuple[int, str]]:
+    """faulthandler writes a line in pieces, and between two of them xdist may announce a test on a new line."""
+    lines = page.lines(start)
+    end, line = next(lines, (-1, ""))
+    while end >= 0:
+        next_end, following = next(lines, (-1, ""))
+        if "::" in following and _PIECE.match(line) and (rest := _REMAINDER.match(following)):
+            is_spaced = line.endswith(("File", " line", " in", "error:")) or rest[1].startswith(("(", "[", "in "))
+            end, line = next_end, f"{line}{' ' * is_spaced}{rest[1]}"
+        else:
+            yield end, line
+            end, line = next_end, following
 
 
 def _headline(opening: str, reason: str) -> Dump | None:
@@ -79,7 +96,7 @@ def _read_threads(dump: Dump, page: Page, start: int) -> int:
     native: list[Frame] = []
     current: list[Frame] | None = None
     last = strays = first_of_current = last_of_current = 0
-    for end, line in page.lines(start):
+    for end, line in _mended_lines(page, start):
         if frame := read_frame(line):
             if not threads:  # whoever pasted it left the header out
                 threads.append((_THREAD.match("Stack (most recent call first"), current := []))  # type: ignore[arg-type]

@@ -10,6 +10,7 @@ _DOWN = re.compile(
     r"|worker (gw\d{1,4}) crashed and worker restarting disabled"
 )
 _CRASHED = re.compile(r"""(?:[Ww]orker|[Ss]lave) '?(gw\d{1,4})'? crashed while running (?:['"](.*))?""")
+_QUOTATION = re.compile(r"""(?:SKIPPED|XFAIL|XPASS) \([^)]*$|^(?:SKIPPED|XFAIL|XPASS) |\bassert |reason ?= ?['"]""")
 _COUNT = r"\d+ (?:subtests? )?(?:passed|failed|skipped|deselected|xfailed|xpassed|errors?|warnings?|reruns?)"
 _MILESTONES = re.compile(
     rf"""
@@ -32,9 +33,10 @@ _FAILURES = re.compile(r"\d (?:failed|error)|^FAILED \(", re.MULTILINE)
 
 def read(page: Page, start: int) -> tuple[Fact | None, int]:
     line = page.line(start)
-    if "gw" in line and (down := _DOWN.search(line)):
+    down, crashed = (_DOWN.search(line), _CRASHED.search(line)) if "gw" in line else (None, None)
+    if down and not _QUOTATION.search(line[: down.start()]):
         return WorkerDown(worker=down[1] or down[2] or down[3]), start
-    if "gw" in line and (crashed := _CRASHED.search(line)):
+    if crashed and not _QUOTATION.search(line[: crashed.start()]):
         # The short summary cuts the sentence to the terminal's width, but begins with the whole id.
         if line.startswith(("FAILED ", "ERROR ")):
             test = line[: crashed.start()].partition(" ")[2].removesuffix(" - ")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from whydied.read.log import apple, native_stacks, python_stacks, runners, statuses
+from whydied.read.log import apple, native_stacks, python_stacks, repeats, runners, statuses
 from whydied.read.log.facts import Fact, Milestone, Reader, Session
 from whydied.read.log.progress import Progress
 from whydied.read.log.setting import Setting
@@ -22,10 +22,12 @@ class Scan:
         self._progress = Progress()
         self._readers = (
             *(self.setting.reader, python_stacks.READER, native_stacks.READER, apple.READER),
-            *(statuses.STOPS, statuses.STATUSES, runners.READER),
+            *(statuses.STOPS, statuses.STATUSES, runners.READER, repeats.READER),
         )
         self._overrun = [-1] * len(self._readers)
         """For each reader, how far into the next page it has already read."""
+        self._repeated = 0
+        """How much of the next page only repeats earlier lines."""
 
     def sessions(self) -> Iterator[Session]:
         for page in self._pages:
@@ -44,20 +46,23 @@ class Scan:
             for index, reader in enumerate(self._readers)
             for start in _triggered_lines(data, vocabulary, reader)
         ]
-        skimmed = page.start
-        told = -1  # a line tells one fact, to the first reader that finds any
+        skimmed = page.start + self._repeated
         taken = [page.start + overrun for overrun in self._overrun]
         for start, index in sorted(hits):
-            if start <= taken[index] or start == told:
+            if start <= taken[index] or start < skimmed:  # a line tells one fact, to the first reader that finds any
                 continue
             fact, taken[index] = self._readers[index].read(page, start)
-            if fact is not None:
-                told, line_end = start, page.line_end(start) + 1
+            if isinstance(fact, repeats.Repeat):
+                self._progress.skim(page, skimmed, start)
+                skimmed = taken[index] + 1
+            elif fact is not None:
+                line_end = page.line_end(start) + 1
                 self._progress.skim(page, skimmed, line_end)
                 skimmed = line_end
                 self._progress.add(_placed(fact, page, start, taken[index]))
                 yield from self._progress.take_ended()
-        self._progress.skim(page, skimmed, page.end)
+        self._progress.skim(page, min(skimmed, page.end), page.end)
+        self._repeated = max(0, skimmed - page.end)
         yield from self._progress.take_ended()
         self._overrun = [end - page.end for end in taken]
 

@@ -83,6 +83,9 @@ _OTHER = [
         rf"|(?:[Ss]ignal:? )?[<'\"(]?(?:Signals\.)?{_NAME})",
         rf"^\*\*\* {_NAME} (?:\(@0x\w+\) )?received|^# +(?P<jvm>SIG[A-Z]+) \(0x\w+\) at pc=",
         rf"\] Signal: {_SAID} \(\d+\)|\*\*\*Exception: (?P<segv>SegFault)",
+        rf"Test +#\d+: (?P<command>\S+) \.*+(?:Subprocess|Child) {_SAID}\*\*\*Exception",
+        rf'^Received "{_SAID}" signal',
+        rf"^FAIL: (?P<command>@?//\S+) \({_SAID}\)",
         r"\b(?P<command>py\S{0,20}?)\[\d+\]: (?P<segv>segfault) at ",
         rf"(?:[Ee]xit(?:ed)?|[Rr]eturn(?:ed)?|failed|FAIL|finished)(?: with)?(?: non-zero| error| code)?(?: exit)?"
         rf"(?:[ _]?(?:[Cc]ode|[Ss]tatus|value))?(?: +:|:|=| was| is)? ?['(]?{_CODE}"
@@ -95,7 +98,8 @@ _OTHER = [
 _WRAPPER = re.compile(
     r"Process (?:completed|finished) with exit code|script returned exit code|Job failed|Exited with (?:code )?exit"
     r"|(?:Bash|Cmd\.exe|PowerShell) exited with|[Tt]he command (?:.{0,2000} )?(?:exited with|returned a non-zero)"
-    r"|InvocationError|: exit -?\d+ \(|: FAIL code|Command .{0,2000} failed with exit code|builder .{0,300}failed"
+    r"|InvocationError|: exit -?\d+ \(|: FAIL code|Command .{0,2000} failed with (?:exit )?code"
+    r'|builder .{0,300}failed|^Received "[a-z ]+" signal'
     r"|did not complete successfully|executor failed running|make(?:\[\d+\])?: \*\*\*|finished with non-zero exit"
     r"|^E: pybuild|dh_auto_test: |Bad exit status from|>IF -?\d+ NEQ|Command exited with code|srun: error"
 )
@@ -108,7 +112,7 @@ _STOPS = re.compile(
     (?P<memory>
         [Oo]ut\ of\ memory:\ Kill(?:ed)?\ process\ \d+\ \((?P<command>[^)]{0,40})\)
         |oom-kill:.{0,500}task=(?P<task>[^,]{0,40})|Detected\ [1-9]\d*\ oom[-_]kill\ event|TERM_MEMLIMIT:
-        |(?:[Rr]eason"?:?\ +"?|\(|\ {2}|^)OOMKilled\b(?!"?[:=]\ ?[Ff]alse)|OOMKilled"?[:=]\ ?[Tt]rue
+        |(?:[Rr]eason"?:?\ +['"]?|\(|\ {2}|^)OOMKilled\b(?!"?[:=]\ ?[Ff]alse)|OOMKilled"?[:=]\ ?[Tt]rue
         |task\ \d+:\ Out\ Of\ Memory|node\ was\ low\ on\ resource:\ memory
     )
     |(?P<time>
@@ -183,12 +187,13 @@ def read_stop(page: Page, start: int) -> tuple[Fact | None, int]:
 
 STATUSES = Reader(
     (
-        re.compile(rb"xit(?:ed)?[ _=CS(][^\n\d]{0,30}(?:[1-9]|0x)|xited unexp"),
+        re.compile(rb"xit(?:ed)?[ _=CcS(][^\n\d]{0,30}(?:[1-9]|0x)|xited unexp"),
         re.compile(rb"ignal:? [\dA-Z'\"(]"),
-        *(b"SIG", b"Abort", b"Killed", b"Terminated", b"Trace/B", b"BrokenProcessPool", b"FAIL code", b"*SegFault"),
+        *(b"SIG", b"Abort", b"Killed", b"Terminated", b"Trace/B", b"BrokenProcessPool", b"FAIL code", b"***Exception"),
         *(b"egmentation ", b"Bus error", b"bus error", b"Illegal instr", b"illegal hardw", b"point exception"),
         *(b"core dumped", b" abort  ", b" killed  ", b"zsh: ", b": *** ", b" NEQ 0", b"non-zero code", b"echo $"),
         *(b".returncode\n", b".exitcode\n", b"segfault at ", b"eturn code", b"finished with exit code 0"),
+        *(b"failed with code", b'Received "'),
     ),
     read_status,
 )
