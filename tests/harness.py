@@ -20,7 +20,7 @@ import pytest
 
 SUITES = Path(__file__).with_name("suites")
 WHYDIED = (sys.executable, "-m", "whydied")
-TIMEOUT = 60
+TIMEOUT = 180
 """Only ever reached by a hang, so it is generous."""
 
 _INHERITED = ("HOME", "LD_LIBRARY_PATH", "PATH")

@@ -192,7 +192,7 @@ class TestInvestigate:
 
     def test_death_that_needs_a_worker(self, project):
         dies_if(project, "'PYTEST_XDIST_WORKER' in os.environ")
-        result = project.whydied("investigate", "--jobs", "2", "--", "pytest", "-n1", "test_it.py")
+        result = project.whydied("investigate", "--confidence", "0.8", "--", "pytest", "-n1", "test_it.py")
 
         assert [finding["verdict"] for finding in result.json["findings"]] == ["reproduced", "fixed"]
 

@@ -17,10 +17,13 @@ def test_imports_only_the_standard_library_and_relatives(file):
     for node in ast.walk(ast.parse(file.read_bytes(), feature_version=(3, 8))):
         if isinstance(node, ast.Import):
             modules |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom) and node.level != 1:
+        elif isinstance(node, ast.ImportFrom) and not 0 < node.level <= len(file.relative_to(PROBE).parts):
             modules.add("." * node.level + (node.module or ""))
 
-    assert {module.partition(".")[0] for module in modules} <= sys.stdlib_module_names
+    # These are loaded only into a pytest that is already running.
+    runners = {"pytest", "_pytest"} if file.parent.name == "survive" and file.stem.startswith("pytest_") else set()
+    runners |= {"pytest", "xdist"} if file.stem == "xdist" else set()
+    assert {module.partition(".")[0] for module in modules} <= sys.stdlib_module_names | runners
 
 
 def test_whydied_stays_unimportable(project):

@@ -7,15 +7,15 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 import msgspec
-from msgspec.structs import replace
 
+from whydied.cli.consent import confirm_side, confirm_target
 from whydied.cli.options import (
     SECONDS,
     F,
@@ -27,23 +27,20 @@ from whydied.cli.options import (
     take_imitation,
 )
 from whydied.cli.progress import progress
-from whydied.cli.run import command as run_command
-from whydied.cli.run import spec_from
+from whydied.cli.shell import target_from_line
 from whydied.diagnose.run import diagnose
 from whydied.experiment.checkout import survey
-from whydied.experiment.commands import pasteable
 from whydied.experiment.lab import Budget, Lab
 from whydied.experiment.local import Executor, LocalExecutor
 from whydied.experiment.target import Target, in_order_of, target_from_run
 from whydied.model import InputError
 from whydied.model.finding import Finding
-from whydied.model.run import Evidence, Imitation, RunSpec
+from whydied.model.run import Evidence, RunSpec
 from whydied.model.trial import Findings
 from whydied.model.wording import count
 from whydied.report import terminal
 from whydied.report.death import Line
 from whydied.report.findings import experiment_lines
-from whydied.report.text import printable
 from whydied.store.notebook import Notebook
 from whydied.store.run import load_run
 from whydied.store.sides import load_side, one_log
@@ -51,9 +48,6 @@ from whydied.store.store import Store
 
 _COMMAND = "whydied.command"
 _DIFFERS_BY_SHELL = re.compile(r"_|SHLVL|OLDPWD|COLUMNS|LINES|\w*(SESSION|TERM|WINDOW|SSH|TMUX|TTY)\w*")
-_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\(;&|])+|[(;&|]+""", re.DOTALL)
-_LITERAL = re.compile(r"""'[^']*'|"[^"$`\\]*"|\\[^\n]""")
-_NEEDS_A_SHELL = re.compile(r"[|&;<>()$`*?~#\[{\n]|^\s*(cd|source|\.) ")
 
 
 class TargetCommand(click.Command):
@@ -66,42 +60,6 @@ class TargetCommand(click.Command):
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[OPTIONS]", "[RUN | [LOG] -- COMMAND]"]
-
-
-def target_from_line(line: str, wishes: RunSpec) -> Target:
-    try:
-        line, spec = _without_run(line, wishes)
-        words = tuple(shlex.split(line))
-    except ValueError as error:
-        raise click.UsageError(f"Cannot read {line!r} as a shell line: {error}.") from None
-    if not words:
-        raise click.UsageError("A command is empty.")
-    if _NEEDS_A_SHELL.search(_LITERAL.sub("_", line)):
-        words = ("sh", "-c", line)
-    elif re.match(r"\w+=", words[0]):
-        words = ("env", *words)
-    return Target(replace(spec, command=words), os.getcwd())
-
-
-def _without_run(line: str, wishes: RunSpec) -> tuple[str, RunSpec]:
-    """`whydied run` is cut out and its options become ours, since one supervisor cannot see inside another."""
-    places = list(_WORD.finditer(line))
-    words = ["".join(shlex.split(place[0])) for place in places]
-    for index, word in enumerate(words):
-        if os.path.basename(word) == "whydied" and words[index + 1 : index + 2] == ["run"]:
-            spec = spec_from(run_command.make_context("whydied run", words[index + 2 :]).params)
-            return line[: places[index].start()] + line[places[-len(spec.command)].start() :], replace(
-                spec,
-                trace=spec.trace and wishes.trace,
-                hang_timeout=spec.hang_timeout or wishes.hang_timeout,
-                imitation=spec.imitation if spec.imitation != Imitation() else wishes.imitation,
-            )
-    return line, wishes
-
-
-def _described(target: Target) -> list[str]:
-    lines = [pasteable(target.trial(), target)]
-    return lines + [f"with the seed {name}={seed}" for name, seed in target.spec.replay.seeds.items()]
 
 
 def _budget(context: click.Context, parameter: click.Parameter, text: str | None) -> Budget:
@@ -181,27 +139,13 @@ class Experiment:
             target = target_from_line(shlex.join(self.wishes.command), self.wishes)
             return target if run is None else in_order_of(one_log(run), target)
         target = target_from_run(load_run(self.store.find(run)) if run else self._latest_death(), self.wishes)
-        if target.foreign:
-            self._ask(f"{run} would have this run, here:", _described(target))
+        if run and target.foreign:
+            confirm_target(run, target, yes=self.yes)
         return target
 
     def vet(self, name: str | None) -> None:
-        """A bundle that is only a side of a comparison still names settings to use and packages to install."""
         if name and os.path.isfile(name) and self.store.is_run(name):
-            side = load_side(name, self.store)
-            settings = side.environment.values if side.environment else {}
-            packages = " ".join(f"{package}=={version}" for package, version in (side.packages or {}).items())
-            lines = [*(f"{variable}={shlex.quote(value)}" for variable, value in settings.items()), packages]
-            self._ask(f"Trials may use these settings and install these packages from {name}:", lines)
-
-    def _ask(self, what: str, lines: list[str]) -> None:
-        click.echo(printable(f"whydied: A bundle is someone else's data. {what}"), err=True)
-        for line in lines:
-            click.echo(f"    {printable(line)}", err=True)
-        with suppress(click.Abort):
-            if self.yes or click.confirm("Go on?", err=True):
-                return
-        raise InputError("Nothing was run. --yes runs it without asking.")
+            confirm_side(name, load_side(name, self.store), yes=self.yes)
 
     def _latest_death(self) -> Evidence:
         for folder in reversed(self.store.runs()):

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from whydied.cli.experiment import Experiment, experiment_options, target_from_line
+from whydied.cli.experiment import Experiment, experiment_options
+from whydied.cli.shell import target_from_line
 from whydied.experiment.fix import verify, verify_counts
 from whydied.model.trial import Findings
 from whydied.probe.secrets import Secrets

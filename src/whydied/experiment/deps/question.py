@@ -2,7 +2,7 @@
 
 import dataclasses
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable
 from datetime import date
 from typing import NamedTuple
 
@@ -11,25 +11,24 @@ from packaging.version import Version
 
 from whydied.diagnose.changes import side_of, title
 from whydied.experiment.catch import catch, nothing_died
-from whydied.experiment.deps.environments import Environments, Versions
-from whydied.experiment.deps.index import Unavailable
+from whydied.experiment.deps.boundary import Boundary
+from whydied.experiment.deps.environments import Environments
 from whydied.experiment.deps.mixtures import differing
 from whydied.experiment.deps.sides import prepare, side_on
-from whydied.experiment.lab import FairOracle, Invalid, Lab
+from whydied.experiment.deps.trials import Packages, Releases, State, Trials
+from whydied.experiment.lab import Lab
 from whydied.experiment.rate import cheapest
 from whydied.experiment.target import Target
 from whydied.model import InputError
 from whydied.model.finding import Culprit, Finding, Tally, Verdict
 from whydied.model.side import Side
-from whydied.model.trial import Trial, TrialSpec
-from whydied.model.wording import brief, count, some
+from whydied.model.trial import TrialSpec
+from whydied.model.wording import count, some
 from whydied.search.releases import ReleaseSearch
 from whydied.search.subset import SubsetSearch
 from whydied.store.store import Store
 
-State = tuple[tuple[str, str | None], ...]
-"""Versions, as something that can be hashed."""
-_MOST_EXCLUDED = 3
+_NOT_REPRODUCED: tuple[Verdict, str] = "not-reproduced", "It did not die again with the bad packages."
 _HINTS = 3
 
 
@@ -66,163 +65,69 @@ def find_release(
     return search.regression()
 
 
-class _Trials(FairOracle[State]):
-    def __init__(self, lab: Lab, target: Target, trial: TrialSpec, environments: Environments, bad: State) -> None:
-        super().__init__(lab, target.death, lambda state: environments.trial(trial, dict(state)))
-        self._environments, self._bad = environments, bad
-
-    def is_changed(self, design: State) -> bool:
-        return design != self._bad
-
-    def note(self, design: State, trial: Trial) -> bool:
-        if trial.executable and not self._environments.holds(trial.executable):
-            raise InputError(
-                f"The tests ran in {trial.executable}, whatever PATH says, so other releases cannot be tried. "
-                "Give a command that starts pytest or python itself."
-            )
-        return super().note(design, trial)
-
-
 class _Search:
     def __init__(self, lab: Lab, target: Target, environments: Environments, good: Side, bad: Side) -> None:
-        self._lab, self._target, self._environments, self._good = lab, target, environments, good
+        self._lab, self._target, self._environments, self._good = lab, target, environments, title(good)
         self._mixtures, self._untried = prepare(good, bad, environments, lab.say)
-        self._notes = list(self._untried)
         self._worst = self._mixtures.versions(self._mixtures.bad)
-        self._spent, self.width = lab.spent, lab.width
-        self._verdict: Verdict = "inconclusive"
-        self._summary = "No package can be named yet."
-        self._culprits: dict[str, Culprit] = {}
-        self._pins: list[str] = []
-        self._findings: list[str] = []
-        self._tallies: list[Tally] = []
-        self._broken: set[State] = set()
+        self._spent, self._notes = lab.spent, list(self._untried)
+        self._state: tuple[Verdict, str] = "inconclusive", "No package can be named yet."
+        self._packages: list[Culprit] = []
+        self._boundaries: list[Boundary] = []
+        self._trials: Trials | None = None
 
     def run(self, store: Store, trial: TrialSpec | None) -> None:
         lab, mixtures = self._lab, self._mixtures
         if not mixtures.bad:
-            self._verdict = "inconclusive" if self._notes else "no-effect"
-            self._summary = f"No package that can be tried differs from {self._good.name}."
+            summary = f"No package that can be tried differs from {self._good}."
+            self._state = "inconclusive" if self._untried else "no-effect", summary
             return
-        inside = self._inside(self._target)
-        if self._target.death is None:
-            inside = catch(lab, inside, store)
-            self._target = dataclasses.replace(
-                inside, spec=replace(inside.spec, command=self._target.spec.command), variables=self._target.variables
-            )
-            if inside.death is None:
-                return
+        inside = self._catch(store)
+        if inside.death is None:
+            return
         trial = trial or self._target.trial(cheapest(lab, inside).run.replay.tests)
-        self._trials = _Trials(lab, self._target, trial, self._environments, _state(self._worst))
-        needed = self._which_packages() if len(mixtures.bad) > 1 else list(mixtures.bad)
-        base = mixtures.versions(self._mixture(needed))
+        trials = self._trials = Trials(lab, self._target, trial, self._environments, self._worst)
+        packages = Packages(trials, mixtures, self._notes.append)
+        needed = self._which_packages(packages) if len(mixtures.bad) > 1 else packages.names
+        base = mixtures.versions(packages.moved(needed))
         for name in needed:
-            self._which_release(name, base, is_confirmed=len(mixtures.bad) > 1)
+            self._which_release(
+                Releases(trials, mixtures, name, self._versions(name), base, self._notes.append), trials
+            )
 
-    def _inside(self, target: Target) -> Target:
+    def _catch(self, store: Store) -> Target:
+        """The target as it runs on the bad side. If it had no death, it gets one from there."""
+        target = self._target
         whole = self._environments.trial(target.trial(), self._worst)
-        return dataclasses.replace(
+        moved = dataclasses.replace(
             target, spec=replace(target.spec, command=whole.run.command), variables=whole.variables
         )
+        inside = catch(self._lab, moved, store)
+        spec = replace(inside.spec, command=target.spec.command)
+        self._target = dataclasses.replace(inside, spec=spec, variables=target.variables)
+        return inside
 
-    def _mixture(self, names: Sequence[str]) -> frozenset[str]:
-        """The smallest set around these that is not known to be broken. Some packages declare less than they need."""
-        mixtures = self._mixtures
-        options = [
-            names,
-            *([*names, other] for other in self._mixtures.row() if other not in names),
-            list(mixtures.bad),
-        ]
-        return next(m for m in map(mixtures.closure, options) if _state(mixtures.versions(m)) not in self._broken)
-
-    def __call__(self, designs: Sequence[tuple[int, ...]]) -> list[bool]:
-        """The oracle of the first stage."""
-        while True:
-            states = [_state(self._mixtures.versions(self._mixture([self._names[i] for i in d]))) for d in designs]
-            try:
-                return self._trials(states)
-            except Invalid as invalid:
-                state = next(each for each in states if self._trials.build(each) == invalid.spec)
-                moved = differing(dict(state), self._mixtures.versions(()))
-                if not moved:
-                    raise InputError(_unfit(f"the packages of {title(self._good)}", invalid)) from None
-                if state == _state(self._worst):
-                    raise
-                self._broken.add(state)
-                self._notes.append(f"Skipped changing only {some(moved)}: {brief(invalid.trial.problem)}")
-
-    def _which_packages(self) -> list[str]:
-        lab, mixtures = self._lab, self._mixtures
-        self._names = self._mixtures.row()
-        lab.say(f"Searching the {count(len(self._names), 'package')} that changed.")
-        search = SubsetSearch(
-            len(self._names), self, lab.random, lab.confidence, range(min(_HINTS, len(self._names) // 2))
-        )
+    def _which_packages(self, packages: Packages) -> list[str]:
+        lab, mixtures, names = self._lab, self._mixtures, packages.names
+        lab.say(f"Searching the {count(len(names), 'package')} that changed.")
+        search = SubsetSearch(len(names), packages, lab.random, lab.confidence, range(min(_HINTS, len(names) // 2)))
         lab.believe = lambda: search.answer
         answer = search.run()
+        needed = [names[number] for number in answer.culprits]
         if answer.verdict == "alone":
-            raise GoodDies(title(self._good), self._untried)
-        self._tallies = [self._trials.tally("in all")]
+            raise GoodDies(self._good, self._untried)
         if answer.verdict == "not-reproduced":
-            self._verdict, self._summary = "not-reproduced", "It did not die again with the bad packages."
+            self._state = _NOT_REPRODUCED
         elif answer.verdict == "cumulative":
-            enough = some([self._names[i] for i in answer.dying], 8)
-            self._summary = f"It takes three or more of the changes together. These are enough: {enough}."
-        needed = [self._names[i] for i in answer.culprits]
-        for name in [*needed, *sorted(self._mixture(needed) - {*needed})] if needed else ():
-            self._culprits[name] = Culprit(name, mixtures.good[name], mixtures.bad[name])
-            self._verdict, self._summary = "found", "It dies with this change, and not without it."
+            enough = some([names[number] for number in answer.dying], 8)
+            self._state = "inconclusive", f"It takes three or more of the changes together. These are enough: {enough}."
+        elif needed:
+            self._state = "found", "It dies with this change, and not without it."
+            moved = dict.fromkeys([*needed, *sorted(packages.moved(needed))])
+            self._packages = [Culprit(name, mixtures.good[name], mixtures.bad[name]) for name in moved]
         return needed
 
-    def _which_release(self, name: str, base: Versions, *, is_confirmed: bool) -> None:
-        lab, good, bad = self._lab, self._mixtures.good[name], self._mixtures.bad[name]
-        releases = self._releases(name)
-        if len(releases) == 2 and is_confirmed:
-            self._conclude(name, releases, 0, 1, self._tally(name, good), self._tally(name, bad))
-            return
-        lab.say(f"Searching {count(len(releases), 'release')} of {name}.")
-        others = [
-            each for each in differing(base, self._mixtures.versions(())) if name not in self._mixtures.closure([each])
-        ]
-        states = {0: _state(self._mixtures.versions(others)), len(releases) - 1: _state(base)}
-        shelf = _Releases(self._trials, states)
-        search = ReleaseSearch(
-            len(releases),
-            shelf,
-            lambda i: i in states or self._try(name, releases[i], base, states, i),
-            lab.random,
-            lab.confidence,
-        )
-        lab.believe = lambda: search.answer
-        try:
-            answer = search.run()
-        except Invalid as invalid:
-            if invalid.spec == self._trials.build(states[0]):
-                raise InputError(_unfit(f"{name} {good}", invalid)) from None
-            raise
-        finally:
-            tried = [(releases[i], self._trials.tally("", states[i].__eq__)) for i in sorted(states)]
-            listed = ", ".join(f"{version or 'none'} ({t.deaths}/{t.trials})" for version, t in tried if t.trials)
-            self._notes += [f"Releases of {name} tried, with deaths/trials: {listed}."] if listed else []
-        if answer.verdict == "good-dies":
-            raise GoodDies(title(self._good), self._untried)
-        if answer.verdict == "found":
-            before, after = dict(states[answer.good]), dict(states[answer.bad])
-            for each in self._culprits.keys() & self._mixtures.closure([name]):
-                del self._culprits[each]
-            for each in sorted(differing(before, after), key=name.__ne__):
-                self._culprits[each] = Culprit(each, before.get(each), after.get(each))
-            tallies = (
-                self._trials.tally(f"{name} {releases[i] or 'absent'}", states[i].__eq__)
-                for i in (answer.good, answer.bad)
-            )
-            self._conclude(name, releases, answer.good, answer.bad, *tallies)
-        elif is_confirmed:
-            self._notes.append(f"The release of {name} is not settled: {answer.belief}.")
-        elif answer.verdict == "not-reproduced":
-            self._verdict, self._summary = "not-reproduced", "It did not die again with the bad packages."
-
-    def _releases(self, name: str) -> list[str | None]:
+    def _versions(self, name: str) -> list[str | None]:
         """From the good one to the bad one, which is backwards for a downgrade."""
         good, bad = self._mixtures.good[name], self._mixtures.bad[name]
         if good is None or bad is None:
@@ -231,83 +136,65 @@ class _Search:
         between = self._environments.index.releases(name, Version(low).public, Version(high).public)
         return [good, *(between if low == good else between[::-1]), bad]
 
-    def _try(self, name: str, version: str | None, base: Versions, states: dict[int, State], number: int) -> bool:
-        """Whether the tests run with this release. If they do, `states` gets the way that worked."""
-        problem = "nothing fits with it"
-        try:
-            for versions in self._mixtures.around(name, version or "", base):
-                try:
-                    self._trials([_state(versions)])
-                except Invalid as invalid:
-                    problem = invalid.trial.problem or problem
-                else:
-                    states[number] = _state(versions)
-                    return True
-        except Unavailable as error:
-            problem = f"it cannot be installed: {error}"
-        self._notes.append(f"Skipped {name} {version}: {brief(problem)}")
-        return False
-
-    def _tally(self, name: str, version: str | None) -> Tally:
-        return self._trials.tally(f"{name} {version or 'absent'}", lambda state: (name, version) in state)
-
-    def _conclude(self, name: str, releases: list[str | None], last_good: int, first_bad: int, *tallies: Tally) -> None:
-        good, bad = releases[last_good], releases[first_bad]
-        self._verdict = "found"
-        self._tallies = [*(self._tallies if self._findings else []), *tallies]
-        if good is None or bad is None:
-            self._findings.append(f"It dies when {name} is {'installed' if bad else 'missing'}.")
-            self._pins += [] if bad else [name]
+    def _which_release(self, releases: Releases, trials: Trials) -> None:
+        lab, name, versions = self._lab, releases.name, releases.versions
+        if len(versions) == 2 and self._packages:  # the search among packages has confirmed it
+            tallies = [trials.tally(f"{name} {v or 'absent'}", _having(name, v)) for v in versions]
+            self._add_boundary(releases, 0, 1, tallies)
             return
-        gap = releases[last_good + 1 : first_bad]
-        sentence = f"{name} {bad} is the first release with which it dies"
-        sentence += f", unless it is {some([str(each) for each in gap])}, which could not be tried." if gap else "."
-        if partners := sorted(self._culprits.keys() & self._mixtures.closure([name]) - {name}):
-            sentence += f" It cannot be had without changing {some(partners)}, where the fault may lie."
-        self._findings.append(sentence)
-        excluded = releases[last_good + 1 :]
-        bound = f"{'<=' if Version(good) < Version(bad) else '>='}{good}"
-        self._pins.append(name + (",".join(f"!={v}" for v in excluded) if len(excluded) <= _MOST_EXCLUDED else bound))
+        lab.say(f"Searching {count(len(versions), 'release')} of {name}.")
+        search = ReleaseSearch(len(versions), releases, releases.is_usable, lab.random, lab.confidence)
+        lab.believe = lambda: search.answer
+        try:
+            answer = search.run()
+        finally:
+            if tried := releases.tried():
+                self._notes.append(f"Releases of {name} tried, with deaths/trials: {tried}.")
+        if answer.verdict == "good-dies":
+            raise GoodDies(self._good, self._untried)
+        if answer.verdict == "found":
+            self._add_boundary(releases, answer.good, answer.bad, [*map(releases.tally, (answer.good, answer.bad))])
+        elif self._packages:
+            self._notes.append(f"The release of {name} is not settled: {answer.belief}.")
+        elif answer.verdict == "not-reproduced":
+            self._state = _NOT_REPRODUCED
+
+    def _add_boundary(self, releases: Releases, good: int, bad: int, tallies: list[Tally]) -> None:
+        before, after, name = dict(releases.states[good]), dict(releases.states[bad]), releases.name
+        partners = [
+            Culprit(each, before.get(each), after.get(each)) for each in differing(before, after) if each != name
+        ]
+        self._boundaries.append(Boundary(name, releases.versions, good, bad, partners, tallies))
+        self._packages = [each for each in self._packages if each.name not in self._mixtures.closure([name])]
 
     def regression(self) -> Regression:
-        lab, target = self._lab, self._target
+        lab, target, boundaries = self._lab, self._target, self._boundaries
         if target.death is None and self._mixtures.bad:
             return Regression(target, nothing_died(lab, "deps"))
-        last = self._tallies[-1] if self._tallies else lab.tally("", 0, 0)
-        culprits = tuple(self._culprits.values())
-        both = ["It takes both changes, so holding back either is enough."] * (len(self._findings) > 1)
+        verdict, summary = ("found", " ".join(map(Boundary.sentence, boundaries))) if boundaries else self._state
+        summary += " It takes both changes, so holding back either is enough." * (len(boundaries) > 1)
+        culprits = (*(each for found in boundaries for each in (found.culprit, *found.partners)), *self._packages)
+        tallies = [tally for found in boundaries for tally in found.tallies]
+        last = tallies[-1] if tallies else self._trials.tally("") if self._trials else lab.tally("", 0, 0)
+        pin = next(filter(None, map(Boundary.pin, boundaries)), None)
         finding = Finding(
             question="deps",
-            verdict=self._verdict,
-            summary=" ".join([*self._findings, *both]) or self._summary,
+            verdict=verdict,
+            summary=summary,
             culprits=culprits,
             trials=last.trials,
             deaths=last.deaths,
             rate=last.rate,
-            command=shlex.join(["pip", "install", self._pins[0]]) if self._pins else None,
-            pin=next(iter(self._pins), None),
+            command=pin and shlex.join(["pip", "install", pin]),
+            pin=pin,
             confidence=lab.confidence,
             spent=lab.spent - self._spent,
-            tallies=tuple(self._tallies),
+            tallies=tuple(tallies),
             notes=tuple(dict.fromkeys(self._notes)),
         )
         pinned = {**self._worst, **{culprit.name: culprit.good for culprit in culprits}}
         return Regression(target, finding, self._environments.trial(target.trial(), pinned) if culprits else None)
 
 
-class _Releases:
-    """The oracle of the second stage."""
-
-    def __init__(self, trials: _Trials, states: dict[int, State]) -> None:
-        self._trials, self._states, self.width = trials, states, trials.width
-
-    def __call__(self, numbers: Sequence[int]) -> list[bool]:
-        return self._trials([self._states[number] for number in numbers])
-
-
-def _state(versions: Versions) -> State:
-    return tuple(sorted(versions.items()))
-
-
-def _unfit(good: str, invalid: Invalid) -> str:
-    return f"Nothing can be compared with {good}: {invalid.trial.problem}. Give a --good with which the tests pass."
+def _having(name: str, version: str | None) -> Callable[[State], bool]:
+    return lambda state: (name, version) in state

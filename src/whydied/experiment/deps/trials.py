@@ -1,0 +1,124 @@
+"""Trials in other environments, and the two ways in which the searches ask for them."""
+
+from collections.abc import Callable, Sequence
+
+from whydied.experiment.deps.environments import Environments, Versions
+from whydied.experiment.deps.index import Unavailable
+from whydied.experiment.deps.mixtures import Mixtures, differing
+from whydied.experiment.lab import FairOracle, Invalid, Lab
+from whydied.experiment.target import Target
+from whydied.model import InputError
+from whydied.model.finding import Tally
+from whydied.model.trial import Trial, TrialSpec
+from whydied.model.wording import brief, some
+
+State = tuple[tuple[str, str | None], ...]
+"""Versions, as something that can be hashed."""
+Note = Callable[[str], None]
+
+
+def state_of(versions: Versions) -> State:
+    return tuple(sorted(versions.items()))
+
+
+class Trials(FairOracle[State]):
+    def __init__(self, lab: Lab, target: Target, trial: TrialSpec, environments: Environments, bad: Versions) -> None:
+        super().__init__(lab, target.death, lambda state: environments.trial(trial, dict(state)))
+        self._environments, self._bad = environments, state_of(bad)
+
+    def is_changed(self, design: State) -> bool:
+        return design != self._bad
+
+    def note(self, design: State, trial: Trial) -> bool:
+        if trial.executable and not self._environments.holds(trial.executable):
+            raise InputError(
+                f"The tests ran in {trial.executable}, whatever PATH says, so other releases cannot be tried. "
+                "Give a command that starts pytest or python itself."
+            )
+        return super().note(design, trial)
+
+    def culprit(self, invalid: Invalid, states: Sequence[State]) -> State:
+        """The one of these in which the tests did not run."""
+        return next(state for state in states if self.build(state) == invalid.spec)
+
+
+class Packages:
+    """A design is the changed packages that are at their bad versions, by their place in `names`."""
+
+    def __init__(self, trials: Trials, mixtures: Mixtures, note: Note) -> None:
+        self._trials, self._mixtures, self._note = trials, mixtures, note
+        self.names, self.width = mixtures.row(), trials.width
+        self._broken: set[State] = set()
+
+    def moved(self, names: Sequence[str]) -> frozenset[str]:
+        """The smallest set around these that is not known to be broken. Some packages declare less than they need."""
+        mixtures = self._mixtures
+        options = [names, *([*names, other] for other in self.names if other not in names), self.names]
+        return next(m for m in map(mixtures.closure, options) if state_of(mixtures.versions(m)) not in self._broken)
+
+    def __call__(self, designs: Sequence[tuple[int, ...]]) -> list[bool]:
+        while True:
+            states = [state_of(self._mixtures.versions(self.moved([self.names[i] for i in d]))) for d in designs]
+            try:
+                return self._trials(states)
+            except Invalid as invalid:
+                state = self._trials.culprit(invalid, states)
+                moved = differing(dict(state), self._mixtures.versions(()))
+                if not moved:
+                    raise _unfit("the good packages", invalid) from None
+                if not self._trials.is_changed(state):
+                    raise
+                self._broken.add(state)
+                self._note(f"Skipped changing only {some(moved)}: {brief(invalid.trial.problem)}")
+
+
+class Releases:
+    """A design is a release of one package, by its place in `versions`, which runs from the good one to the bad."""
+
+    def __init__(
+        self, trials: Trials, mixtures: Mixtures, name: str, versions: list[str | None], base: Versions, note: Note
+    ) -> None:
+        """`base` is an environment that dies."""
+        self._trials, self._mixtures, self._base, self._note = trials, mixtures, base, note
+        self.name, self.versions, self.width = name, versions, trials.width
+        others = [each for each in differing(base, mixtures.versions(())) if name not in mixtures.closure([each])]
+        self.states = {0: state_of(mixtures.versions(others)), len(versions) - 1: state_of(base)}
+
+    def __call__(self, numbers: Sequence[int]) -> list[bool]:
+        states = [self.states[number] for number in numbers]
+        try:
+            return self._trials(states)
+        except Invalid as invalid:
+            if self._trials.culprit(invalid, states) == self.states[0]:
+                raise _unfit(f"{self.name} {self.versions[0] or 'absent'}", invalid) from None
+            raise
+
+    def is_usable(self, number: int) -> bool:
+        """Whether there is an environment with this release in which the tests run."""
+        problem: str | None = "nothing fits with it"
+        options = self._mixtures.around(self.name, self.versions[number] or "", self._base)
+        try:
+            while number not in self.states and (versions := next(options, None)):
+                try:
+                    self._trials([state_of(versions)])
+                    self.states[number] = state_of(versions)
+                except Invalid as invalid:
+                    problem = invalid.trial.problem
+        except Unavailable as error:
+            problem = f"it cannot be installed: {error}"
+        if number not in self.states:
+            self._note(f"Skipped {self.name} {self.versions[number]}: {brief(problem)}")
+        return number in self.states
+
+    def tally(self, number: int) -> Tally:
+        return self._trials.tally(f"{self.name} {self.versions[number] or 'absent'}", self.states[number].__eq__)
+
+    def tried(self) -> str:
+        tallies = ((self.versions[number], self.tally(number)) for number in sorted(self.states))
+        return ", ".join(
+            f"{version or 'none'} ({each.deaths}/{each.trials})" for version, each in tallies if each.trials
+        )
+
+
+def _unfit(good: str, invalid: Invalid) -> InputError:
+    return InputError(f"Nothing can be compared with {good}: {invalid.trial.problem}. Give a --good that passes.")
