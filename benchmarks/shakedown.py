@@ -95,7 +95,7 @@ def test_xfails():
 """
 PLUGINS = {
     "cov": (["--cov=.", "--cov-report=json"], ""),
-    "timeout": (["--timeout=0.5"], "def test_slow():\n    time.sleep(30)"),
+    "timeout": (["--timeout=120"], "@pytest.mark.timeout(0.5, func_only=True)\ndef test_slow():\n    time.sleep(30)"),
     "randomly": (["-p", "randomly", "--randomly-seed=1"], ""),
     "rerunfailures": (
         ["--reruns=2"],

@@ -13,14 +13,10 @@ from whydied.model.journal import Journal
 from whydied.model.run import AnyEvent, Evidence, Notice, Started
 from whydied.read.journal import JournalReader
 from whydied.read.numbers import checked
-from whydied.store.store import EVENTS, is_recording
+from whydied.store.store import EVENTS, NoSuchRunError, is_recording
 from whydied.store.store import JOURNALS as JOURNALS
 
 _decode = msgspec.json.Decoder(AnyEvent).decode
-
-
-class NoSuchRunError(InputError):
-    """For a run that the store listed a moment ago, it means that another has pruned it."""
 
 
 def encode_event(event: AnyEvent) -> bytes:

@@ -21,6 +21,10 @@ _DRAFT, _DISCARDED = ".new.", ".old."
 _DRAFT_SECONDS = 3600
 
 
+class NoSuchRunError(InputError):
+    """For a run that the store listed a moment ago, it means that another has pruned it."""
+
+
 class Store:
     def __init__(self, root: Path | None = None) -> None:
         self.root = (root or Path(os.environ.get("WHYDIED_DIR") or ".whydied")).absolute()
@@ -43,7 +47,7 @@ class Store:
             for folder in [*stored, Path(name)]:
                 if folder.exists():
                     return folder
-            raise InputError(f'{name} is not a recorded run. See "whydied list".')
+            raise NoSuchRunError(f'{name} is not a recorded run. See "whydied list".')
         if runs := self.runs():
             return runs[-1]
         raise InputError(f'No runs are stored in {self.root}. Record one with "whydied run -- COMMAND".')
