@@ -171,7 +171,9 @@ class _Search:
         lab, target, boundaries = self._lab, self._target, self._boundaries
         if target.death is None and self._mixtures.bad:
             return Regression(target, nothing_died(lab, "deps"))
-        verdict, summary = ("found", " ".join(map(Boundary.sentence, boundaries))) if boundaries else self._state
+        verdict, summary = self._state
+        if boundaries:
+            verdict, summary = "found", " ".join(map(Boundary.sentence, boundaries))
         summary += " It takes both changes, so holding back either is enough." * (len(boundaries) > 1)
         culprits = (*(each for found in boundaries for each in (found.culprit, *found.partners)), *self._packages)
         tallies = [tally for found in boundaries for tally in found.tallies]
