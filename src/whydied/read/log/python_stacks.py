@@ -133,7 +133,8 @@ def _read_threads(dump: Dump, page: Page, start: int) -> int:
 
 
 def _read_tail(page: Page, start: int) -> Dump | None:
-    dump = cut_dump(page.before(start).lines())
+    before = page.before(start)
+    dump = cut_dump(before.lines()) if 'File "' in before.text else None
     if dump:
         dump.kind = "fatal"
     return dump

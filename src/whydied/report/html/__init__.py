@@ -3,6 +3,7 @@
 import shlex
 from base64 import b64encode
 from datetime import UTC, datetime
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 
@@ -46,6 +47,7 @@ def to_html(report: Report, evidence: Evidence) -> str:
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
+@cache
 def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader(__name__),
