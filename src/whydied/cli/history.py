@@ -12,7 +12,7 @@ from whydied.report import terminal
 from whydied.report.history import history_lines
 from whydied.report.text import printable
 from whydied.store.records import read_records
-from whydied.store.store import Store
+from whydied.store.store import NoSuchRunError, Store
 
 
 @click.command()
@@ -20,7 +20,9 @@ from whydied.store.store import Store
 @click.option("--stored", is_flag=True, help="Add every stored run to those that are named.")
 @json_option
 def command(sources: tuple[str, ...], stored: bool, json_path: Path | None) -> None:
-    """Group the deaths of many runs and logs, and rank what goes with them. By default, all stored runs.
+    """Group the deaths of many runs and logs, and rank leads.
+
+    By default it reads every stored run.
 
     \b
     Examples:
@@ -30,6 +32,8 @@ def command(sources: tuple[str, ...], stored: bool, json_path: Path | None) -> N
     store, errors = Store(), []
 
     def complain(error: InputError) -> None:
+        if isinstance(error, NoSuchRunError) and not sources:
+            return  # another run has just pruned it
         errors.append(error)
         click.echo(f"whydied: {printable(str(error))}", err=True)
 

@@ -19,7 +19,9 @@ from whydied.store.logs import read_logs
 @click.option("--full", is_flag=True, help="Show every frame of every thread, and all the last words.")
 @json_option
 def command(files: tuple[str, ...], full: bool, json_path: Path | None) -> None:
-    """Explain the deaths in CI logs: each FILE is text, gzip, a zip, a folder, or - for stdin.
+    """Explain the deaths in CI logs.
+
+    Each FILE is text, gzip, a zip, a folder, or - for stdin.
 
     \b
     Examples:

@@ -19,7 +19,7 @@ from whydied.store.store import Store
 @click.option("--core", "with_cores", is_flag=True, help="Add the cores that --keep-core kept. They hold secrets.")
 @json_option
 def command(run: str | None, output: Path, with_cores: bool, json_path: Path | None) -> None:
-    """Put a run and its findings in one file, to attach to CI or an issue.
+    """Put a run and its findings in one file to share.
 
     \b
     Examples:

@@ -25,7 +25,9 @@ _STDOUT = Path("-")
 @click.option("--full", is_flag=True, help="Show every frame of every thread, and all the last words.")
 @json_option
 def command(run: str | None, style: str, full: bool, json_path: Path | None) -> None:
-    """Explain a stored run again: RUN is its number, its folder or a bundle, by default the latest.
+    """Explain a stored run again.
+
+    RUN is its number, its folder or a bundle, by default the latest.
 
     \b
     Examples:

@@ -7,7 +7,7 @@ import click
 from whydied.cli.options import SIZE, F
 from whydied.model.run import Survival
 
-_COUNT = click.IntRange(1, 1 << 30)
+_COUNT = click.IntRange(min=1)
 
 
 class _Threads(click.ParamType):  # type: ignore[type-arg]

@@ -43,6 +43,8 @@ def _sections(report: Report, most: int) -> Iterator[str]:
         yield "### No death was recorded"
     if run and run.status is None:
         yield "This run is still going." if run.live else "This run was cut short: its end was not recorded."
+        if run.in_flight:
+            yield _fence((f"In flight: {test}" for test in run.in_flight), most)
     for group in groups[:1]:
         yield from _death(group, directory, most)
     if run:

@@ -7,7 +7,7 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -45,7 +45,8 @@ def write_bundle(run: Path, findings: Sequence[Finding], output: Path, *, with_c
             bundle.writestr(MANIFEST, masker.lines(manifest + b"\n"))
             for name in [EVENTS, *sorted(f"{JOURNALS}/{each}" for each in os.listdir(run / JOURNALS))]:
                 if name == EVENTS or _JOURNAL.fullmatch(name):
-                    bundle.writestr(name, masker.lines((run / name).read_bytes()))
+                    with suppress(FileNotFoundError):  # a live run discards the journals of uneventful children
+                        bundle.writestr(name, masker.lines((run / name).read_bytes()))
             for core in run.glob("core.*") if with_cores else ():
                 with open(core, "rb") as source, bundle.open(core.name, "w", force_zip64=True) as target:
                     shutil.copyfileobj(source, target)
