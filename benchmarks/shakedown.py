@@ -26,7 +26,7 @@ import psutil
 from click.testing import CliRunner
 from common import ENVIRONMENT, WHYDIED, print_table, python_with
 
-from whydied.cli import cli
+from whydied.cli.group import cli
 from whydied.store.run import load_run
 from whydied.store.store import KEEP_RUNS
 

@@ -9,7 +9,7 @@ import click
 import pytest
 
 import whydied
-from whydied.cli import cli
+from whydied.cli.group import cli
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "tests/samples"

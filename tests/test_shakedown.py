@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 from harness import functions, needs, needs_root
 
-from whydied.cli import cli
+from whydied.cli.group import cli
 from whydied.store import run as stored_run
 from whydied.store.store import EVENTS, Store
 

@@ -1,4 +1,4 @@
-"""Defaults for options, from [tool.whydied] in the nearest pyproject.toml."""
+"""Defaults for options, from [tool.whydied]."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,12 +6,13 @@ from typing import Any
 
 import click
 
+from whydied.cli.pyproject import find_table
 from whydied.model import InputError
 
 
 def defaults_for(group: click.Group, context: click.Context, name: str) -> dict[str, Any]:
     """A key applies to every command that has such an option. [tool.whydied.run] applies to `run` alone."""
-    path, table = _find_table()
+    path, table = find_table()
     if not table:
         return {}
     names, command = group.list_commands(context), group.get_command(context, name)
@@ -51,23 +52,3 @@ def _options(command: click.Command | None) -> Iterator[tuple[str, click.Option]
     for option in command.params if command else ():
         if isinstance(option, click.Option):
             yield from ((flag.lstrip("-"), option) for flag in option.opts + option.secondary_opts)
-
-
-def _find_table() -> tuple[Path | None, dict[str, Any]]:
-    try:
-        here = Path.cwd()
-        path = next(p for folder in (here, *here.parents) if (p := folder / "pyproject.toml").is_file())
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-    except (OSError, StopIteration):
-        return None, {}
-    if "whydied" not in text:
-        return None, {}
-    import tomllib
-
-    try:
-        table = tomllib.loads(text).get("tool", {}).get("whydied", {})
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-    if not isinstance(table, dict):
-        raise InputError(f"{path}: tool.whydied must be a table of options.")
-    return path, table

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from whydied.cli.options import is_stdout, json_option, save_json
+from whydied.cli.options import json_option
+from whydied.cli.output import is_stdout, save_json
 from whydied.diagnose.changes import caveats, changes
 from whydied.model.side import Changes
 from whydied.report import terminal

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from whydied.cli.options import is_stdout, json_option, save_json
+from whydied.cli.options import json_option
+from whydied.cli.output import is_stdout, save_json
 from whydied.model import FORMAT
 from whydied.report.text import printable
 from whydied.supervise.checkup import check_machine

@@ -16,16 +16,8 @@ import click
 import msgspec
 
 from whydied.cli.consent import confirm_side, confirm_target
-from whydied.cli.options import (
-    SECONDS,
-    F,
-    hang_option,
-    imitation_options,
-    is_stdout,
-    json_option,
-    save_json,
-    take_imitation,
-)
+from whydied.cli.options import SECONDS, F, hang_option, imitation_options, json_option, take_imitation
+from whydied.cli.output import is_stdout, save_json
 from whydied.cli.progress import progress
 from whydied.cli.shell import target_from_line
 from whydied.diagnose.run import diagnose

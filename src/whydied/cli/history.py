@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from whydied.cli.options import is_stdout, json_option, save_json
+from whydied.cli.options import json_option
+from whydied.cli.output import complain, is_stdout, save_json
 from whydied.history.groups import study
 from whydied.model import InputError
 from whydied.report import terminal
 from whydied.report.history import history_lines
-from whydied.report.text import printable
 from whydied.store.records import read_records
 from whydied.store.store import NoSuchRunError, Store
 
@@ -31,14 +31,14 @@ def command(sources: tuple[str, ...], stored: bool, json_path: Path | None) -> N
     """
     store, errors = Store(), []
 
-    def complain(error: InputError) -> None:
+    def note(error: InputError) -> None:
         if isinstance(error, NoSuchRunError) and not sources:
             return  # another run has just pruned it
         errors.append(error)
-        click.echo(f"whydied: {printable(str(error))}", err=True)
+        complain(error)
 
     names = [*sources, *(folder.name for folder in store.runs() if stored or not sources)]
-    history = study(read_records(list(dict.fromkeys(names)), store, complain))
+    history = study(read_records(list(dict.fromkeys(names)), store, note))
     save_json(json_path, history)
     if not is_stdout(json_path):
         terminal.write(history_lines(history), sys.stdout)

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from whydied.cli.options import is_stdout, json_option, save_json
+from whydied.cli.options import json_option
+from whydied.cli.output import is_stdout, save_json
 from whydied.diagnose.run import diagnose
 from whydied.model import FORMAT, InputError
 from whydied.report.text import printable

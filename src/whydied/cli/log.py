@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from whydied.cli.options import is_stdout, json_option, save_json
+from whydied.cli.options import json_option
+from whydied.cli.output import complain, is_stdout, save_json
 from whydied.model import InputError
 from whydied.model.death import Death, Report
 from whydied.report import terminal
 from whydied.report.log import log_lines
-from whydied.report.text import printable
 from whydied.store.logs import read_logs
 
 
@@ -30,15 +30,15 @@ def command(files: tuple[str, ...], full: bool, json_path: Path | None) -> None:
     """
     errors: list[InputError] = []
 
-    def complain(error: InputError) -> None:
+    def note(error: InputError) -> None:
         errors.append(error)
-        click.echo(f"whydied: {printable(str(error))}", err=True)
+        complain(error)
 
     deaths: list[Death] = []
     tolerated: list[Death] = []
     notes: list[str] = []
     logs = 0
-    for log in read_logs(files, complain):
+    for log in read_logs(files, note):
         deaths += log.deaths
         tolerated += log.tolerated
         notes += log.notes

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from whydied.cli.options import save_json
+from whydied.cli.output import save_json
 from whydied.model import FORMAT
 from whydied.model.death import Report
 from whydied.model.history import History

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from whydied.cli.options import is_stdout, json_option, save, save_json
+from whydied.cli.options import json_option
+from whydied.cli.output import is_stdout, save, save_json
 from whydied.model.death import Report
 from whydied.model.run import Evidence
 from whydied.report import terminal

@@ -2,15 +2,15 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from whydied.model.journal import Journal
 from whydied.read.journal import JournalReader
 
 
-@dataclass
-class _File:
+class _File(Struct):
     reader: JournalReader = field(default_factory=JournalReader)
     position: int = 0
     live: bool = True

@@ -2,7 +2,8 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from whydied.model.journal import Journal
 from whydied.model.run import Limits, Sample
@@ -24,8 +25,7 @@ _THINNING = 300
 """Samples are at least a process's age over this apart, so their number grows with its logarithm."""
 
 
-@dataclass
-class _Schedule:
+class _Schedule(Struct):
     sample: float = 0.0
     limits: float = 0.0
     last: tuple[int | None, ...] = ()

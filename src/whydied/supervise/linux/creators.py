@@ -8,8 +8,9 @@ import zlib
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import takewhile
+
+from msgspec import Struct, field
 
 from whydied.model.journal import Journal
 from whydied.model.run import Survivor, Survivors
@@ -31,8 +32,7 @@ _MOST_RESOLVED = 300
 _DUMP_HEADER = b"Stack (most recent call first):"
 
 
-@dataclass(eq=False)
-class _Site:
+class _Site(Struct, eq=False):
     registers: Registers
     stack: bytes
     """Compressed."""
@@ -40,16 +40,14 @@ class _Site:
     """Where the probe's Python stack begins in its file."""
 
 
-@dataclass
-class _Thread:
+class _Thread(Struct):
     id: int
     born: float
     site: _Site | None
     ended: float | None = None
 
 
-@dataclass
-class _Nursery:
+class _Nursery(Struct):
     journal: Journal
     alive: dict[int, _Thread] = field(default_factory=dict)
     departed: list[_Thread] = field(default_factory=list)

@@ -6,8 +6,9 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct, field
 
 from whydied.stacks.registers import Registers
 from whydied.supervise.linux import procfs, ptrace
@@ -34,8 +35,7 @@ class Received(NamedTuple):
     sender_in_run: bool
 
 
-@dataclass(eq=False)
-class Process:
+class Process(Struct, eq=False):
     pid: int
     parent: "Process | None"
     command: tuple[str, ...]

@@ -1,0 +1,89 @@
+"""What `whydied run` does, once its options are known."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NoReturn
+
+from whydied.cli.output import complain, save, save_json
+from whydied.cli.pyproject import find_table
+from whydied.model import InputError
+from whydied.model.death import Report
+from whydied.model.run import Evidence, Finished, Notice, RunSpec
+from whydied.probe.variables import REFUSED
+from whydied.store.store import Store
+from whydied.supervise.context import warn
+from whydied.supervise.launch import LaunchError
+from whydied.supervise.recording import record
+
+
+def run_plainly(command: tuple[str, ...]) -> None:
+    """With no options there is nothing to parse, and loading the parser is a fifth of our fixed cost.
+
+    Returns only if pyproject.toml has options after all.
+    """
+    try:
+        if not find_table()[1]:
+            run(RunSpec(command=command), None, None)
+    except Exception as error:
+        complain(error)
+        sys.exit(REFUSED)
+
+
+def run(spec: RunSpec, json_path: Path | None, junit_path: Path | None) -> NoReturn:
+    try:
+        evidence = record(spec, Store())
+    except LaunchError as error:
+        warn(str(error))
+        sys.exit(error.status)
+    finished = evidence.last(Finished)
+    assert finished is not None
+    status = finished.status
+    try:
+        from whydied.diagnose.run import diagnose, exit_status
+
+        report = diagnose(evidence)
+        status = exit_status(report, evidence)
+    except Exception as error:
+        warn(f"could not report on the run: {error!r}")
+        sys.exit(status)
+    with _reporting():
+        _tell(report, evidence, status)
+    with _reporting():
+        save_json(json_path, report)
+    if junit_path is not None:
+        with _reporting():
+            from whydied.report.junit import to_junit
+
+            save(junit_path, to_junit(report, evidence))
+    if os.environ.get("GITHUB_ACTIONS") == "true" and (report.deaths or report.leaks):
+        with _reporting():
+            from whydied.cli.ci import tell_github
+
+            tell_github(report, evidence)
+    sys.exit(status)
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    """One output that fails costs neither the others nor the status."""
+    try:
+        yield
+    except InputError as error:
+        warn(str(error))
+    except Exception as error:
+        warn(f"could not report on the run: {error!r}")
+
+
+def _tell(report: Report, evidence: Evidence, status: int) -> None:
+    notices = [notice.text for notice in evidence.all(Notice) if not notice.printed]
+    if not (report.deaths or report.leaks or report.remarks or (notices and status)):
+        return
+    from whydied.report import terminal
+
+    if report.run and report.run.status == 0 and status == 1:
+        notices.append(f"The command exited 0 in spite of this, so we exit {status}. --keep-status turns that off.")
+    lines = [terminal.BLANK, *terminal.report_lines(report), *terminal.closing_lines(report, notices)]
+    terminal.write(lines, sys.stderr)
