@@ -9,7 +9,7 @@ example: .venv/ready examples/resample/libresample.so
 	cd examples/resample && { whydied run -- pytest -n2 || test $$? = 1; }
 
 test: .venv/ready
-	.venv/bin/pytest -n2
+	.venv/bin/pytest -n3 --dist worksteal
 
 lint: .venv/ready
 	.venv/bin/ruff check .

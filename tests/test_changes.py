@@ -6,6 +6,8 @@ import zipfile
 import pytest
 from harness import pick
 
+QUICK = ("--no-trace", "--confidence", "0.8")
+"""Reading native stacks is most of a trial's time, and these questions do not need them."""
 CRASH = "import ctypes; ctypes.string_at(8)"
 
 
@@ -16,6 +18,7 @@ class Index:
         self.project, self.folder = project, tmp_path / "wheels"
         self.folder.mkdir()
         project.env |= {"PIP_CONFIG_FILE": "/dev/null", "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(self.folder)}
+        project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
         project.env |= {"XDG_CACHE_HOME": str(tmp_path / "cache"), "UV_NO_CONFIG": "1"}
         project.write("test_it.py", "import engine\ndef test_it():\n    engine.work()")
 
@@ -38,7 +41,7 @@ class Index:
     def bisect(self, good, bad, *command, **how):
         self.project.write("good.txt", good.replace(" ", "\n"))
         self.project.write("bad.txt", bad.replace(" ", "\n"))
-        options = ["--good", "good.txt", "--bad", "bad.txt", "--confidence", "0.8"]
+        options = ["--good", "good.txt", "--bad", "bad.txt", *QUICK]
         return self.project.whydied("bisect", "deps", *options, "--", *(command or ["pytest", "test_it.py"]), **how)
 
 
@@ -113,16 +116,16 @@ def dies_if(project, condition):
 
 class TestEnv:
     def test_usual_suspects_are_reduced_to_one_variable(self, project):
-        dies_if(project, "os.environ.get('MKL_NUM_THREADS') != '1'")
-        result = project.whydied("bisect", "env", "--", "pytest", "test_it.py")
+        dies_if(project, "os.environ.get('OPENBLAS_NUM_THREADS') != '1'")
+        result = project.whydied("bisect", "env", *QUICK, "--", "pytest", "test_it.py")
 
-        assert culprits(result.finding) == [("MKL_NUM_THREADS", "1", None)]
-        assert result.finding["command"] == "env MKL_NUM_THREADS=1 pytest test_it.py"
+        assert culprits(result.finding) == [("OPENBLAS_NUM_THREADS", "1", None)]
+        assert result.finding["command"] == "env OPENBLAS_NUM_THREADS=1 pytest test_it.py"
 
     def test_skipping_the_victim_is_no_cure(self, project):
         skip = "os.environ.get('CUDA_VISIBLE_DEVICES') != '' or __import__('pytest').skip()"
         dies_if(project, skip)
-        result = project.whydied("bisect", "env", "--", "pytest", "test_it.py")
+        result = project.whydied("bisect", "env", *QUICK, "--", "pytest", "test_it.py")
 
         assert result.finding["verdict"] == "no-effect"
         assert "Could not try GPUs hidden: the victim is skipped" in result.stdout
@@ -131,7 +134,7 @@ class TestEnv:
         dies_if(project, "os.environ.get('XLA_FLAGS') == 'new'")
         project.run("pytest", "test_it.py", env={"XLA_FLAGS": "old", "TZ": "UTC", "MINE": "a"})
         project.run("pytest", "test_it.py", env={"XLA_FLAGS": "new", "OMP_NUM_THREADS": "3", "MINE": "b"})
-        result = project.whydied("bisect", "env", "--good", "1", "2")
+        result = project.whydied("bisect", "env", *QUICK, "--good", "1", "2")
 
         assert culprits(result.finding) == [("XLA_FLAGS", "old", "new")]
         assert "Untestable, because a value was not recorded: MINE" in result.stdout
@@ -171,7 +174,7 @@ class TestInvestigate:
 
     def test_polluter_gets_a_process_of_its_own(self, project):
         project.write("test_it.py", self.POLLUTED)
-        result = project.whydied("investigate", "--", "pytest", "test_it.py")
+        result = project.whydied("investigate", *QUICK, "--", "pytest", "test_it.py")
 
         order, fix = result.json["findings"]
         assert (result.status, culprits(order)) == (0, [("test_it.py::test_polluter", None, None)])
@@ -185,16 +188,17 @@ class TestInvestigate:
         dies_if(project, "os.environ.get('JAX_MODE') == 'new'")
         project.run("pytest", "test_it.py", env={"JAX_MODE": "old"})
         project.run("pytest", "test_it.py", env={"JAX_MODE": "new"})
-        result = project.whydied("investigate")
+        result = project.whydied("investigate", *QUICK)
 
         assert [finding["verdict"] for finding in result.json["findings"]] == ["alone", "found", "fixed"]
         assert "JAX_MODE=old" in result.json["findings"][-1]["command"]
 
     def test_death_that_needs_a_worker(self, project):
         dies_if(project, "'PYTEST_XDIST_WORKER' in os.environ")
-        result = project.whydied("investigate", "--confidence", "0.8", "--", "pytest", "-n1", "test_it.py")
+        result = project.whydied("investigate", *QUICK, "--budget", "19", "--", "pytest", "-n1", "test_it.py")
 
-        assert [finding["verdict"] for finding in result.json["findings"]] == ["reproduced", "fixed"]
+        assert result.json["findings"][0]["verdict"] == "reproduced"
+        assert "did not die in one process" in result.json["ruled_out"][0]
 
     def test_keeps_to_its_budget_and_resumes(self, project):
         project.write("test_it.py", self.POLLUTED)

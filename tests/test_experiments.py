@@ -96,7 +96,7 @@ class TestBisect:
         ],
     )
     def test_verdicts(self, project, env, verdict, names):
-        result = project.whydied("bisect", "tests", "--confidence", "0.8", "--", *UNITTEST, env=env)
+        result = project.whydied("bisect", "tests", "--no-trace", "--confidence", "0.8", "--", *UNITTEST, env=env)
 
         assert (result.status, result.finding["verdict"], culprits(result.finding)) == (0, verdict, names)
 

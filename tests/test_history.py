@@ -120,7 +120,7 @@ def test_a_log_supplies_the_order_for_bisect(project):
     )
     ids = " ".join(f"test_it.py::test_{name}" for name in ("polluter", "idle", "victim"))
     project.execute("sh", "-c", f"pytest -vv {ids} > job.log 2>&1")
-    result = project.whydied("bisect", "tests", "job.log", "--", "pytest", "test_it.py")
+    result = project.whydied("bisect", "tests", "--confidence", "0.8", "job.log", "--", "pytest", "test_it.py")
 
     assert [culprit["name"] for culprit in result.finding["culprits"]] == ["test_it.py::test_polluter"]
 

@@ -78,6 +78,13 @@ def test_limits(tmp_path, monkeypatch):
     assert "has a line of more" in opened(tmp_path / "wide.log", b"x" * (4 << 20))[1]
 
 
+def test_output_between_the_opening_words_and_the_signal():
+    header = "=== test session starts ===\n2 workers [1 item]\n\ntests/test_a.py::test_it "
+    (death,) = read(dump().replace("error: ", f"error: {header}") + "[gw0] node down: Not properly terminated\n").deaths
+
+    assert (death.signal, death.library) == ("SIGSEGV", "brisk")
+
+
 def test_a_message_glued_to_a_very_long_line():
     assert read("." * (3 << 20) + dump()).deaths[0].library == "brisk"
 
@@ -102,7 +109,9 @@ def test_a_message_glued_to_a_very_long_line():
     ],
 )
 def test_agrees_with_a_recorded_run(project, arguments, keys):
-    script = f'{arguments} && echo "Post job cleanup." || echo "Error: Process completed with exit code $?."'
+    # A worker's dump races its controller's output, so for those the two are joined afterwards.
+    command = f"({arguments} >out 2>err; status=$?; cat err out; exit $status)" if "-n2" in arguments else arguments
+    script = f'{command} && echo "Post job cleanup." || echo "Error: Process completed with exit code $?."'
     bare = project.execute("sh", "-c", script, stderr=subprocess.STDOUT)
     (logged,) = read(bare.stdout).deaths
     recorded = project.run(*arguments.split()).death

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from whydied.model.stack import Frame, Stack, Thread
 from whydied.read.faulthandler import SIGNALS, read_frame
@@ -47,6 +48,8 @@ def read(page: Page, start: int) -> tuple[Fact | None, int]:
         return _read_tail(page, start), start
     if fatal := _FATAL.search(line):
         dump = _headline(fatal[1], fatal[2])
+        if dump and dump.message and (torn := _displaced_signal(page, end + 1)):
+            end, dump = torn[0], Dump(kind="fatal", signal=torn[1])
         return (dump, _read_threads(dump, page, end + 1) or start) if dump else (None, start)
     if _WATCHDOG.search(line):
         dump = Dump(kind="watchdog")
@@ -69,6 +72,17 @@ def _mended_lines(page: Page, start: int) -> Iterator[tuple[int, str]]:
         else:
             yield end, line
             end, line = next_end, following
+
+
+def _displaced_signal(page: Page, start: int) -> tuple[int, str] | None:
+    """Another process can write whole lines between faulthandler's opening words and the name of the signal."""
+    for end, line in islice(page.lines(start), 4 * _MOST_STRAY_LINES):
+        if _THREAD.search(line) or _FATAL.search(line) or line.startswith("Python runtime state"):
+            return None
+        if signal := next((name for words, name in SIGNALS.items() if line.endswith(words)), None):
+            following = (text for _, text in islice(page.lines(end + 1), 2))
+            return (end, signal) if any(map(_THREAD.search, following)) else None
+    return None
 
 
 def _headline(opening: str, reason: str) -> Dump | None:
