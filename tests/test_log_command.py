@@ -80,7 +80,10 @@ def test_limits(tmp_path, monkeypatch):
 
 def test_output_between_the_opening_words_and_the_signal():
     header = "=== test session starts ===\n2 workers [1 item]\n\ntests/test_a.py::test_it "
-    (death,) = read(dump().replace("error: ", f"error: {header}") + "[gw0] node down: Not properly terminated\n").deaths
+    torn = dump().replace("error: ", f"error: {header}").rstrip()
+    execnet = '  File "/env/site-packages/execnet/gateway_base.py", line 1273 in serve'
+    ending = "[gw0] node down: Not properly terminated\n=== 1 failed in 1.06s ==="
+    (death,) = read(f"{torn}\n{execnet}\n\n{ending}\n").deaths
 
     assert (death.signal, death.library) == ("SIGSEGV", "brisk")
 

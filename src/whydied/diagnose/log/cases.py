@@ -111,6 +111,8 @@ class Docket:
     def hear(self, session: Session, setting: Mapping[str, str]) -> None:
         self._session, self._setting, self._open = session, dict(setting), []
         self._stackless = []
+        if any(isinstance(fact, WorkerDown) for fact in session.facts):
+            self._adopt_early_dumps()
         for fact in session.facts:
             if isinstance(fact, Dump):
                 self._hear_dump(fact)
@@ -136,6 +138,13 @@ class Docket:
         # A scrap of a log may have nothing but the last words.
         if not self.cases and not self._saw_tests and (fact := _last_message(tail.lines()[-_NEAR:], tail)):
             self.cases.append(self._new(fact))
+
+    def _adopt_early_dumps(self) -> None:
+        """A worker writes its dump at once, so it can come before its controller's buffered header."""
+        while self.cases and _is_early_dump(self.cases[-1]):
+            self._open.insert(0, self.cases.pop())
+            self._open[0].session = self._session
+            self.heard -= 1
 
     def _new(self, first: Fact, **fields: object) -> Case:
         case = Case(self._session, self._setting, first, **fields)  # type: ignore[arg-type]
@@ -424,6 +433,10 @@ def _is_dying(function: str | None) -> bool:
 def _has_execnet(case: Case) -> bool:
     threads = (case.dump.current, *case.dump.others) if case.dump else ()
     return any("execnet" in frame.path for thread in threads if thread for frame in thread.stack[-4:])
+
+
+def _is_early_dump(case: Case) -> bool:
+    return not (case.session.has_begun or case.down or case.status) and _has_execnet(case)
 
 
 def _is_forked(case: Case) -> bool:
