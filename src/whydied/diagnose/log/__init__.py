@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from whydied.diagnose.changes import side_of
 from whydied.diagnose.log.account import account, history
-from whydied.diagnose.log.cases import MOST_CASES, Docket
+from whydied.diagnose.log.docket import MOST_CASES, Docket
 from whydied.model.death import Report
 from whydied.model.log import Log
 from whydied.read.log.facts import Session

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from whydied.diagnose.clues import Clues
 from whydied.diagnose.explain import explain
 from whydied.diagnose.frames import Owners, collapse_recursion, layer, library, phase_on
-from whydied.diagnose.log.cases import TIMEOUT_STATUS, Case
+from whydied.diagnose.log.case import TIMEOUT_STATUS, Case
 from whydied.diagnose.log.gaps import next_step, unknowns
 from whydied.diagnose.log.victim import function_of, name_of, test_on_stacks, whole_id
 from whydied.diagnose.log.words import last_words

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from whydied.diagnose.log.cases import Case
+from whydied.diagnose.log.case import Case
 from whydied.diagnose.steps import step
 from whydied.model.death import Death
 from whydied.model.signals import CRASHES

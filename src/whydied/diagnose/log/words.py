@@ -2,7 +2,7 @@
 
 import re
 
-from whydied.diagnose.log.cases import Case
+from whydied.diagnose.log.case import Case
 from whydied.diagnose.messages import Heard, recognise, spoken_lines
 from whydied.read.log.progress import NODE_ID, OUTCOME
 from whydied.read.log.text import Line

@@ -7,92 +7,52 @@ The test of an alarming line is whether the suite went on after it.
 import re
 from collections.abc import Mapping
 
-from msgspec import Struct
-
-from whydied.diagnose.log.victim import function_of, test_on_stacks
+from whydied.diagnose.log.case import (
+    LAST_MESSAGE,
+    NEAR,
+    TIMEOUT_STATUS,
+    Case,
+    confirms,
+    continues,
+    fact_at,
+    failed_on,
+    has_execnet,
+    is_dying,
+    is_early_dump,
+    is_fatal_alone,
+    is_forked,
+    is_next_stack,
+    last_message,
+    may_fell,
+    overlaps,
+    test_of,
+    test_passed,
+)
+from whydied.diagnose.log.victim import function_of
 from whydied.diagnose.messages import recognise, spoken_lines
-from whydied.model.death import Role
 from whydied.model.signals import CRASHES
 from whydied.read.log.facts import Dump, Fact, Session, Status, Stop, WorkerDown
-from whydied.read.log.progress import NODE_ID, OUTCOME, is_final
+from whydied.read.log.progress import is_final
 from whydied.read.log.python_stacks import cut_dump
 from whydied.read.log.text import Excerpt, Line
 
 MOST_CASES = 500
-TIMEOUT_STATUS = 124
-_NEAR = 15
-"""Lines between two facts that are one event."""
 _BUFFERED = 3
 """Lines of the runner's own output that may come out after its death."""
 _INTERRUPT_STATUS = 130
 
-_USUALLY_FATAL = {None, 0xC00000FD, 0xC0000374, 0xC0000409, 0xC000001D, 0xC0000094, 0xC0000006, 0x80000003}
-"""faulthandler on Windows reports an exception before any handler has seen it. The others are mostly handled."""
 _PYTHON = re.compile(r"python|pypy|py\.?test|\.py\b|unittest|coverage|\b[tn]ox\b|test|\$", re.IGNORECASE)
 _BYSTANDER = re.compile(
     r"(?:sudo )?(?:\S*/)?(?:Xvfb|sleep|tail|node|npm|yarn|gcc|g\+\+|cc|c\+\+|clang|ld|rustc"
     r"|apt\S*|chrom\S*|java)(?: |$)"
 )
 _BUILD_FAILURE = re.compile(r"signal terminated program|internal compiler error|collect2: |clang.{0,9}: error: ")
-_LAST_MESSAGE = re.compile(
-    r"terminate called |libc\+\+abi.{0,7}: terminating|OMP: Error #|\w\(\): (?:invalid|double free|corrupted)"
-    r"|double free or corruption|^corrupted (?:size|double)|Assertion `.*' failed|^F.{0,200}\] Check failed: "
-    r"|\*\*\* stack smashing"
-)
 _UNFINISHED = re.compile(r"(?!.*%\]$)(?:\S+\.py(?: |$)|(?!\.\.\.(?: |$))\.[.FEsxX]*(?:$|[^\w/\\.]|[A-Z]))")
 """A line of dots that never got its percentage. Three alone are more likely somebody's ellipsis."""
 _NEXT_STEP = re.compile(
     r"Post job cleanup|Cleaning up orphan|Job succeeded|##\[section\]Finishing|Finished: SUCCESS|: OK \("
     r"|congratulations|Session \S+ was successful|##\[group\]Run "
 )
-
-
-class Case(Struct, eq=False):
-    session: Session
-    setting: Mapping[str, str]
-    first: Fact
-    role: Role = "main"
-    dump: Dump | None = None
-    native: Dump | None = None
-    """A debugger's or a sanitizer's view of the same crash."""
-    status: Status | None = None
-    child: Status | None = None
-    """A parent's report of it."""
-    down: WorkerDown | None = None
-    victim: Line | None = None
-    """As xdist names it."""
-    stop: Stop | None = None
-    is_tolerated: bool = False
-
-    @property
-    def signal(self) -> str | None:
-        told = (fact.signal for fact in (self.dump, self.native, self.status, self.child) if fact)
-        return None if self.code else next(filter(None, told), None)
-
-    @property
-    def code(self) -> int | None:
-        """A Windows exception that has no signal."""
-        told = self.dump or self.status or self.child
-        return told.code if told and told.code and (told.code >= 2**31 or told is self.dump) else None
-
-    @property
-    def end(self) -> int:
-        return max(fact.last_line for fact in (self.first, self.dump, self.native) if fact)
-
-    @property
-    def is_hang(self) -> bool:
-        return self.dump is not None and self.dump.kind in ("watchdog", "pytest-timeout")
-
-    @property
-    def is_bare(self) -> bool:
-        """One line tells of it, outside any run of tests."""
-        has_more = self.native or self.down or self.child or self.stop or (self.status and self.status.pid)
-        has_stack = self.dump and (self.dump.current or self.dump.others or self.status)
-        return not (has_more or has_stack or self.session.has_begun or self.session.summary)
-
-    @property
-    def is_confirmed(self) -> bool:
-        return bool(self.status or self.down or self.stop)
 
 
 class Docket:
@@ -136,12 +96,12 @@ class Docket:
         shown = {case.signal for case in self.cases if not case.is_bare}
         self.cases = [case for case in self.cases if not (case.is_bare and case.signal in shown)]
         # A scrap of a log may have nothing but the last words.
-        if not self.cases and not self._saw_tests and (fact := _last_message(tail.lines()[-_NEAR:], tail)):
+        if not self.cases and not self._saw_tests and (fact := last_message(tail.lines()[-NEAR:], tail)):
             self.cases.append(self._new(fact))
 
     def _adopt_early_dumps(self) -> None:
         """A worker writes its dump at once, so it can come before its controller's buffered header."""
-        while self.cases and _is_early_dump(self.cases[-1]):
+        while self.cases and is_early_dump(self.cases[-1]):
             self._open.insert(0, self.cases.pop())
             self._open[0].session = self._session
             self.heard -= 1
@@ -169,16 +129,16 @@ class Docket:
             self._hear_native(dump, last)
         elif last and last.dump is None and dump.kind != "watchdog":
             last.dump = dump
-        elif last and last.dump and self._session.has_workers and _overlaps(last.dump, dump):
+        elif last and last.dump and self._session.has_workers and overlaps(last.dump, dump):
             # The stacks that follow could come in either order, so neither can be given a signal that the other lacks.
             if dump.signal != last.dump.signal:
                 dump.signal = last.dump.signal = None
             self._new(dump, dump=dump)
             self._stackless.append(last.dump)
-        elif last and self._stackless and _is_next_stack(last, dump):
+        elif last and self._stackless and is_next_stack(last, dump):
             stackless = self._stackless.pop()
             stackless.current, stackless.stack_lines = dump.current, dump.stack_lines
-        elif last and last.dump and dump.line - last.end < _NEAR and _continues(last.dump, dump):
+        elif last and last.dump and dump.line - last.end < NEAR and continues(last.dump, dump):
             last.dump.current = last.dump.current or dump.current
             last.dump.stack_lines = last.dump.stack_lines or dump.stack_lines
             last.dump.last_line = dump.last_line
@@ -193,10 +153,10 @@ class Docket:
                     dump.signal = dump.signal or (case.native.signal if case.native else None)
                     case.native = dump
                     return
-                if dump.signal is None or dump.native[:3] == case.native.native[:3] or dump.line - case.end < _NEAR:
+                if dump.signal is None or dump.native[:3] == case.native.native[:3] or dump.line - case.end < NEAR:
                     return
         is_crash_report = dump.kind == "sanitizer" or dump.is_cut
-        if dump.signal or is_crash_report or any(_is_dying(frame.function) for frame in dump.native[:6]):
+        if dump.signal or is_crash_report or any(is_dying(frame.function) for frame in dump.native[:6]):
             self._new(dump, native=dump)
 
     def _hear_workers(self, facts: list[WorkerDown]) -> None:
@@ -210,9 +170,9 @@ class Docket:
                 case = downs[fact.worker] = case or self._new(fact, down=fact, role="worker")
             if fact.test and not (case.victim and len(case.victim.text) >= len(fact.test)):
                 case.victim = Line(fact.line, fact.test)
-            case.victim = case.victim or _failed_on(fact)
+            case.victim = case.victim or failed_on(fact)
         waiting = [case for case in self._open if case.down]
-        dumped = {case: function_of(_test_of(case)) for case in self._open if not case.down} if waiting else {}
+        dumped = {case: function_of(test_of(case)) for case in self._open if not case.down} if waiting else {}
         # Workers write their dumps straight to the log, so only the test's name or the order ties one to its worker.
         for by_name in (True, False):
             for case in waiting:
@@ -220,7 +180,7 @@ class Docket:
                 fitting = [
                     other
                     for other, name in dumped.items()
-                    if (victim and name == victim if by_name else not (victim and name)) and _may_fell(other, case)
+                    if (victim and name == victim if by_name else not (victim and name)) and may_fell(other, case)
                 ]
                 if fitting and not (case.dump or case.native):
                     other = min(fitting, key=lambda c: (c.first.line > case.first.line, c.is_hang, c.first.line))
@@ -236,7 +196,7 @@ class Docket:
         last = before[-1] if before else None
         if status.teller == "parent":
             self._hear_parent(status, last)
-        elif last and not last.is_confirmed and _confirms(status, last, final=final):
+        elif last and not last.is_confirmed and confirms(status, last, final=final):
             last.status = status
             last.role = "main" if final else "child"
         elif not is_abnormal or self._is_echo(status):
@@ -294,7 +254,7 @@ class Docket:
         if status.signal not in ("SIGKILL", "SIGTERM"):
             return False
         if session.summary:
-            return status.teller != "wrapper" or status.line - session.summary > _NEAR
+            return status.teller != "wrapper" or status.line - session.summary > NEAR
         return self._saw_tests or (status.teller == "other" and bool(re.search(r"[-_]\d exited|ontainer", status.text)))
 
     def _hear_stop(self, stop: Stop) -> None:
@@ -308,7 +268,7 @@ class Docket:
             if not unexplained and not self._went_on(stop.line) and not (session.summary or self._is_after_tests()):
                 self._new(stop, stop=stop)
             return
-        if self._went_on(stop.line + _NEAR) or session.summary or session.report:
+        if self._went_on(stop.line + NEAR) or session.summary or session.report:
             return
         main = next((case for case in reversed(self._open) if case.role == "main"), None)
         if main and main.signal in ("SIGKILL", "SIGTERM", None) and not self._went_on(main.end):
@@ -327,23 +287,23 @@ class Docket:
             return True
         if dump and dump.kind != "fatal" and not case.child:
             is_last = not any(o.dump and o.first.line > case.first.line for o in self._open[-3:])
-            return not went_on and is_last and not session.interrupted and _is_fatal_alone(dump)
+            return not went_on and is_last and not session.interrupted and is_fatal_alone(dump)
         is_green = session.summary > case.end and not session.failed
-        in_worker = _has_execnet(case) or (went_on and session.has_workers and not session.summary)
-        if in_worker and not (is_green or case.first.in_report or case.child or _is_forked(case)):
+        in_worker = has_execnet(case) or (went_on and session.has_workers and not session.summary)
+        if in_worker and not (is_green or case.first.in_report or case.child or is_forked(case)):
             case.role = "worker"
-        elif went_on or case.first.in_report or _is_forked(case):
+        elif went_on or case.first.in_report or is_forked(case):
             case.role = "child"
         if case.role == "child":
             shown_as_passing = 0 < session.passes < case.first.line
-            case.is_tolerated = is_green or shown_as_passing or _test_passed(case)
+            case.is_tolerated = is_green or shown_as_passing or test_passed(case)
         return not (case.is_tolerated and case.signal not in CRASHES and not (case.dump or case.native or case.code))
 
     def _silent_end(self) -> Case | None:
         """A runner that stops with no signal and no dump. A log that is merely cut short is no evidence."""
         session, lines = self._session, self._session.trail.lines()
         if session.summary:
-            fact = _last_message(lines[:_NEAR], session.trail)
+            fact = last_message(lines[:NEAR], session.trail)
             return self._new(fact) if fact else None
         if not session.has_begun or session.report or session.interrupted:
             return None
@@ -361,10 +321,10 @@ class Docket:
         heard = recognise(spoken_lines("\n".join(line.text for line in lines)))
         said = heard.line if heard and not heard.message.survivable else None
         for line in lines:
-            if (said and said in line.text and (is_midway or _LAST_MESSAGE.search(said))) or (
+            if (said and said in line.text and (is_midway or LAST_MESSAGE.search(said))) or (
                 is_midway and _NEXT_STEP.search(line.text)
             ):
-                fact = _fact_at(line, session.trail)
+                fact = fact_at(line, session.trail)
                 fact.running, fact.progress = session.running, session.progress
                 fact.tests_before = len(session.orders.get(None, ()))
                 is_green = not (said and said in line.text)
@@ -372,105 +332,3 @@ class Docket:
                     fact, status=Status(teller="wrapper", code=0, line=line.number) if is_green else status
                 )
         return None
-
-
-def _is_next_stack(last: Case, dump: Dump) -> bool:
-    has_no_headline = dump.kind in ("headless", "fatal") and not (dump.signal or dump.message or dump.is_cut)
-    return has_no_headline and dump.current is not None and dump.line - last.end < _NEAR
-
-
-def _overlaps(first: Dump, second: Dump) -> bool:
-    """Whether a second process began its dump before the first had got past its headline."""
-    is_headline = first.kind == second.kind == "fatal" and not (first.current or first.others or first.message)
-    return is_headline and not second.is_cut and second.line - first.last_line <= _BUFFERED
-
-
-def _continues(first: Dump, second: Dump) -> bool:
-    """Py_FatalError prints a dump and aborts, whereupon faulthandler prints another."""
-    return second.kind == "headless" or second.is_cut or (bool(first.message) and second.signal == "SIGABRT")
-
-
-def _confirms(status: Status, case: Case, *, final: bool) -> bool:
-    dump = case.dump
-    same = (status.signal, status.code) == (case.signal, case.code) and bool(status.signal or status.code)
-    if dump and dump.kind == "windows" and not same:
-        is_next = status.progress <= case.end + _BUFFERED and not case.end < case.session.summary < status.line
-        return final and is_next and not status.signal and bool(status.code) and dump.code in _USUALLY_FATAL
-    if same:
-        return True
-    if not final or status.progress > case.end + _BUFFERED or case.end < case.session.summary < status.line:
-        return False
-    if case.is_hang:
-        return status.signal not in CRASHES and status.code != _INTERRUPT_STATUS
-    return bool(status.signal) or (bool(status.code) and not case.child and not (dump and dump.kind == "headless"))
-
-
-def _may_fell(dumped: Case, worker: Case) -> bool:
-    dump, distance = dumped.dump, worker.first.line - dumped.end
-    if dumped.first.in_report or _is_forked(dumped):
-        return False
-    if dump and (dump.kind == "watchdog" or (dump.kind == "windows" and dump.code not in _USUALLY_FATAL)):
-        return 0 <= distance < _NEAR
-    return not (dump and dump.kind == "pytest-timeout") or _is_fatal_alone(dump)
-
-
-def _is_fatal_alone(dump: Dump) -> bool:
-    """For the kinds of dump that a process may outlive."""
-    match dump.kind:
-        case "windows":
-            return dump.code in _USUALLY_FATAL
-        case "pytest-timeout":  # its signal method only fails the test, and leaves the test's thread out
-            return not dump.others or any(t.name == "MainThread" or test_on_stacks([t.stack]) for t in dump.others)
-        case "headless":
-            return dump.current is not None and dump.line < _NEAR
-    return False
-
-
-def _is_dying(function: str | None) -> bool:
-    return re.search(r"(?:^|_)(?:abort|assert_fail)$", function or "") is not None
-
-
-def _has_execnet(case: Case) -> bool:
-    threads = (case.dump.current, *case.dump.others) if case.dump else ()
-    return any("execnet" in frame.path for thread in threads if thread for frame in thread.stack[-4:])
-
-
-def _is_early_dump(case: Case) -> bool:
-    return not (case.session.has_begun or case.down or case.status) and _has_execnet(case)
-
-
-def _is_forked(case: Case) -> bool:
-    stack = case.dump.current.stack if case.dump and case.dump.current else ()
-    return any(re.search(r"multiprocessing.(?:process|spawn)\.py|forkedfunc|loky", frame.path) for frame in stack)
-
-
-def _test_of(case: Case) -> str | None:
-    threads = (case.dump.current, *case.dump.others) if case.dump else ()
-    frame = test_on_stacks([thread.stack for thread in threads if thread])
-    return frame.function if frame else None
-
-
-def _failed_on(down: WorkerDown) -> Line | None:
-    pattern = re.compile(rf"\[{down.worker}\] (?:\[[ \d/%]+\] )?(?:FAILED|ERROR|RERUN) ({NODE_ID})")
-    return next(
-        (Line(number, found[1]) for number, text in down.after.lines() if (found := pattern.search(text))), None
-    )
-
-
-def _test_passed(case: Case) -> bool:
-    if case.first.running is None or case.first.in_report:
-        return False
-    lines = (case.status or case.dump or case.first).after.lines()
-    outcome = next(filter(None, (re.search(rf"{OUTCOME}|^ok$", line.text) for line in lines)), None)
-    return outcome is not None and outcome.start() == 0 and outcome[0] in ("PASSED", "XFAIL", "ok")
-
-
-def _last_message(lines: list[Line], excerpt: Excerpt) -> Fact | None:
-    line = next((line for line in lines if _LAST_MESSAGE.search(line.text) and '"' not in line.text[:12]), None)
-    return _fact_at(line, excerpt) if line else None
-
-
-def _fact_at(line: Line, excerpt: Excerpt) -> Fact:
-    """Stands just below the line, so that a message and its continuation count as last words."""
-    rows = excerpt.text.split("\n")[: line.number - excerpt.first + 3]
-    return Fact(line=line.number, last_line=line.number, before=Excerpt(excerpt.first, "\n".join(rows)))

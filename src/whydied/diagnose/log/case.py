@@ -1,0 +1,174 @@
+"""One suspected death in a log, and the questions that can be asked of it and of a fact that may belong to it."""
+
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from whydied.diagnose.log.victim import test_on_stacks
+from whydied.model.death import Role
+from whydied.model.signals import CRASHES
+from whydied.read.log.facts import Dump, Fact, Session, Status, Stop, WorkerDown
+from whydied.read.log.progress import NODE_ID, OUTCOME
+from whydied.read.log.text import Excerpt, Line
+
+TIMEOUT_STATUS = 124
+NEAR = 15
+"""Lines between two facts that are one event."""
+_USUALLY_FATAL = {None, 0xC00000FD, 0xC0000374, 0xC0000409, 0xC000001D, 0xC0000094, 0xC0000006, 0x80000003}
+"""faulthandler on Windows reports an exception before any handler has seen it. The others are mostly handled."""
+LAST_MESSAGE = re.compile(
+    r"terminate called |libc\+\+abi.{0,7}: terminating|OMP: Error #|\w\(\): (?:invalid|double free|corrupted)"
+    r"|double free or corruption|^corrupted (?:size|double)|Assertion `.*' failed|^F.{0,200}\] Check failed: "
+    r"|\*\*\* stack smashing"
+)
+
+
+class Case(Struct, eq=False):
+    session: Session
+    setting: Mapping[str, str]
+    first: Fact
+    role: Role = "main"
+    dump: Dump | None = None
+    native: Dump | None = None
+    """A debugger's or a sanitizer's view of the same crash."""
+    status: Status | None = None
+    child: Status | None = None
+    """A parent's report of it."""
+    down: WorkerDown | None = None
+    victim: Line | None = None
+    """As xdist names it."""
+    stop: Stop | None = None
+    is_tolerated: bool = False
+
+    @property
+    def signal(self) -> str | None:
+        told = (fact.signal for fact in (self.dump, self.native, self.status, self.child) if fact)
+        return None if self.code else next(filter(None, told), None)
+
+    @property
+    def code(self) -> int | None:
+        """A Windows exception that has no signal."""
+        told = self.dump or self.status or self.child
+        return told.code if told and told.code and (told.code >= 2**31 or told is self.dump) else None
+
+    @property
+    def end(self) -> int:
+        return max(fact.last_line for fact in (self.first, self.dump, self.native) if fact)
+
+    @property
+    def is_hang(self) -> bool:
+        return self.dump is not None and self.dump.kind in ("watchdog", "pytest-timeout")
+
+    @property
+    def is_bare(self) -> bool:
+        """One line tells of it, outside any run of tests."""
+        has_more = self.native or self.down or self.child or self.stop or (self.status and self.status.pid)
+        has_stack = self.dump and (self.dump.current or self.dump.others or self.status)
+        return not (has_more or has_stack or self.session.has_begun or self.session.summary)
+
+    @property
+    def is_confirmed(self) -> bool:
+        return bool(self.status or self.down or self.stop)
+
+
+def is_next_stack(last: Case, dump: Dump) -> bool:
+    has_no_headline = dump.kind in ("headless", "fatal") and not (dump.signal or dump.message or dump.is_cut)
+    return has_no_headline and dump.current is not None and dump.line - last.end < NEAR
+
+
+def overlaps(first: Dump, second: Dump) -> bool:
+    """Whether a second process began its dump before the first had got past its headline."""
+    is_headline = first.kind == second.kind == "fatal" and not (first.current or first.others or first.message)
+    return is_headline and not second.is_cut and second.line - first.last_line <= _BUFFERED
+
+
+def continues(first: Dump, second: Dump) -> bool:
+    """Py_FatalError prints a dump and aborts, whereupon faulthandler prints another."""
+    return second.kind == "headless" or second.is_cut or (bool(first.message) and second.signal == "SIGABRT")
+
+
+def confirms(status: Status, case: Case, *, final: bool) -> bool:
+    dump = case.dump
+    same = (status.signal, status.code) == (case.signal, case.code) and bool(status.signal or status.code)
+    if dump and dump.kind == "windows" and not same:
+        is_next = status.progress <= case.end + _BUFFERED and not case.end < case.session.summary < status.line
+        return final and is_next and not status.signal and bool(status.code) and dump.code in _USUALLY_FATAL
+    if same:
+        return True
+    if not final or status.progress > case.end + _BUFFERED or case.end < case.session.summary < status.line:
+        return False
+    if case.is_hang:
+        return status.signal not in CRASHES and status.code != _INTERRUPT_STATUS
+    return bool(status.signal) or (bool(status.code) and not case.child and not (dump and dump.kind == "headless"))
+
+
+def may_fell(dumped: Case, worker: Case) -> bool:
+    dump, distance = dumped.dump, worker.first.line - dumped.end
+    if dumped.first.in_report or is_forked(dumped):
+        return False
+    if dump and (dump.kind == "watchdog" or (dump.kind == "windows" and dump.code not in _USUALLY_FATAL)):
+        return 0 <= distance < NEAR
+    return not (dump and dump.kind == "pytest-timeout") or is_fatal_alone(dump)
+
+
+def is_fatal_alone(dump: Dump) -> bool:
+    """For the kinds of dump that a process may outlive."""
+    match dump.kind:
+        case "windows":
+            return dump.code in _USUALLY_FATAL
+        case "pytest-timeout":  # its signal method only fails the test, and leaves the test's thread out
+            return not dump.others or any(t.name == "MainThread" or test_on_stacks([t.stack]) for t in dump.others)
+        case "headless":
+            return dump.current is not None and dump.line < NEAR
+    return False
+
+
+def is_dying(function: str | None) -> bool:
+    return re.search(r"(?:^|_)(?:abort|assert_fail)$", function or "") is not None
+
+
+def has_execnet(case: Case) -> bool:
+    threads = (case.dump.current, *case.dump.others) if case.dump else ()
+    return any("execnet" in frame.path for thread in threads if thread for frame in thread.stack[-4:])
+
+
+def is_early_dump(case: Case) -> bool:
+    return not (case.session.has_begun or case.down or case.status) and has_execnet(case)
+
+
+def is_forked(case: Case) -> bool:
+    stack = case.dump.current.stack if case.dump and case.dump.current else ()
+    return any(re.search(r"multiprocessing.(?:process|spawn)\.py|forkedfunc|loky", frame.path) for frame in stack)
+
+
+def test_of(case: Case) -> str | None:
+    threads = (case.dump.current, *case.dump.others) if case.dump else ()
+    frame = test_on_stacks([thread.stack for thread in threads if thread])
+    return frame.function if frame else None
+
+
+def failed_on(down: WorkerDown) -> Line | None:
+    pattern = re.compile(rf"\[{down.worker}\] (?:\[[ \d/%]+\] )?(?:FAILED|ERROR|RERUN) ({NODE_ID})")
+    return next(
+        (Line(number, found[1]) for number, text in down.after.lines() if (found := pattern.search(text))), None
+    )
+
+
+def test_passed(case: Case) -> bool:
+    if case.first.running is None or case.first.in_report:
+        return False
+    lines = (case.status or case.dump or case.first).after.lines()
+    outcome = next(filter(None, (re.search(rf"{OUTCOME}|^ok$", line.text) for line in lines)), None)
+    return outcome is not None and outcome.start() == 0 and outcome[0] in ("PASSED", "XFAIL", "ok")
+
+
+def last_message(lines: list[Line], excerpt: Excerpt) -> Fact | None:
+    line = next((line for line in lines if LAST_MESSAGE.search(line.text) and '"' not in line.text[:12]), None)
+    return fact_at(line, excerpt) if line else None
+
+
+def fact_at(line: Line, excerpt: Excerpt) -> Fact:
+    """Stands just below the line, so that a message and its continuation count as last words."""
+    rows = excerpt.text.split("\n")[: line.number - excerpt.first + 3]
+    return Fact(line=line.number, last_line=line.number, before=Excerpt(excerpt.first, "\n".join(rows)))
