@@ -15,6 +15,9 @@ from whydied.read.log.text import Excerpt, Line
 TIMEOUT_STATUS = 124
 NEAR = 15
 """Lines between two facts that are one event."""
+BUFFERED = 3
+"""Lines of the runner's own output that may come out after its death."""
+INTERRUPT_STATUS = 130
 _USUALLY_FATAL = {None, 0xC00000FD, 0xC0000374, 0xC0000409, 0xC000001D, 0xC0000094, 0xC0000006, 0x80000003}
 """faulthandler on Windows reports an exception before any handler has seen it. The others are mostly handled."""
 LAST_MESSAGE = re.compile(
@@ -80,7 +83,7 @@ def is_next_stack(last: Case, dump: Dump) -> bool:
 def overlaps(first: Dump, second: Dump) -> bool:
     """Whether a second process began its dump before the first had got past its headline."""
     is_headline = first.kind == second.kind == "fatal" and not (first.current or first.others or first.message)
-    return is_headline and not second.is_cut and second.line - first.last_line <= _BUFFERED
+    return is_headline and not second.is_cut and second.line - first.last_line <= BUFFERED
 
 
 def continues(first: Dump, second: Dump) -> bool:
@@ -92,14 +95,14 @@ def confirms(status: Status, case: Case, *, final: bool) -> bool:
     dump = case.dump
     same = (status.signal, status.code) == (case.signal, case.code) and bool(status.signal or status.code)
     if dump and dump.kind == "windows" and not same:
-        is_next = status.progress <= case.end + _BUFFERED and not case.end < case.session.summary < status.line
+        is_next = status.progress <= case.end + BUFFERED and not case.end < case.session.summary < status.line
         return final and is_next and not status.signal and bool(status.code) and dump.code in _USUALLY_FATAL
     if same:
         return True
-    if not final or status.progress > case.end + _BUFFERED or case.end < case.session.summary < status.line:
+    if not final or status.progress > case.end + BUFFERED or case.end < case.session.summary < status.line:
         return False
     if case.is_hang:
-        return status.signal not in CRASHES and status.code != _INTERRUPT_STATUS
+        return status.signal not in CRASHES and status.code != INTERRUPT_STATUS
     return bool(status.signal) or (bool(status.code) and not case.child and not (dump and dump.kind == "headless"))
 
 

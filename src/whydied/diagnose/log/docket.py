@@ -8,6 +8,8 @@ import re
 from collections.abc import Mapping
 
 from whydied.diagnose.log.case import (
+    BUFFERED,
+    INTERRUPT_STATUS,
     LAST_MESSAGE,
     NEAR,
     TIMEOUT_STATUS,
@@ -37,9 +39,6 @@ from whydied.read.log.python_stacks import cut_dump
 from whydied.read.log.text import Excerpt, Line
 
 MOST_CASES = 500
-_BUFFERED = 3
-"""Lines of the runner's own output that may come out after its death."""
-_INTERRUPT_STATUS = 130
 
 _PYTHON = re.compile(r"python|pypy|py\.?test|\.py\b|unittest|coverage|\b[tn]ox\b|test|\$", re.IGNORECASE)
 _BYSTANDER = re.compile(
@@ -113,7 +112,7 @@ class Docket:
 
     def _went_on(self, line: int) -> bool:
         session = self._session
-        return session.progress > line + _BUFFERED or max(session.summary, session.report) > line
+        return session.progress > line + BUFFERED or max(session.summary, session.report) > line
 
     def _earlier(self) -> list[Case]:
         """The latest cases, latest first. A session with tests of its own does not speak of an earlier one's."""
@@ -192,7 +191,7 @@ class Docket:
     def _hear_status(self, status: Status) -> None:
         is_abnormal = bool(status.signal) or (status.code or 0) >= 2**31
         final = is_final(status) or not self._went_on(status.line)
-        before = [case for case in self._open if case.first.line <= status.line + _BUFFERED]
+        before = [case for case in self._open if case.first.line <= status.line + BUFFERED]
         last = before[-1] if before else None
         if status.teller == "parent":
             self._hear_parent(status, last)
@@ -312,7 +311,7 @@ class Docket:
         statuses = (fact for fact in session.facts if isinstance(fact, Status) and fact.teller == "wrapper")
         status = next((each for each in statuses if each.line >= session.progress), None)
         lines = [line for line in lines if not status or line.number <= status.line]
-        if (status and (status.signal or status.code == _INTERRUPT_STATUS)) or any("^C" in line.text for line in lines):
+        if (status and (status.signal or status.code == INTERRUPT_STATUS)) or any("^C" in line.text for line in lines):
             return None
         is_midway = bool(session.running) or any(_UNFINISHED.match(line.text) for line in lines[:3])
         is_midway &= not any(line.text.endswith("[100%]") or line.text.startswith("Traceback (") for line in lines)
