@@ -1,6 +1,7 @@
 """Makes a good and a bad list of packages into something that can be installed here."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 
 from msgspec.structs import replace
@@ -24,7 +25,10 @@ def side_on(day: date, bad: Side, environments: Environments) -> Side:
     older = environments.index.as_of(day, public) if public else {}
     if not older:
         raise InputError(f"The index has no release of these packages from {day} or before, or gives no dates.")
-    return Side(name=str(day), packages=packages | older)
+    with suppress(Unavailable):  # the older releases may have needed packages that today's do not
+        wanted = [f"{name}<={version}" for name, version in older.items()]
+        older |= environments.index.resolve(wanted, "--exclude-newer", day.isoformat())
+    return Side(name=str(day), packages=packages | {n: v for n, v in older.items() if n not in environments.local})
 
 
 def prepare(
