@@ -32,11 +32,7 @@ def load_run(run: AnyPath | int | None = None, *, store: AnyPath | None = None) 
 
 def read_log(path: AnyPath) -> Report:
     """What `whydied log` reports on a file, an archive or a folder. Raises InputError if one cannot be read."""
-
-    def fail(error: InputError) -> None:
-        raise error
-
-    logs = list(read_logs([os.fspath(path)], fail))
+    logs = list(read_logs([os.fspath(path)]))
     deaths, tolerated = (d for log in logs for d in log.deaths), (d for log in logs for d in log.tolerated)
     return Report(deaths=tuple(deaths), tolerated=tuple(tolerated))
 

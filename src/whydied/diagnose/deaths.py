@@ -1,13 +1,13 @@
 """Sorts a run's endings into deaths, tolerated crashes, and ends that somebody meant."""
 
 import os
-import re
 from typing import cast
 
 from msgspec.structs import replace
 
 from whydied.diagnose.clues import Clues
 from whydied.diagnose.frames import (
+    DOCTEST,
     Owners,
     collapse_recursion,
     layer,
@@ -23,8 +23,6 @@ from whydied.model.run import Ending, Evidence, Finished, Interrupted, Sender, S
 from whydied.model.signals import CRASHES, FAULTS, SANITIZER_VERDICT
 from whydied.model.stack import Thread
 from whydied.read.faulthandler import read_dump
-
-_DOCTEST = re.compile(r"<doctest (.+)\[\d+\]>")
 
 
 class Inquest:
@@ -205,7 +203,7 @@ class Inquest:
             return place.position.test.id if place.position.test else None, place.position.phase
         for thread in threads:
             # `python -m doctest` never imports the module that the probe watches for.
-            if example := next(filter(None, (_DOCTEST.match(frame.path) for frame in thread.stack)), None):
+            if example := next(filter(None, (DOCTEST.match(frame.path) for frame in thread.stack)), None):
                 return example[1], "call"
             if phase := phase_on(thread.stack):
                 frame = test_frame(thread.stack)

@@ -13,6 +13,9 @@ from whydied.model.stack import Frame, Stack
 Layer = Literal["system", "interpreter", "runner", "stdlib", "code"]
 """`code` is everything that can be the user's problem: their project and the packages that it uses."""
 
+DOCTEST = re.compile(r"<doctest (.+)\[\d+\]>")
+"""The path of an example's frame, which names its doctest."""
+
 _SYSTEM = re.compile(
     r"(?:^|/)(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|[alt]san|ubsan)(?:-[\d.]+)?\.so"
     r"|ld-(?:linux|musl|2\.)|\[vdso\]|libsystem_\w+\.dylib|libc\+\+(?:abi)?(?:\.1)?\.dylib|(?:lib)?dyld)[^/]*$"

@@ -28,7 +28,7 @@ class Books:
             samples[sample.pid].append(sample)
         survivors = {event.pid: event for event in evidence.all(Survivors)}
         self._limits = {event.pid: event.limits for event in evidence.all(Limits)}
-        runners = [j for j in evidence.journals if j.runner and not family.is_nested(j)]
+        runners = family.runners()
         self.ledgers = [
             Ledger(journal, [s for s in samples[journal.pid] if s.time >= journal.start], survivors.get(journal.pid))
             for journal in runners or [j for j in evidence.journals if j.pid in samples]

@@ -17,7 +17,7 @@ _BURST = 0.5
 def remarks(evidence: Evidence, family: Family, owners: Owners) -> Iterator[str]:
     yield from _recycling([journal.recycled for journal in evidence.journals if journal.recycled])
     if evidence.started.spec.survival.retry:
-        yield from _retries([j for j in evidence.journals if j.runner and not family.is_nested(j)])
+        yield from _retries(family.runners())
     if evidence.started.spec.threads:
         yield from _ignored_caps(evidence, owners)
 

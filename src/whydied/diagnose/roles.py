@@ -29,6 +29,7 @@ class Place(NamedTuple):
 
 class Family:
     def __init__(self, evidence: Evidence) -> None:
+        self._journals = evidence.journals
         self._by_pid: dict[int, list[Journal]] = defaultdict(list)
         for journal in evidence.journals:
             self._by_pid[journal.pid].append(journal)
@@ -37,6 +38,10 @@ class Family:
 
     def journal(self, pid: int, time: float) -> Journal | None:
         return next((j for j in reversed(self._by_pid.get(pid, ())) if j.start <= time), None)
+
+    def runners(self) -> list[Journal]:
+        """The processes that ran the suite's own tests."""
+        return [journal for journal in self._journals if journal.runner and not self.is_nested(journal)]
 
     def runners_above(self, ancestors: tuple[int, ...] | list[int], time: float) -> list[Journal]:
         """Nearest first. Without a tracer each process knows only a step or two, so follow them up."""

@@ -98,7 +98,7 @@ def _deaths(evidence: Evidence, family: Family, books: Books, owners: Owners) ->
 
 def _facts(evidence: Evidence, family: Family) -> RunFacts:
     started, launched, finished = evidence.started, evidence.last(Launched), evidence.last(Finished)
-    runners = [journal for journal in evidence.journals if journal.runner and not family.is_nested(journal)]
+    runners = family.runners()
     pythons = {python.executable: python for python in evidence.all(Interpreter)}
     python = next((pythons[j.executable] for j in runners + evidence.journals if j.executable in pythons), None)
     python = python or evidence.last(Interpreter)

@@ -4,9 +4,8 @@ import shlex
 
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.model.death import Death
+from whydied.model.limit import RECYCLABLE
 from whydied.model.run import Evidence, Launched
-
-_RECYCLABLE = ("threads", "memory", "files")
 
 
 def step(words: list[str] | tuple[str, ...], purpose: str) -> str:
@@ -22,7 +21,7 @@ def next_steps(death: Death, evidence: Evidence) -> tuple[str, ...]:
     if evidence.name and death.cause != "killed":
         steps.append(step(["whydied", "investigate", evidence.name], "find what it depends on, and a workaround"))
     survival = evidence.started.spec.survival
-    if death.suspects and death.limit and death.limit.resource in _RECYCLABLE and not survival.recycle:
+    if death.suspects and death.limit and death.limit.resource in RECYCLABLE and not survival.recycle:
         steps.append(step(["whydied", "run", "--recycle", "--", *command], "keep the suite running meanwhile"))
     elif death.role == "main" and death.test and not survival.keep_going:
         steps.append(step(["whydied", "run", "--keep-going", "--", *command], "run the other tests too"))

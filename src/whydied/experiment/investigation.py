@@ -20,6 +20,7 @@ from whydied.experiment.settings import changed, option
 from whydied.experiment.target import Target
 from whydied.model import InputError
 from whydied.model.finding import Culprit, Finding
+from whydied.model.limit import RECYCLABLE
 from whydied.model.run import Evidence
 from whydied.model.side import Side
 from whydied.model.trial import TrialSpec
@@ -27,7 +28,6 @@ from whydied.probe.plan import without_group
 from whydied.store.run import load_run
 from whydied.store.store import Store
 
-_RECYCLABLE = ("threads", "memory", "files")
 _SPARE = 120.0
 _GLANCE = 6
 _FEW_TESTS = 200
@@ -53,7 +53,7 @@ class Investigation:
         self._lab, self.target, self._good, self._store = lab, target, good, store
         self.findings: list[Finding] = []
         self.ruled_out: list[str] = []
-        self._unasked = {"tests", "deps", "env"}
+        self._unasked = {"deps", "env"}
         self._doubts: list[str] = []
         self._reproducer: TrialSpec | None = None
 
@@ -98,7 +98,6 @@ class Investigation:
             else:
                 self._record(finding)
                 self.ruled_out += ["the tests that ran before it"] if finding.verdict == "alone" else []
-        self._unasked.discard("tests")
         if self._reproducer is None and not lab.stopped:
             lab.say("No shorter replay is known to die, so: how often does the whole command?")
             rate = find_rate(lab, target, 20)
@@ -173,7 +172,7 @@ class Investigation:
 
         if target.journal is None or verdict == "alone":
             return
-        if target.death.limit and target.death.limit.resource in _RECYCLABLE:
+        if target.death.limit and target.death.limit.resource in RECYCLABLE:
             yield surviving("recycling before the limit", recycle=True)
         if order and verdict == "found" and self._is_pytest():
             polluter = without_group(order.culprits[0].name)

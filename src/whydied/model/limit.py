@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 Resource = Literal["threads", "memory", "files", "mappings", "shared-memory", "processes", "references"]
+RECYCLABLE = ("threads", "memory", "files")
+"""Those that `--recycle` watches, in the order in which a process reports its usage."""
 
 
 class Limit(Struct, frozen=True):

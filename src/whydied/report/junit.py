@@ -29,8 +29,7 @@ def to_junit(report: Report, evidence: Evidence) -> bytes:
 
 
 def _cases(report: Report, evidence: Evidence) -> Iterator[Element]:
-    family, directory = Family(evidence), evidence.started.directory
-    runners = [journal for journal in evidence.journals if journal.runner and not family.is_nested(journal)]
+    runners, directory = Family(evidence).runners(), evidence.started.directory
     tests = sorted((test for journal in runners for test in journal.tests), key=lambda test: test.start)
     last = {test.id: test for test in tests}
     deaths: dict[str | None, list[Death]] = {}

@@ -12,7 +12,7 @@ from random import Random
 from typing import Literal
 
 from whydied.search.fix import FixTest
-from whydied.search.oracle import Oracle, dies
+from whydied.search.oracle import Notebook, Oracle, dies
 
 Design = tuple[int, ...]
 """The changes that are made. With none, it is the original."""
@@ -46,23 +46,12 @@ class CureSearch:
         confidence: float = 0.95,
         announce: Callable[[Design], None] = lambda _: None,
     ) -> None:
-        self._bundles, self._oracle, self._announce = bundles, oracle, announce
+        self._bundles, self._trials, self._announce = bundles, Notebook(oracle), announce
         self._rng, self._confidence = rng, confidence
         self._deaths_due = max(_LEAST_DEATHS_DUE, log(len(bundles) + 1))
-        self._seen: dict[Design, list[bool]] = {}
         self._tried = 0
         self._belief = "waiting for the first death"
         self._final: tuple[Verdict, Design] | None = None
-
-    @property
-    def width(self) -> int:
-        return self._oracle.width
-
-    def __call__(self, designs: Sequence[Design]) -> list[bool]:
-        results = self._oracle(designs)
-        for design, died in zip(designs, results, strict=True):
-            self._seen.setdefault(design, []).append(died)
-        return results
 
     @property
     def answer(self) -> CureAnswer:
@@ -77,7 +66,7 @@ class CureSearch:
         return self.answer
 
     def _search(self) -> tuple[Verdict, Design]:
-        if not dies(self, ()):
+        if not dies(self._trials, ()):
             return "not-reproduced", ()
         undecided = False
         for bundle in self._bundles:
@@ -97,7 +86,7 @@ class CureSearch:
             return None
         self._belief = "confirming a change"
         for cure in dict.fromkeys([self._reduce(bundle), bundle]):
-            if FixTest(_Pair(self, cure), self._rng, self._confidence).run().verdict == "fixed":
+            if FixTest(_Pair(self._trials, cure), self._rng, self._confidence).run().verdict == "fixed":
                 return cure
         return None
 
@@ -113,15 +102,15 @@ class CureSearch:
 
     def _survives(self, design: Design) -> bool:
         """The trials in which enough deaths were due."""
-        wanted = ceil(self._deaths_due / self._rate()) - len(self._seen.get(design, ()))
-        return not self._died(design) and not dies(self, design, wanted)
+        wanted = ceil(self._deaths_due / self._rate()) - len(self._trials.of(design))
+        return not self._died(design) and not dies(self._trials, design, wanted)
 
     def _died(self, design: Design) -> bool:
-        return any(self._seen.get(design, ()))
+        return any(self._trials.of(design))
 
     def _rate(self) -> float:
         """From every design that has died. Each was stopped at its first death, so lean low."""
-        deadly = [outcomes for outcomes in self._seen.values() if any(outcomes)]
+        deadly = [outcomes for outcomes in self._trials.seen.values() if any(outcomes)]
         return (sum(map(sum, deadly)) + 0.25) / (sum(map(len, deadly)) + 1.5)
 
 

@@ -12,7 +12,7 @@ from typing import Literal
 
 from whydied.search.boundary import Boundary
 from whydied.search.gate import Gate
-from whydied.search.oracle import Oracle, dies
+from whydied.search.oracle import Notebook, Oracle, dies
 
 Design = tuple[int, ...]
 Verdict = Literal["alone", "found", "cumulative", "inconclusive", "not-reproduced"]
@@ -170,30 +170,19 @@ class SubsetSearch:
         return [none / (1 - none) * (sum(weights) or 1), *weights]
 
 
-class _Notebook:
-    """An oracle that remembers what it saw."""
+class _Notebook(Notebook[Design]):
+    """Also counts the deaths, and keeps the smallest design that died."""
 
     def __init__(self, oracle: Oracle[Design], size: int) -> None:
-        self._oracle = oracle
-        self._seen: dict[Design, list[bool]] = {}
+        super().__init__(oracle)
         self.deaths = 0
         self.dying = tuple(range(size))
 
-    @property
-    def width(self) -> int:
-        return self._oracle.width
-
-    def __call__(self, designs: Sequence[Design]) -> list[bool]:
-        results = self._oracle(designs)
-        for design, died in zip(designs, results, strict=True):
-            self._seen.setdefault(design, []).append(died)
-            self.deaths += died
-            if died and len(design) <= len(self.dying):
-                self.dying = design
-        return results
-
-    def of(self, design: Design) -> list[bool]:
-        return self._seen.get(design, [])
+    def _note(self, design: Design, died: bool) -> None:
+        super()._note(design, died)
+        self.deaths += died
+        if died and len(design) <= len(self.dying):
+            self.dying = design
 
 
 def _design(*groups: Iterable[int]) -> Design:

@@ -15,7 +15,11 @@ _OF_A_RUN = re.compile(rf"/(?:{JOURNALS}/[^/]+|{re.escape(MANIFEST)})$")
 _STARTED = b'{"event":"started"'
 
 
-def read_logs(names: Sequence[str], on_error: Callable[[InputError], None]) -> Iterator[Log]:
+def _raise(error: InputError) -> None:
+    raise error
+
+
+def read_logs(names: Sequence[str], on_error: Callable[[InputError], None] = _raise) -> Iterator[Log]:
     """Each name is a file, a folder, a gzip or zip archive, or `-`. What cannot be read goes to `on_error`."""
     for name in names:
         yield from _read(name, on_error)

@@ -46,13 +46,7 @@ def _load_file(name: str, path: Path) -> Side:
 
 def one_log(name: str) -> Log:
     """Of the jobs in an archive, the first in which something died."""
-
-    def fail(error: InputError) -> None:
-        raise error
-
-    logs = list(read_logs([name], fail))
-    if not logs:
-        raise InputError(f"{name} holds no log.")
+    logs = list(read_logs([name]))
     return next((log for log in logs if log.deaths), logs[0])
 
 

@@ -10,12 +10,12 @@ import msgspec
 
 from whydied.diagnose.run import explain_ending
 from whydied.model.journal import Journal
+from whydied.model.limit import RECYCLABLE
 from whydied.model.run import Ending, Stacks
 from whydied.report.death import death_lines
 from whydied.supervise.context import Context
 from whydied.supervise.sampler import usage_of
 
-_RESOURCES = ("threads", "memory", "files")
 _DUTY = 50
 """Wait this many times as long as measuring the room took."""
 
@@ -53,7 +53,7 @@ class Briefings:
         began = time.monotonic()
         if began < self._next_look and self._briefed >= {journal.pid for journal in runners}:
             return
-        usage = {journal.pid: dict(zip(_RESOURCES, usage_of(journal.pid), strict=True)) for journal in runners}
+        usage = {journal.pid: dict(zip(RECYCLABLE, usage_of(journal.pid), strict=True)) for journal in runners}
         for journal in runners:
             self._briefed.add(journal.pid)
             self._publish(f"{journal.pid}.room", msgspec.json.encode(self._rooms(journal, usage)))
@@ -63,7 +63,7 @@ class Briefings:
         """Under each limit, what the test processes that share it could hold in all, beside everything else."""
         rooms = []
         for limit in self._context.gauges.read(journal.pid):
-            if limit.resource in _RESOURCES and limit.used is not None:
+            if limit.resource in RECYCLABLE and limit.used is not None:
                 sharers = usage.values() if limit.shared else [usage[journal.pid]]
                 held = sum(each[limit.resource] or 0 for each in sharers)
                 rooms.append((limit.resource, limit.value - max(0, limit.used - held), limit.shared, limit.source))

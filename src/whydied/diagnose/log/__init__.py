@@ -1,4 +1,4 @@
-"""What a log's facts mean. `cases` sorts them into deaths, and `account` puts each through the rules of a run."""
+"""What a log's facts mean. `docket` sorts them into deaths, and `account` puts each through the rules of a run."""
 
 from collections.abc import Iterator
 

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from whydied.diagnose.frames import is_test_code, layer, test_frame
+from whydied.diagnose.frames import DOCTEST, is_test_code, layer, test_frame
 from whydied.model.stack import Frame, Stack
 from whydied.read.log.progress import NODE_ID, OUTCOME
 from whydied.read.log.text import Line
 
-_DOCTEST = re.compile(r"<doctest (.+)\[\d+\]>")
 _UNFINISHED_ID = re.compile(rf"({NODE_ID})(?: |$)(?! *{OUTCOME})")
 _FAILED_ID = re.compile(rf"(?:FAILED|ERROR) ({NODE_ID})")
 _TESTS_FOLDER = re.compile(r"(?:^|/)((?:tests?|testing)/.*)")
@@ -18,7 +17,7 @@ def test_on_stacks(stacks: Iterable[Stack]) -> Frame | None:
     """A pasted stack often lacks the runner's frames, and then a name is all there is to go by."""
     for stack in stacks:
         frames = [frame for frame in reversed(stack) if frame.kind == "python" and layer(frame) == "code"]
-        if example := next((frame for frame in frames if _DOCTEST.match(frame.path)), None):
+        if example := next((frame for frame in frames if DOCTEST.match(frame.path)), None):
             return example
         named = [frame for frame in frames if (frame.function or "").startswith("test")]
         # A decorator's wrapper may be called test_something too, but it lives in a helper module.
@@ -45,7 +44,7 @@ def whole_id(heading: Line, nearby: Iterable[Line], order: Sequence[str]) -> Lin
 
 def name_of(frame: Frame, root: str | None, nearby: Sequence[Line]) -> Line:
     """A frame has neither the class nor the parameters, so an id that the runner printed is better."""
-    if example := _DOCTEST.match(frame.path):
+    if example := DOCTEST.match(frame.path):
         return Line(0, example[1])
     for number, text in nearby:
         if (found := _UNFINISHED_ID.match(text)) and function_of(found[1]) == frame.function:

@@ -47,10 +47,10 @@ class Shift:
         else:
             by_key = {key(item.nodeid): item for item in items}
             chosen = [by_key[test] for test in self._orders["tests"] if test in by_key]
-        self._watch_fixtures(chosen, config)
+        self._watch_fixtures(config)
         return chosen
 
-    def _watch_fixtures(self, items: list[Any], config: Any) -> None:
+    def _watch_fixtures(self, config: Any) -> None:
         """The hook costs time for every parameter of every test, so it waits until it has a use."""
         if self._orders["options"]["keep_going"] and self._orders["has_losses"]:
             config.pluginmanager.register(_Fixtures(self._journal, self._logbook, self._orders["fixtures"]))

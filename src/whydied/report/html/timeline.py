@@ -113,7 +113,7 @@ def _runner_lanes(evidence: Evidence) -> list[Lane]:
     samples: dict[int, list[Sample]] = defaultdict(list)
     for sample in evidence.all(Sample):
         samples[id(family.journal(sample.pid, sample.time))].append(sample)
-    runners = [journal for journal in evidence.journals if journal.runner and not family.is_nested(journal)]
+    runners = family.runners()
     has_workers = any(journal.worker for journal in runners)
     lanes = []
     for journal in runners or [journal for journal in evidence.journals if id(journal) in samples]:
