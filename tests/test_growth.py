@@ -6,7 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from whydied.diagnose.growth import THRESHOLDS, is_leak, lasting_steps, thin, without_plateaus
+from whydied.diagnose.ledger import Ledger
 from whydied.model import journal
+from whydied.model.run import Sample, Survivor, Survivors
+from whydied.model.stack import Frame
 
 readings = st.lists(st.integers(0, 50), min_size=2, max_size=40)
 resources = st.sampled_from(sorted(THRESHOLDS))
@@ -67,3 +70,22 @@ def test_thinning_keeps_both_ends(values, most):
     points = thin(values, most)
 
     assert (len(points), points[0], points[-1]) == (min(most, len(values)), values[0], values[-1])
+
+
+@given(st.lists(st.tuples(st.integers(1, 3), st.booleans()), min_size=3, max_size=12))
+def test_a_script_leaks_the_same_whether_the_sampler_or_the_tracer_sees_a_thread_first(rounds):
+    samples, births = [], []
+    for time, (threads, sampler_is_first) in enumerate(rounds, start=1):
+        births += [time - 0.5] * (threads - 1) + [time + 0.1 if sampler_is_first else time - 0.1]
+        samples.append(Sample(time=time, pid=7, threads=1 + len(births)))
+    survivors = Survivors(
+        time=99,
+        pid=7,
+        threads=tuple(Survivor(thread, born, None, 0) for thread, born in enumerate(births)),
+        creators=((Frame(kind="python", function="serve", file="serve.py"),),),
+    )
+    script = journal.Journal(7, [1], 0.0, "python", "3.11", [], ["python", "serve.py"])
+
+    threads = Ledger(script, samples, survivors).accounts[0]
+
+    assert sum(step.amount for step in threads.recurring) == len(births)

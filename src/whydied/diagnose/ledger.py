@@ -102,8 +102,10 @@ class Ledger:
 
     def _born_in(self, step: Step) -> list[int | None]:
         """The creators of the surviving threads that were started then."""
-        born = self._births
-        return [creator for _, creator in born[bisect_left(born, (step.start,)) : bisect_left(born, (step.end,))]]
+        first, end = (bisect_left(self._births, (time,)) for time in (step.start, step.end))
+        if not self.journal.runner:  # a sample counts a new thread before the tracer has heard of its birth
+            end = max(end, first + 1)
+        return [creator for _, creator in self._births[first:end]]
 
     @cached_property
     def _births(self) -> list[tuple[float, int | None]]:
