@@ -128,6 +128,8 @@ class Ledger:
             steps = _merge_by_test(steps)
         if series.resource in ("memory", "mappings"):  # imports take these, and rightly keep them
             steps = [step for step in steps if step.test] if self.journal.runner else _long_climb(steps, series)
+        if series.resource == "memory" and not is_leak("memory", steps, 0):  # as in most runs, so spare them the rest
+            return []
         steps = without_plateaus(steps, series.tests)
         if series.resource == "threads" and self.survivors is not None:
             return self._by_same_creator(steps)

@@ -137,6 +137,9 @@ _decode = msgspec.json.Decoder(
     | _Capped
 ).decode
 
+_NO_PROGRESS = {_Reaped, _Forked, _Signalled}
+"""A test that polls its children is not getting anywhere."""
+
 _PLAIN_PASS = re.compile(
     rb'\["test",(\d{1,19}e-9),"([ !#-\[\]-~]*)"\]\n'  # an id with no escapes
     rb'\["phase",\d+e-9,"call"\]\n\["phase",\d+e-9,"teardown"\]\n'
@@ -191,22 +194,17 @@ class JournalReader:
 
 def _apply(line: _Line, journal: Journal) -> None:
     test = journal.tests[-1] if journal.tests and journal.tests[-1].end is None else None
-    if not isinstance(line, _Reaped | _Forked | _Signalled):  # a test that polls its children is not getting anywhere
+    if type(line) not in _NO_PROGRESS:
         journal.last_entry = line.time
     match line:
-        case _Phase(time, "call") if test:
-            test.call = time
-        case _Phase(time, "teardown") if test:
-            test.teardown = time
-        case _Phase(time, "setup") if test:
-            test.call = test.teardown = None
-        case _Phase(time, phase):
-            journal.phases.append((time, phase))
-        case _Test(time, name):
-            journal.tests.append(Test(name, time))
-        case _Done(time, outcome, usage) if test:
-            test.end, test.outcome = time, outcome
-            journal.readings.add(time, test, usage)
+        # Four lines of each test come through these three cases, and capturing their fields would double the cost.
+        case _Phase():
+            _enter(line, journal, test)
+        case _Test():
+            journal.tests.append(Test(line.id, line.time))
+        case _Done() if test:
+            test.end, test.outcome = line.time, line.outcome
+            journal.readings.add(line.time, test, line.usage)
             journal.in_debugger = False
         case _Usage(time, usage):
             journal.readings.add(time, None, usage)
@@ -241,3 +239,14 @@ def _apply(line: _Line, journal: Journal) -> None:
             journal.recycled = Recycling(resource, used, source)
         case _Capped(_, threads):
             journal.cap = threads
+
+
+def _enter(line: _Phase, journal: Journal, test: Test | None) -> None:
+    if test and line.phase == "call":
+        test.call = line.time
+    elif test and line.phase == "teardown":
+        test.teardown = line.time
+    elif test and line.phase == "setup":
+        test.call = test.teardown = None
+    else:
+        journal.phases.append((line.time, line.phase))
