@@ -23,6 +23,11 @@ def steps_of(values, tests=None):
     return lasting_steps(range(len(values)), tests or cases(values), values)
 
 
+def survivors_of(births):
+    threads = tuple(Survivor(thread, born, None, 0) for thread, born in enumerate(births))
+    return Survivors(time=99, pid=7, threads=threads, creators=((Frame(kind="python", function="f", file="f.py"),),))
+
+
 @given(readings)
 def test_steps_lead_from_the_lowest_reading_to_the_end(values):
     steps = steps_of(values)
@@ -78,14 +83,23 @@ def test_a_script_leaks_the_same_whether_the_sampler_or_the_tracer_sees_a_thread
     for time, (threads, sampler_is_first) in enumerate(rounds, start=1):
         births += [time - 0.5] * (threads - 1) + [time + 0.1 if sampler_is_first else time - 0.1]
         samples.append(Sample(time=time, pid=7, threads=1 + len(births)))
-    survivors = Survivors(
-        time=99,
-        pid=7,
-        threads=tuple(Survivor(thread, born, None, 0) for thread, born in enumerate(births)),
-        creators=((Frame(kind="python", function="serve", file="serve.py"),),),
-    )
     script = journal.Journal(7, [1], 0.0, "python", "3.11", [], ["python", "serve.py"])
 
-    threads = Ledger(script, samples, survivors).accounts[0]
+    threads = Ledger(script, samples, survivors_of(births)).accounts[0]
 
     assert sum(step.amount for step in threads.recurring) == len(births)
+
+
+@given(st.lists(st.tuples(st.integers(1, 3), st.integers(0, 4)), min_size=3, max_size=12))
+def test_each_test_keeps_its_threads_however_many_joined_ones_linger(rounds):
+    runner = journal.Journal(7, [1], 0.0, "python", "3.11", [], ["pytest"], runner="pytest")
+    runner.readings.add(0, None, (1, 0, 0, 0, -1, -1, -1))
+    births = []
+    for time, (left, lingering) in enumerate([*rounds, (0, 0), (0, 0)], start=1):
+        births += [time - 0.5] * left
+        runner.tests.append(journal.Test(f"test_{time}", time - 1))
+        runner.readings.add(time, runner.tests[-1], (1 + len(births) + lingering, 0, 0, 0, -1, -1, -1))
+
+    threads = Ledger(runner, [], survivors_of(births)).accounts[0]
+
+    assert [step.amount for step in threads.recurring] == [left for left, _ in rounds]

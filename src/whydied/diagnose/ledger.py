@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, cast
 
 from whydied.diagnose.frames import is_installed, is_test_code, layer
@@ -51,7 +52,7 @@ class Ledger:
         for series in self._series():
             steps = _lasting(series)
             if series.resource == "threads":
-                steps = threads = self._confirmed(steps)
+                steps = threads = self._confirmed(series, steps)
             elif series.resource in _PER_THREAD and threads:
                 steps = _beyond_threads(steps, threads, _PER_THREAD[series.resource])
             steps = [step for step in steps if step.amount >= THRESHOLDS[series.resource].smallest]
@@ -93,12 +94,21 @@ class Ledger:
         longest = max(during, key=lambda test: min(test.end or end, end) - max(test.start, start), default=None)
         return longest if longest and (longest.end or end) > start else None
 
-    def _confirmed(self, steps: list[Step]) -> list[Step]:
+    def _confirmed(self, series: Series, steps: list[Step]) -> list[Step]:
         """A joined thread can linger past a reading. The tracer knows which really stayed."""
         if self.survivors is None:
             return steps
-        counted = [(step, len(self._born_in(step))) for step in steps]
-        return [step._replace(amount=born) if self.journal.runner else step for step, born in counted if born]
+        if not self.journal.runner:
+            return [step for step in steps if self._born_in(step)]
+        rises = {step.end: step.amount for step in steps}
+        confirmed, lingering = [], 0
+        for (start, end), test in zip(pairwise(series.times), series.tests[1:], strict=True):
+            if rise := rises.get(end, 0) + lingering:  # as those leave, they hide the rise that follows
+                step = Step(start, end, test, rise)
+                born = len(self._born_in(step))
+                lingering = max(0, rise - born) if born or end in rises else 0
+                confirmed += [step._replace(amount=born)] if born else []
+        return confirmed
 
     def _born_in(self, step: Step) -> list[int | None]:
         """The creators of the surviving threads that were started then."""
