@@ -75,7 +75,9 @@ def test_killed():
 
 
 def test_terminated():
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # until the sender is gone
     subprocess.run([sys.executable, "-c", f"import os; os.kill({os.getpid()}, {signal.SIGTERM:d})"])
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     signal.pause()
 
 

@@ -20,6 +20,10 @@ HOLD_PATIENCE = 0.25
 Some never report: a SIGKILL that follows a fault can turn the leader into a zombie silently, and before
 Linux 5.16 the thread that dumps core waits for the very threads that we hold.
 """
+_BACKLOG_PATIENCE = 2.0
+"""Seconds more, when their news may be among the stops that we have yet to handle."""
+_SENDER_MEMORY = 10.0
+"""Seconds for which a pid is taken to mean the process that last had it."""
 
 _JOB_STOPS = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _HARMLESS = {signal.SIGCHLD, signal.SIGURG, signal.SIGWINCH, signal.SIGCONT, *_JOB_STOPS}
@@ -91,16 +95,18 @@ class Tracer:
         self.processes = {pid: self.root}
         self.dying: set[Process] = set()
         self._owners = {pid: self.root}
+        self._departed: deque[tuple[float, Process]] = deque(maxlen=256)
         self._listener = listener
         self._postponed: list[tuple[float, int, Process]] = []
 
     def serve(self, until: float) -> bool:
         """Handle the stops that are waiting. Returns whether more may be."""
+        now = time.monotonic()
         while busy := self._serve_one():
             if time.monotonic() > until:
                 break
-        now = time.monotonic()
-        for process in [p for p in self.dying if p.hold_until is not None and p.hold_until < now]:
+        overdue = now - _BACKLOG_PATIENCE if busy else now
+        for process in [p for p in self.dying if p.hold_until is not None and p.hold_until < overdue]:
             self._release(process)
         if self._postponed:
             self._resume_postponed(now)
@@ -208,12 +214,18 @@ class Tracer:
 
     def _note_signal(self, process: Process, thread: int) -> None:
         info = ptrace.siginfo(thread)
-        sender = None if info.from_kernel else self.processes.get(info.sender)
+        sender = None if info.from_kernel else self._sender(info.sender)
         command = sender.command if sender else () if info.from_kernel else procfs.command(info.sender)
         received = Received(time.time(), info, ptrace.registers(thread), command, sender is not None)
         process.signals.setdefault(thread, deque(maxlen=6)).append(received)
         if sender is process and info.number == signal.SIGINT:
             self._listener.interrupting_itself(process, thread, received)
+
+    def _sender(self, pid: int) -> Process | None:
+        """A `kill` may have ended by the time that its signal arrives."""
+        recent = time.monotonic() - _SENDER_MEMORY
+        departed = (process for ended, process in reversed(self._departed) if process.pid == pid and ended > recent)
+        return self.processes.get(pid) or next(departed, None)
 
     def _exiting(self, process: Process, thread: int) -> None:
         process.threads.discard(thread)
@@ -255,6 +267,7 @@ class Tracer:
         if thread == process.pid:  # the leader is reported last
             self.dying.discard(process)
             self.processes.pop(thread, None)
+            self._departed.append((time.monotonic(), process))
             self._listener.ended(process, status)
         elif process in self.dying and not process.threads:
             self._release(process)
