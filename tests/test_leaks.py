@@ -208,6 +208,26 @@ class TestWarnings:
 
         assert result.death["warnings"] == ["It had called fork 1 time while up to 2 native threads ran."]
 
+    def test_a_fork_counts_however_far_the_file_clock_lags(self, project):
+        project.write(
+            "test_it.py",
+            """
+            import os
+            from native import lib
+            def test():
+                lib.open_pool(2)
+                os.fork() or os._exit(0)
+                with open(f"{os.environ['WHYDIED_SCRATCH']}/{os.getpid()}.dump", "w") as dump:
+                    dump.write("Fatal Python error: Killed\\n")
+                os.utime(dump.name, (1, 1))
+                os.kill(os.getpid(), 9)
+            """,
+        )
+
+        death = project.run("pytest", "test_it.py", options=["--no-trace"]).death
+
+        assert (death["test"], len(death["warnings"])) == ("test_it.py::test", 1)
+
     def test_pools_far_above_the_cores(self, project):
         project.write("conftest.py", "from native import lib\ndef pytest_collection(): lib.open_pool(16)")
 

@@ -85,8 +85,9 @@ class Witness:
         try:
             with open(f"{self._prefix}{self._journal.pid}.stderr.{self._captures}", "rb") as capture:
                 capture.seek(max(0, capture.seek(0, 2) - _WORDS))
-                with open(f"{self._prefix}{child}.stderr.0", "wb") as copy:
+                with open(f"{self._prefix}{child}.draft", "wb") as copy:
                     copy.write(capture.read())
+            os.replace(copy.name, f"{self._prefix}{child}.stderr.0")  # the supervisor may be looking right now
         except Exception:  # there is no capture, or a fixture has mocked `open`
             pass
 

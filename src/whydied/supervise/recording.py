@@ -41,6 +41,7 @@ def record(spec: RunSpec, store: Store) -> Evidence:
         stack.callback(recorder.close)
         stack.enter_context(recording(recorder.folder))
         context = Context(spec, recorder, relay, scratch, plan)
+        context.gauges.confine(stage.groups)
         for caveat in stage.caveats:
             context.warn(caveat)
         if spec.conditions.contention:

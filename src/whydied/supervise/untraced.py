@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -120,7 +121,7 @@ class Bystander:
         eventful = bool(dump or killed or journal.runner or (returncode and len(journal.ancestors) == 1))
         if eventful:
             ending = self._ending(journal.pid, tuple(journal.ancestors), tuple(journal.command))
-            died = dump_file.stat().st_mtime + 0.004 if dump else ending.time  # file times lag by a clock tick
+            died = _time_of_death(dump_file, journal) if dump else ending.time
             ending = replace(ending, time=min(died, ending.time), born=journal.start, dump=dump)
             if journal.interrupted is not None:  # diagnosis tells a library's interrupt from a user's
                 captured = file_tail(context.scratch / f"{journal.pid}.interrupted") or None
@@ -172,6 +173,12 @@ class Bystander:
             if ending.pid in self._context.stalls:  # its parent will report it again
                 self._concluded.add(ending.pid)
             self._context.add_ending(replace(ending, signal=signal, exit_code=None if signal else returncode))
+
+
+def _time_of_death(dump: Path, journal: Journal) -> float:
+    """A file's time lags by a clock tick or more, so it can even precede what the process last wrote elsewhere."""
+    alive = max([journal.start, journal.last_entry, *(when for when, _ in journal.forks[-1:])])
+    return max(dump.stat().st_mtime + 0.004, alive + 1e-6)
 
 
 def _is_alive(pid: int) -> bool:

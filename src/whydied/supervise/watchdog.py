@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from whydied.model.journal import Journal
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _WATCH = 0.3
 """Seconds for which a stalled process's CPU use is measured."""
+_DUMP_PATIENCE = 2.0
 _SUSPENDED = 3.0
 _SPINNING = 0.5
 _CLOCK_TICK = 0.02
@@ -36,6 +38,8 @@ class Watchdog:
         if now - self._last_tick > _SUSPENDED:  # Ctrl-Z, or a laptop's lid
             self._awake_since = now
         self._last_tick = now
+        if self._command.has_work():  # a suite that is being kept alive waits for our explanation
+            self._last_activity = now
         stalled = self._stalled(now - timeout) if now - self._awake_since > timeout else {}
         self._watched = {pid: watch for pid, watch in self._watched.items() if pid in stalled}
         for pid, since in stalled.items():
@@ -96,9 +100,8 @@ class Watchdog:
                 if process.pid == pid or is_the_tests or (cpu or 0) > _SPINNING:
                     context.stalls[process.pid] = Stall(context.spec.hang_timeout or 0.0, cpu)
         untraced = [each for each in doomed if each in context.stalls and not self._command.watches(each)]
-        if untraced and hasattr(signal, "SIGURG"):  # the probe answers with a dump
-            _send([each for each in untraced if context.journals.refresh(each)], signal.SIGURG)
-            time.sleep(_WATCH)
+        if untraced and hasattr(signal, "SIGURG"):
+            _ask_for_dumps({each: context.scratch / f"{each}.dump" for each in untraced})
         # All at once, and under the tracer each stops on its way out: no stack shows a reaction to another's end.
         _send(list(doomed), getattr(signal, "SIGKILL", signal.SIGTERM))
         for each in untraced:
@@ -150,3 +153,24 @@ def _send(pids: list[int], number: int) -> None:
     for pid in pids:
         with suppress(OSError):
             os.kill(pid, number)
+
+
+def _ask_for_dumps(files: dict[int, Path]) -> None:
+    """The probe answers SIGURG with a dump, unless the program has taken the signal over or blocks it."""
+    before = last = _sizes(files)
+    _send(list(before), signal.SIGURG)
+    deadline = time.monotonic() + _DUMP_PATIENCE
+    while before and time.monotonic() < deadline:
+        time.sleep(_WATCH / 2)
+        sizes = _sizes(files)
+        if sizes == last and all(size > before.get(pid, -1) for pid, size in sizes.items()):
+            return
+        last = sizes
+
+
+def _sizes(files: dict[int, Path]) -> dict[int, int]:
+    sizes = {}
+    for pid, file in files.items():
+        with suppress(OSError):
+            sizes[pid] = file.stat().st_size
+    return sizes

@@ -9,7 +9,8 @@ On an xdist that lacks those parts, the first worker that dies or retires ends t
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Callable
 
 import pytest
 
@@ -45,6 +46,16 @@ def _await_exit(node: Any) -> None:
         say(f"worker {node.gateway.id} is slow to exit, so its successor starts beside it.")
 
 
+def _forgiving(send: Callable[..., None]) -> Callable[..., None]:
+    """xdist's own schedulers may send tests to a worker that has just died, and take that for an internal error."""
+
+    def send_if_alive(*args: Any, **kwargs: Any) -> None:
+        with suppress(OSError):
+            send(*args, **kwargs)
+
+    return send_if_alive
+
+
 class Controller:
     def __init__(self, config: Any, generation: Generation) -> None:
         self._config, self._generation, self._logbook = config, generation, generation.logbook
@@ -78,6 +89,11 @@ class Controller:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["whydied"] = self._generation.orders()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodeready(self, node: Any) -> None:
+        if self._scheduler is None and hasattr(node, "sendcommand"):
+            node.sendcommand = _forgiving(node.sendcommand)
 
     @pytest.hookimpl(wrapper=True, optionalhook=True)
     def pytest_xdist_make_scheduler(self) -> Wrapper:

@@ -98,12 +98,21 @@ class Gauges:
     def __init__(self) -> None:
         self._start = time.time()
         self._ours = cgroups_of("self")
+        self._commands = self._ours
         self._groups: dict[int, Cgroups] = {}
         self._own: dict[int, list[Limit]] = {}
         self._counts: dict[tuple[Path, str], int] = {}
         self._risen: dict[tuple[Path, str], float] = {}
         self._refusals: set[tuple[Path, str]] = set()
         self._follow(self._ours)
+
+    def confine(self, folders: list[Path]) -> None:
+        """The command starts in these groups inside ours, and may die before we have looked at it."""
+        inside = {folder.parent: folder for folder in folders}
+        self._commands = {
+            name: group._replace(folder=inside.get(group.folder, group.folder)) for name, group in self._ours.items()
+        }
+        self._follow(self._commands)
 
     def tick(self) -> None:
         for counter in self._refusals:
@@ -126,7 +135,7 @@ class Gauges:
     def after_death(self, lineage: list[int], *, killed: bool) -> tuple[Limit, ...]:
         """Too late to measure it. The limits are the last that were seen on it, or on an ancestor."""
         seen = next((pid for pid in lineage if pid in self._own), None)
-        groups = self._ours if seen is None else self._groups[seen]
+        groups = self._commands if seen is None else self._groups[seen]
         limits = [*shared_limits(groups), *(own_limits(os.getpid(), peak=False) if seen is None else self._own[seen])]
         unmeasured = [limit if limit.resource == "shared-memory" else replace(limit, used=None) for limit in limits]
         return self._with_hits(unmeasured, groups, killed)
@@ -142,7 +151,7 @@ class Gauges:
     def _locate(self, pid: int, thread: int) -> Cgroups:
         groups = cgroups_of(thread)
         if not groups or _is_leaving(thread):
-            groups = self._groups.get(pid, self._ours)
+            groups = self._groups.get(pid, self._commands)
         self._groups[pid] = groups
         self._follow(groups)
         return groups
