@@ -17,10 +17,16 @@ pytest.register_assert_rewrite("harness")
 
 from harness import SUITES, TIMEOUT, Project  # noqa: E402
 
+import whydied  # noqa: E402
 from whydied.supervise.limits.cgroups import cgroups_of, memory_file  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+# Hypothesis draws on the constants of the modules that are loaded, which must not depend on the tests that ran before.
+for source in sorted(Path(whydied.__file__).parent.rglob("*.py")):
+    parts = source.relative_to(Path(whydied.__file__).parents[1]).with_suffix("").parts
+    if not {"__main__", "site"} & set(parts):
+        importlib.import_module(".".join(parts).removesuffix(".__init__"))
 
 RUNNER_DISTRIBUTIONS = ("pytest", "iniconfig", "packaging", "pluggy", "pygments", "pytest-xdist", "execnet")
 

@@ -17,10 +17,12 @@ def waiting_test(project):
     project.write(
         "test_waits.py",
         """
-        import os
+        import os, select
 
         def test_it():
             os.write(1, b"waiting\\n")
+            while not select.select([0], [], [], 0.1)[0]:  # a signal just before a blocking call would go unseen
+                pass
             os.write(2, b"got " + os.read(0, 100))
         """,
     )

@@ -28,6 +28,12 @@ def await_sample(text):
         time.sleep(0.01)
 
 
+def setup_module():
+    """Without a tracer, the limits that a wrapper has set are known only from a look at the living process."""
+    if "WHYDIED_UNTRACED" in os.environ and os.path.isdir(".whydied"):
+        await_sample(lambda: f'"pid":{os.getpid()},"limits"')
+
+
 def await_threads(most):
     """Joined threads take a moment to leave."""
     while len(os.listdir("/proc/self/task")) > most:
@@ -125,12 +131,13 @@ def test_tidy(case):
 
 @pytest.fixture(scope="module")
 def executor():
-    before = len(os.listdir("/proc/self/task"))
+    before = set(os.listdir("/proc/self/task"))
     with ThreadPoolExecutor(100) as pool:
         release = threading.Event()
         yield lambda: pool.submit(release.wait)
         release.set()
-    await_threads(before)
+    while not set(os.listdir("/proc/self/task")) <= before:  # joined threads take a moment to leave
+        time.sleep(0.001)
 
 
 @repeated
