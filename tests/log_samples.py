@@ -263,11 +263,43 @@ DEATHS = {
         "    #3 0x7f4 in factor /src/brisk.c:3\n",
         died("SIGSEGV", "memory-fault", innermost="factor", fault_address=None),
     ),
+    "open-mpi": (
+        f"{BEGUN}[n1:71] *** Process received signal ***\n[n1:71] Signal: Segmentation fault (11)\n"
+        "[n1:72] *** Process received signal ***\n[n1:72] Signal: Segmentation fault (11)\n"
+        "[n1:71] Signal code: Address not mapped (1)\n[n1:71] Failing at address: 0x18\n"
+        "[n1:71] [ 0] /lib/libc.so.6(+0x42520)[0x7f1]\n[n1:72] [ 0] /lib/libc.so.6(+0x42520)[0x7f1]\n"
+        "[n1:71] [ 1] /env/site-packages/brisk/_core.so(factor+0x45)[0x7f2]\n[n1:71] *** End of error message ***\n",
+        died("SIGSEGV", "memory-fault", innermost="factor", fault_address="0x18", library="brisk"),
+    ),
+    "petsc": (
+        f"{BEGUN}[0]PETSC ERROR: Caught signal number 11 SEGV: Segmentation Violation\n"
+        "Error: Process completed with exit code 59.\n",
+        died("SIGSEGV", "memory-fault"),
+    ),
+    "glog": (
+        f"{BEGUN}PC: @     0x7f2 brisk::factor()\n"
+        "*** SIGSEGV (@0x18) received by PID 71 (TID 0x7f0) from PID 24; stack trace: ***\n"
+        "    @     0x7f0 google::(anonymous namespace)::FailureSignalHandler()\n    @     0x7f1 (unknown)\n"
+        "    @     0x7f2 brisk::factor()\n    @     0x7f3 _PyEval_EvalFrameDefault\n",
+        died("SIGSEGV", "memory-fault", innermost="brisk::factor", fault_address="0x18"),
+    ),
+    "abseil-twice-before-faulthandler": (
+        BEGUN
+        + "".join(
+            f"{prefix}*** SIGSEGV received at time=1740823200 on cpu 1 ***\n"
+            f"{prefix}PC: @     0x7f2  (unknown)  brisk::factor()\n{prefix}    @     0x7f1       3408  (unknown)\n"
+            f"{prefix}    @     0x7f3         64  brisk::solve()\n"
+            for prefix in ("", "[2025-03-01 10:00:00,000 E 71 71] logging.cc:361: ")
+        )
+        + dump(),
+        died("SIGSEGV", "memory-fault", innermost="brisk::factor", library="brisk"),
+    ),
     "head-cut": (stack().partition("\n")[2] + "Bus error (core dumped)\n", died("SIGBUS", "bus-error")),
 }
 
 GOES_ON = f"PASSED   [ 22%]\ntests/test_a.py::test_three PASSED   [100%]\n{PASSED}"
 HARMLESS = {
+    "abseil-on-sigterm": f"{BEGUN}*** SIGTERM received at time=1740823200 on cpu 1 ***\n{GOES_ON}",
     "reason-for-xfail": f"{BEGUN}XFAIL (worker 'gw0' crashed while running 'a.py::b')  [100%]\n{PASSED}",
     "names": f"{HEADER}tests/test_segfault.py::test_status[exit code 139, Killed] PASSED  [100%]\n{PASSED}",
     "handled": BEGUN + f"Windows fatal exception: access violation\n\n{stack()}{GOES_ON}",

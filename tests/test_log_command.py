@@ -3,12 +3,14 @@
 import gzip
 import io
 import subprocess
+import tarfile
 import zipfile
 
 import pytest
 from harness import pick
 from log_samples import BEGUN, HEADER, PASSED, TWO, dump, read
 
+import whydied
 from whydied.read.log import sources, text
 from whydied.store.logs import read_logs
 
@@ -65,6 +67,18 @@ def test_an_actions_archive_has_each_death_once(tmp_path):
 def test_gzip_even_if_unfinished(tmp_path):
     assert opened(tmp_path / "a.gz", gzip.compress(CRASH.encode())) == ([1], "")
     assert opened(tmp_path / "b.gz", gzip.compress(CRASH.encode())[:-8]) == ([1], "")
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+def test_tar_even_if_cut_short(tmp_path, mode):
+    with tarfile.open(path := tmp_path / "logs.tar", mode) as archive:
+        for name, content in {"a.log": CRASH, "core": "\1" * 999, "b.log": PASSED * 9999}.items():
+            (tmp_path / name).write_text(content)
+            archive.add(tmp_path / name, f"logs/{name}")
+
+    assert opened(path) == ([1, 0], "")
+    found, error = opened(path, path.read_bytes()[: path.stat().st_size - (50 if "gz" in mode else 20_000)])
+    assert (found[0], "cut short" in error) == (1, True)
 
 
 def test_limits(tmp_path, monkeypatch):
@@ -126,3 +140,9 @@ def test_fingerprint_is_that_of_an_untraced_run(project):
     command = ("pytest", "faults.py::test_segfault")
     (logged,) = read(project.execute(*command, stderr=subprocess.STDOUT).stdout).deaths
     assert logged.fingerprint == project.run(*command, options=["--no-trace"]).death["fingerprint"]
+
+
+def test_the_api_gives_the_notes_too(tmp_path):
+    (tmp_path / "cut.log").write_text(BEGUN)
+
+    assert "Was the log cut" in whydied.read_log(tmp_path / "cut.log").notices[0]

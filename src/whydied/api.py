@@ -7,7 +7,7 @@ from whydied.model import InputError
 from whydied.model.death import Death, Leak, Report
 from whydied.model.finding import Finding
 from whydied.model.stack import Frame
-from whydied.store.logs import read_logs
+from whydied.store.logs import read_logs, report_on
 from whydied.store.reports import open_report
 from whydied.store.store import Store
 
@@ -32,9 +32,7 @@ def load_run(run: AnyPath | int | None = None, *, store: AnyPath | None = None) 
 
 def read_log(path: AnyPath) -> Report:
     """What `whydied log` reports on a file, an archive or a folder. Raises InputError if one cannot be read."""
-    logs = list(read_logs([os.fspath(path)]))
-    deaths, tolerated = (d for log in logs for d in log.deaths), (d for log in logs for d in log.tolerated)
-    return Report(deaths=tuple(deaths), tolerated=tuple(tolerated))
+    return report_on(read_logs([os.fspath(path)]))[0]
 
 
 def _store(path: AnyPath | None) -> Store:

@@ -8,10 +8,9 @@ import click
 from whydied.cli.options import json_option
 from whydied.cli.output import complain, is_stdout, save_json
 from whydied.model import InputError
-from whydied.model.death import Death, Report
 from whydied.report import terminal
 from whydied.report.log import log_lines
-from whydied.store.logs import read_logs
+from whydied.store.logs import read_logs, report_on
 
 
 @click.command()
@@ -21,7 +20,7 @@ from whydied.store.logs import read_logs
 def command(files: tuple[str, ...], full: bool, json_path: Path | None) -> None:
     """Explain the deaths in CI logs.
 
-    Each FILE is text, gzip, a zip, a folder, or - for stdin.
+    Each FILE is text, gzip, zip, tar, a folder, or - for stdin.
 
     \b
     Examples:
@@ -34,16 +33,7 @@ def command(files: tuple[str, ...], full: bool, json_path: Path | None) -> None:
         errors.append(error)
         complain(error)
 
-    deaths: list[Death] = []
-    tolerated: list[Death] = []
-    notes: list[str] = []
-    logs = 0
-    for log in read_logs(files, note):
-        deaths += log.deaths
-        tolerated += log.tolerated
-        notes += log.notes
-        logs += 1
-    report = Report(deaths=tuple(deaths), tolerated=tuple(tolerated), notices=tuple(notes))
+    report, logs = report_on(read_logs(files, note))
     save_json(json_path, report)
     if logs and not is_stdout(json_path):
         terminal.write(log_lines(report, logs, full=full), sys.stdout)

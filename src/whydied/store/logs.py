@@ -1,11 +1,12 @@
 """Opens whatever a user names as a log."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from whydied.diagnose.log import diagnose_log
 from whydied.model import InputError
+from whydied.model.death import Report
 from whydied.model.log import Log
 from whydied.read.log.sources import find_sources
 from whydied.read.log.text import NoLog
@@ -23,6 +24,14 @@ def read_logs(names: Sequence[str], on_error: Callable[[InputError], None] = _ra
     """Each name is a file, a folder, a gzip or zip archive, or `-`. What cannot be read goes to `on_error`."""
     for name in names:
         yield from _read(name, on_error)
+
+
+def report_on(logs: Iterable[Log]) -> tuple[Report, int]:
+    """Also how many there were. Each is let go in turn, since its order of tests may be large."""
+    found = [(log.deaths, log.tolerated, log.notes) for log in logs]
+    deaths, tolerated, notes = zip(*found, strict=True) if found else ((), (), ())
+    report = Report(deaths=tuple(chain(*deaths)), tolerated=tuple(chain(*tolerated)), notices=tuple(chain(*notes)))
+    return report, len(found)
 
 
 def _read(name: str, on_error: Callable[[InputError], None]) -> Iterator[Log]:

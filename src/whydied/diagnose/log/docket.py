@@ -124,7 +124,7 @@ class Docket:
         last = self._open[-1] if self._open else None
         if last and last.first.progress != dump.progress:
             last = None
-        if dump.kind in ("sanitizer", "debugger"):
+        if dump.kind in ("sanitizer", "debugger", "handler"):
             self._hear_native(dump, last)
         elif last and last.dump is None and dump.kind != "watchdog":
             last.dump = dump
@@ -146,7 +146,10 @@ class Docket:
 
     def _hear_native(self, dump: Dump, last: Case | None) -> None:
         # A debugger is often run on the core in a later step, or on the same crash a second time.
-        for case in self._earlier() if dump.kind == "debugger" else [last] if last and not last.native else []:
+        # A library's handler may print its report twice, or once in each rank of an MPI job.
+        may_repeat = dump.kind == "handler"
+        nearest = [last] if last and (may_repeat or not last.native) else []
+        for case in self._earlier() if dump.kind == "debugger" else nearest:
             if dump.signal in (None, case.signal) or case.signal is None:
                 if case.native is None or not case.native.native:
                     dump.signal = dump.signal or (case.native.signal if case.native else None)

@@ -35,7 +35,7 @@ class Fact(Struct, kw_only=True, eq=False):
 class Dump(Fact, kw_only=True, eq=False):
     """Stacks, and whatever was printed as the reason for them."""
 
-    kind: Literal["fatal", "windows", "headless", "watchdog", "pytest-timeout", "sanitizer", "debugger"]
+    kind: Literal["fatal", "windows", "headless", "watchdog", "pytest-timeout", "sanitizer", "debugger", "handler"]
     signal: str | None = None
     code: int | None = None
     address: str | None = None

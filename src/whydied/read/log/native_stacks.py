@@ -13,7 +13,7 @@ MACH_EXCEPTIONS = {
     "EXC_ARITHMETIC": "SIGFPE",
     "EXC_BREAKPOINT": "SIGTRAP",
 }
-_MOST_FRAMES = 2_000
+MOST_FRAMES = 2_000
 _MOST_LINES_TO_THE_STACK = 60
 
 _SANITIZER = re.compile(r"==\d+== ?ERROR: (?!Leak)(\w+Sanitizer):? ([\w-]+)")
@@ -33,6 +33,7 @@ _RAISES_AGAIN = re.compile(r"^(?:__GI_)?(?:raise|gsignal)$|faulthandler_fatal_er
 _LIBC_SOURCE = re.compile(
     r"(^|/)(sysdeps|nptl|csu|libsanitizer|compiler-rt|libsupc\+\+)/|(^|/)(abort|malloc|assert)\.c$"
 )
+_LIBC_FUNCTION = re.compile(r"abort|raise|gsignal|(__)?pthread_kill\w*|__assert_fail\w*|__libc_\w+")
 _PYTHON_SOURCE = re.compile(r"(^|/)(Python|Objects|Modules|Include|Programs)/")
 
 
@@ -64,7 +65,7 @@ def _read_backtrace(dump: Dump, page: Page, start: int) -> int:
         if numbered:
             if index == 0 or not entries:
                 entries, first = [], end
-            entries += [numbered[2]] if len(entries) < _MOST_FRAMES else []
+            entries += [numbered[2]] if len(entries) < MOST_FRAMES else []
             last, idle, previous = end, 0, index
         elif entries and idle == 0 and re.match(r"(?:at|from) \S+$|[\w@]+=", line):  # gdb wraps long frames
             entries[-1], last = f"{entries[-1][:2000]} {line}", end
@@ -91,12 +92,15 @@ def _frame(entry: str) -> Frame:
     elif place := _IN_SOURCE.search(entry[-300:]):
         file, line = place[1], int(place[2])
     function = _GDB_ARGUMENTS.sub("", entry.removesuffix(place[0]) if place else entry).strip()
-    # With debug information, these tools name the source in place of the library, which tells whose frame it is.
-    if module is None and _LIBC_SOURCE.search(file or ""):
-        module = "libc.so"
-    elif module is None and (_PYTHON_SOURCE.search(file or "") or re.match(r"_?Py[A-Z_]", function)):
-        module = "python"
+    module = module or owner_of(function, file)
     return Frame("native", None if function in ("", "??") else function, file, line, module, offset)
+
+
+def owner_of(function: str, file: str | None) -> str | None:
+    """For a frame that comes without its library, as it does from a debugger that has the source."""
+    if _LIBC_SOURCE.search(file or "") or _LIBC_FUNCTION.fullmatch(function):
+        return "libc.so"
+    return "python" if _PYTHON_SOURCE.search(file or "") or re.match(r"_?Py[A-Z_]", function) else None
 
 
 def c_frame(line: str) -> Frame | None:

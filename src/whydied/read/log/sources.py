@@ -1,9 +1,10 @@
-"""Finds the logs in files, folders, gzip streams and zip archives."""
+"""Finds the logs in files, folders, gzip streams, and zip and tar archives."""
 
 import gzip
 import os
 import re
 import sys
+import tarfile
 import tempfile
 import zipfile
 import zlib
@@ -24,7 +25,7 @@ MOST_NESTING = 3
 
 _ANY_RATIO_BELOW = 64 << 20
 _JOB = re.compile(r"-?\d+_(.+)\.txt")
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error)
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
@@ -111,10 +112,13 @@ def _unpack(
 ) -> Iterator[Source]:
     head = next(chunks, b"")
     chunks = chain([head], chunks)
-    if not head.startswith((b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06")):
+    is_tar = head[257:263] in (b"ustar\0", b"ustar ")
+    if not (is_tar or head.startswith((b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06"))):
         yield Source(name, chunks)
     elif depth == MOST_NESTING:
         raise InputError(f"{name} has archives nested more than {MOST_NESTING} deep. Unpack it first.")
+    elif is_tar:
+        yield from _tar_members(name, chunks, allowance, depth + 1, on_error)
     elif head.startswith(b"PK"):
         yield from _members(name, chunks, allowance, depth + 1, on_error)
     else:
@@ -137,14 +141,33 @@ def _members(
         wanted = without_repeated_steps(sorted(members))
         allowance.check(sum(members[path].file_size for path in wanted))
         for path in wanted:
-            inner = f"{name}/{path}"
-            try:
-                content = _chunks(inner, partial(archive.open, members[path]), allowance)
-                yield from _unpack(inner, content, allowance, depth, on_error)
-            except TooLarge:
-                raise
-            except InputError as error:
-                on_error(error)
+            yield from _member(f"{name}/{path}", partial(archive.open, members[path]), allowance, depth, on_error)
+
+
+def _tar_members(
+    name: str, chunks: Iterator[bytes], allowance: _Allowance, depth: int, on_error: Callable[[InputError], None]
+) -> Iterator[Source]:
+    try:
+        with tarfile.open(fileobj=_Stream(chunks), mode="r|") as archive:  # type: ignore[call-overload]
+            for number, member in enumerate(archive):
+                if number == MOST_MEMBERS:
+                    raise InputError(f"{name} holds more than {MOST_MEMBERS:,} files. Unpack the logs you need.")
+                if member.isfile():
+                    opener = partial(archive.extractfile, member)
+                    yield from _member(f"{name}/{member.name}", opener, allowance, depth, on_error)
+    except _DAMAGE as error:
+        raise InputError(f"Cannot read {name} as a tar archive: {error}. Was its download cut short?") from None
+
+
+def _member(
+    name: str, opener: Opener, allowance: _Allowance, depth: int, on_error: Callable[[InputError], None]
+) -> Iterator[Source]:
+    try:
+        yield from _unpack(name, _chunks(name, opener, allowance), allowance, depth, on_error)
+    except TooLarge:
+        raise
+    except InputError as error:
+        on_error(error)
 
 
 class _Stream:

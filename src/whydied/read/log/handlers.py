@@ -1,0 +1,84 @@
+"""What native libraries print from their own handlers of a crash: Open MPI, PETSc, glog and Abseil."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from whydied.model.stack import Frame
+from whydied.read.log.facts import Dump, Fact, Reader
+from whydied.read.log.native_stacks import MOST_FRAMES, from_the_fault, owner_of
+from whydied.read.log.text import Page
+
+_MOST_OTHER_LINES = 12
+"""Between two lines of one report. Several ranks of an MPI job often crash together."""
+_DESCRIPTIONS = {"Seg": "SIGSEGV", "Abo": "SIGABRT", "Bus": "SIGBUS", "Ill": "SIGILL", "Flo": "SIGFPE"}
+
+_OPEN_MPI = re.compile(r"(\[[\w.-]{1,100}:\d{1,9}\]) Signal: (Seg|Abo|Bus|Ill|Flo)[\w :]{1,30} \(\d+\)")
+_FAILING_AT = re.compile(r"Failing at address: (\(nil\)|0x[0-9a-f]{1,16})")
+_BACKTRACE_SYMBOL = re.compile(r"\[ ?\d+\] (/[^\s(]+)\(([^\s+)]*)(?:\+(0x[0-9a-f]+))?\)")
+_PETSC = re.compile(r"\[\d+\]PETSC ERROR: Caught signal number \d+ (SEGV|BUS|FPE|Illegal)")
+_GOOGLE = re.compile(
+    r"\*\*\* (SIG(?:SEGV|ABRT|BUS|ILL|FPE)) (?:\(@(0x[0-9a-f]{1,16})\),? )?received (?:by PID|at time)"
+)
+_GOOGLE_FRAME = re.compile(r"@ +0x[0-9a-f]+ +(?:(?:\d+|\(unknown\)) +)?(\S.*)")
+_GOOGLE_HANDLER = re.compile("FailureSignalHandler|WriteFailureMessage")
+
+
+def read(page: Page, start: int) -> tuple[Fact | None, int]:
+    line = page.line(start)
+    if found := _OPEN_MPI.search(line):
+        dump = Dump(kind="handler", signal=_DESCRIPTIONS[found[2]])
+        return dump, _read_open_mpi(dump, page, start, found[1])
+    if found := _GOOGLE.search(line):
+        dump = Dump(kind="handler", signal=found[1], address=found[2])
+        return dump, _read_google(dump, page, start)
+    if found := _PETSC.search(line):
+        return Dump(kind="handler", signal="SIGILL" if found[1] == "Illegal" else f"SIG{found[1]}"), start
+    return None, start
+
+
+def _lines_of(process: str, page: Page, start: int) -> Iterator[tuple[int, str]]:
+    others = 0
+    for end, line in page.lines(start):
+        others = 0 if line.startswith(process) else others + 1
+        if others > _MOST_OTHER_LINES or line.startswith(f"{process} *** "):
+            return
+        if not others:
+            yield end, line[len(process) + 1 :]
+
+
+def _read_open_mpi(dump: Dump, page: Page, start: int, process: str) -> int:
+    frames: list[Frame] = []
+    last = start
+    for last, line in _lines_of(process, page, start):  # noqa: B007
+        if address := _FAILING_AT.match(line):
+            dump.address = address[1].replace("(nil)", "0x0")
+        elif (entry := _BACKTRACE_SYMBOL.match(line)) and len(frames) < MOST_FRAMES:
+            frames.append(Frame("native", entry[2] or None, module=entry[1], offset=None if entry[2] else entry[3]))
+    _take(dump, frames[1:], page, start, last)  # the first is where the handler returns to
+    return last
+
+
+def _read_google(dump: Dump, page: Page, start: int) -> int:
+    names: list[str] = []
+    last = start
+    for end, line in islice(page.lines(start), 1, None):
+        if not (entry := _GOOGLE_FRAME.search(line)) or len(names) == MOST_FRAMES:
+            break
+        last = end
+        if _GOOGLE_HANDLER.search(entry[1]):
+            names.clear()
+        elif entry[1] != "(unknown)":
+            names.append(entry[1].removesuffix("()"))
+    _take(dump, [Frame("native", name, module=owner_of(name, None)) for name in names], page, start, last)
+    return last
+
+
+def _take(dump: Dump, frames: list[Frame], page: Page, start: int, last: int) -> None:
+    dump.native = from_the_fault(frames)
+    if any(frame.function in ("raise", "gsignal") for frame in frames[:4]):  # then the address is the sender's pid
+        dump.address = None
+    dump.stack_lines = (page.number(start), page.number(last)) if dump.native else ()
+
+
+READER = Reader((b"] Signal: ", b"*** SIG", b"PETSC ERROR: Caught"), read)
