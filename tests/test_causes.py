@@ -104,6 +104,12 @@ def test_sender_is_named(project):
     assert "os.kill" in death["sender"]["command"]
 
 
+def test_last_words_that_a_script_sends_through_tee(project):
+    death = project.run("sh", "-c", "pytest -s faults.py::test_double_free 2>&1 | tee log").death
+
+    assert death["cause"] == "heap-corruption"
+
+
 def test_handled_fault_is_not_blamed_for_a_later_abort(project):
     death = project.run("pytest", "healthy.py::test_handled_fault", "faults.py::test_failed_check").death
 

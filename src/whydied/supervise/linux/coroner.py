@@ -169,8 +169,11 @@ class Coroner:
         if self._under_runner(process) and not context.journals.is_runner(process.pid):
             return replace(ending, words_diverted=True)  # a pipe that the test reads
         if context.journals.is_runner(process.pid):
-            time.sleep(0.05)  # as in `pytest 2>&1 | tee log`: give the words time to come round to the relay
-        return replace(context.with_words(ending, None), words_diverted=True)
+            time.sleep(0.05)  # as in `pytest 2>&1 | tee log`: give the words time to come round
+        relayed = context.with_words(ending, None)
+        if not relayed.last_words.strip() and (copy := procfs.tee_file(stderr, ending.ancestors)):
+            return replace(context.with_words(ending, file_tail(copy)), shared_words=True)  # they left by stdout
+        return replace(relayed, words_diverted=True)
 
     def _snapshot(
         self, process: Process, ending: Ending, found: tuple[int, Received] | None, memory: Memory

@@ -1,6 +1,9 @@
 """Small facts from /proc. A process can vanish at any moment, and then they come back empty."""
 
 import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
 
 
 def read(pid: int | str, name: str) -> bytes:
@@ -31,3 +34,18 @@ def thread_name(thread: int) -> str | None:
 
 def is_thread_of(pid: int, thread: int) -> bool:
     return os.access(f"/proc/{pid}/task/{thread}", os.F_OK)
+
+
+def tee_file(pipe: os.stat_result, parents: Iterable[int]) -> str | None:
+    """The file into which a `tee`, started by one of these, copies the pipe."""
+    for child in (int(child) for parent in parents for child in read(parent, f"task/{parent}/children").split()):
+        with suppress(OSError):
+            if thread_name(child) == "tee" and os.path.samestat(os.stat(f"/proc/{child}/fd/0"), pipe):
+                files = (f"/proc/{child}/fd/{number}" for number in sorted(os.listdir(f"/proc/{child}/fd"), key=int))
+                return next((path for path in files if _is_output(path)), None)
+    return None
+
+
+def _is_output(descriptor: str) -> bool:
+    """The link's own mode tells how the file was opened."""
+    return stat.S_ISREG(os.stat(descriptor).st_mode) and bool(os.lstat(descriptor).st_mode & stat.S_IWUSR)
