@@ -359,10 +359,17 @@ class TestJunit:
         assert "parse_block" in suite.failed("out/ours.xml")["test_it[4]"]
 
     def test_a_red_run_is_never_all_green(self, suite):
-        suite.project.write("test_b.py", "import no_such_module")
-        suite.pytest("--junit ours.xml")
+        suite.pytest("--junit ours.xml", "-k", "matches_nothing")
 
-        assert "status 2" in suite.failed("ours.xml")["command"]
+        assert "status 5" in suite.failed("ours.xml")["command"]
+
+    @WITH_AND_WITHOUT_XDIST
+    def test_an_error_in_collection_stands_beside_failures(self, suite, workers):
+        suite.project.write("test_b.py", "import no_such_module")
+        suite.pytest("--junit ours.xml", *workers, "--continue-on-collection-errors", fates="1:fail")
+
+        assert sorted(name for name, text in suite.junit("ours.xml") if text) == ["test_b", "test_it[1]"]
+        assert "no_such_module" in suite.failed("ours.xml")["test_b"]
 
     def test_ids_stay_text(self, suite):
         suite.project.write("test_0.py", "globals()['test_<&\"\\x1b\\uffff]]>'] = lambda: None")

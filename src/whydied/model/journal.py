@@ -92,6 +92,8 @@ class Journal(Struct):
     invocation: Invocation = Invocation()
     absent: list[str] | None = None
     """In a replay, the wanted tests that it did not collect."""
+    uncollected: dict[str, str] = field(default_factory=dict)
+    """The files and classes whose collection failed, each with the end of its message."""
     in_session: bool = False
     """The runner has promised to reach its end, so that an exit now is an early one."""
     tests: list[Test] = field(default_factory=list)

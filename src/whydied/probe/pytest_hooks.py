@@ -120,7 +120,9 @@ class Plugin:
             self._journal.measure()
         return result
 
-    def pytest_collectreport(self) -> None:
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:  # the exception comes last
+            self._journal.note("uncollected", report.nodeid, self._journal.mask(str(report.longrepr))[-_BRIEF:])
         self._journal.measure()
 
     @wrapper

@@ -95,6 +95,11 @@ class _Failure(_Line):
     message: str
 
 
+class _Uncollected(_Line):
+    collector: str
+    message: str
+
+
 class _Inside(_Line):
     """Tells a keeper which collector or fixture died. To us it is only a sign of life."""
 
@@ -131,6 +136,7 @@ _decode = msgspec.json.Decoder(
     | _Interrupted
     | _Debugger
     | _Failure
+    | _Uncollected
     | _Inside
     | _Kept
     | _Recycled
@@ -233,6 +239,8 @@ def _apply(line: _Line, journal: Journal) -> None:
             journal.silenced_faulthandler = echo
         case _Failure(_, message) if test:
             test.failure = test.failure or message
+        case _Uncollected(_, collector, message):
+            journal.uncollected[collector] = message
         case _Kept():
             journal.kept = True
         case _Recycled(_, resource, used, source):

@@ -16,7 +16,7 @@ def to_junit(report: Report, evidence: Evidence) -> bytes:
     suite = Element("testsuite", name="whydied", time=f"{report.run.seconds or 0:.3f}")
     suite.extend(_cases(report, evidence))
     if report.run.status and suite.find("*/failure") is None and suite.find("*/error") is None:
-        # As after an error in collection. A file with no red in it would pass for a green run.
+        # A file with no red in it would pass for a green run.
         suite.append(case := _case("whydied.command"))
         _verdict(case, "error", f"The command exited with status {report.run.status}.")
     suite.set("tests", str(len(suite)))
@@ -40,6 +40,10 @@ def _cases(report: Report, evidence: Evidence) -> Iterator[Element]:
     for test in tests:
         if last[test.id] is test or not (test.end is None or id(test) in repeatable):
             yield _test_case(test, deaths.get(test.id, []), directory)
+    for collector, message in {name: text for each in runners for name, text in each.uncollected.items()}.items():
+        yield (case := _case(f"{collector}::"))
+        case.attrib |= {"classname": "", "name": case.attrib["classname"]}
+        _verdict(case, "error", "collection failure", message)
     for number, death in enumerate(deaths.get(None, ()), 1):
         yield (case := _case(death.test or f"whydied.death-{number}"))
         _verdict(case, "error", headline(death), _explanation([death], directory))
