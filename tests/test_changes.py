@@ -1,7 +1,13 @@
 """Finding the release or the setting that decides a death, against an index of our own making."""
 
+import json
+import shlex
 import socket
+import threading
+import venv
 import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from harness import pick
@@ -68,6 +74,43 @@ class TestDeps:
         assert result.stdout.endswith("Pin    engine!=1.4,!=1.5\n")
         assert "Releases of engine tried" in result.stdout
         assert sorted(site.iterdir()) == before
+
+    def test_an_editable_project_stays_importable(self, index, tmp_path):
+        for minor in range(2):
+            index.publish("engine", f"1.{minor}", CRASH if minor else "pass")
+        venv.create(tmp_path / "env", symlinks=True)
+        site = next(tmp_path.glob("env/lib/*/site-packages"))
+        source = index.project.write("src/mine.py", "import engine\nengine.work()").parent
+        index.project.write(site / "mine.pth", str(source))
+        index.project.write(site / "mine-0.1.dist-info/METADATA", "Metadata-Version: 2.1\nName: mine\nVersion: 0.1")
+        index.project.write(site / "mine-0.1.dist-info/RECORD", "mine.pth,,")
+        origin = {"url": source.as_uri(), "dir_info": {"editable": True}}
+        index.project.write(site / "mine-0.1.dist-info/direct_url.json", json.dumps(origin))
+
+        result = index.bisect(
+            "engine==1.0 mine==0.0", "engine==1.1 mine==0.1", tmp_path / "env/bin/python", "-m", "mine"
+        )
+
+        assert culprits(result.finding) == [("engine", "1.0", "1.1")]
+
+    def test_good_may_be_a_date(self, index):
+        for minor in range(4):
+            index.publish("engine", f"1.{minor}", CRASH if minor in (0, 3) else "pass")
+        links = (
+            f'<a href="../{wheel.name}" data-upload-time="2025-0{month}-01T00:00:00Z">{wheel.name}</a>'
+            for month, wheel in enumerate(sorted(index.folder.iterdir()), start=1)
+        )
+        index.project.write(index.folder / "engine/index.html", "\n".join(links))
+        index.project.write("bad.txt", "engine==1.3")
+
+        with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=index.folder)) as server:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            env = {"PIP_NO_INDEX": "0", "PIP_FIND_LINKS": "", "PIP_INDEX_URL": f"http://127.0.0.1:{server.server_port}"}
+            options = ["--good", "2025-02-15", "--bad", "bad.txt", *QUICK]
+            result = index.project.whydied("bisect", "deps", *options, "--", "pytest", "test_it.py", env=env)
+            server.shutdown()
+
+        assert culprits(result.finding) == [("engine", "1.2", "1.3")]
 
     def test_broken_releases_are_skipped_and_partners_move(self, index):
         check = "import core; assert core.VERSION == VERSION"
@@ -138,6 +181,17 @@ class TestEnv:
 
         assert culprits(result.finding) == [("XLA_FLAGS", "old", "new")]
         assert "Untestable, because a value was not recorded: MINE" in result.stdout
+
+    def test_a_good_value_that_skips_the_victim_is_said_to_and_the_order_is_kept(self, project):
+        dies_if(project, "os.environ['XLA_FLAGS'] == 'new' or __import__('pytest').skip()")
+        project.write("order.txt", "test_it.py::test_it")
+        for flags in ("old", "new"):
+            project.run("pytest", options=["--tests", "order.txt"], env={"XLA_FLAGS": flags})
+        result = project.whydied("bisect", "env", *QUICK, "--good", "1", "2")
+
+        assert "With the good value the victim is skipped" in result.stdout
+        order = shlex.split(result.finding["command"].partition("--tests")[2])[0]
+        assert (project.path / order).read_text() == "test_it.py::test_it\n"
 
     def test_good_run_that_died(self, project):
         project.run("pytest", "faults.py::test_segfault")

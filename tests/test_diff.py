@@ -46,7 +46,7 @@ def test_the_package_on_the_stack_comes_before_native_ones(project):
     result = project.whydied("diff", "1", "2")
     assert rows(result) == [("package", "zebra", "1.0", "2.0"), ("package", "numpy", "1.0", "2.0")]
     assert "on the death's stack" in result.stdout
-    assert "whydied bisect deps --good 1 --bad 2 2" in last_line(result)
+    assert "whydied bisect deps --good 1 2" in last_line(result)
 
 
 def test_settings_and_limits_are_compared_without_the_noise_of_a_job(project):

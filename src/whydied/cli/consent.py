@@ -9,11 +9,14 @@ from whydied.experiment.commands import pasteable
 from whydied.experiment.target import Target
 from whydied.model import InputError
 from whydied.model.side import Side
+from whydied.model.wording import some
 from whydied.report.text import printable
 
 
 def confirm_target(name: str, target: Target, *, yes: bool) -> None:
-    _confirm(f"{name} would have this run, here:", [pasteable(target.trial(), target)], yes)
+    tests = target.spec.replay.tests
+    order = [f"with only these tests, in this order: {some(tests)}"] if tests else []
+    _confirm(f"{name} would have this run, here:", [pasteable(target.trial(), target), *order], yes)
 
 
 def confirm_side(name: str, side: Side, *, yes: bool) -> None:

@@ -96,6 +96,8 @@ class _Search:
         tallies = [oracle.tally("with it" if cure else "in all", set(needed).issubset)]
         tallies += [oracle.tally("without", lambda design: not set(needed) <= set(design))] if cure else []
         self._notes += oracle.notes()
+        if cure and (dodge := _dodged(oracle, needed)):
+            self._notes.append(f"With the good value the victim {dodge}, so that may only hide the death.")
         ruled_out = [f"the settings that differ from run {good.name}"] if answer.verdict == "alone" else []
         return Cure(self._finding(verdict, verdict_text, answer.belief, cure, tallies), cure, ruled_out)
 
@@ -103,6 +105,7 @@ class _Search:
         self, verdict: Verdict, summary: str | None, belief: str, cure: list[Setting], tallies: list[Tally]
     ) -> Finding:
         lab, last = self._lab, tallies[-1] if tallies else self._lab.tally("", 0, 0)
+        tests_file = lab.notebook.path.with_suffix(".env.txt")
         if verdict == "not-reproduced":
             summary = f"It did not die again in {count(last.trials, 'trial')}, so there is nothing to compare."
         return Finding(
@@ -113,12 +116,19 @@ class _Search:
             trials=last.trials,
             deaths=last.deaths,
             rate=last.rate,
-            command=pasteable(changed(self._target.trial(), cure), self._target) if cure else None,
+            command=pasteable(changed(self._target.trial(), cure), self._target, tests_file) if cure else None,
             confidence=lab.confidence,
             spent=lab.spent - self._spent,
             tallies=tuple(tally for tally in tallies if tally.trials),
             notes=tuple(self._notes),
         )
+
+
+def _dodged(oracle: Oracle[Design], needed: Sequence[int]) -> str | None:
+    """How the victim ended without the culprits, if it never passed there."""
+    trials = zip(oracle.log, oracle.trials, strict=True)
+    outcomes = {trial.victim for (design, _), trial in trials if not set(needed) <= set(design) and not trial.deaths}
+    return "is skipped" if outcomes == {"skipped"} else "fails" if outcomes == {"failed"} else None
 
 
 class _Skipping:

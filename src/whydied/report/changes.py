@@ -56,7 +56,8 @@ def _steps(found: Sequence[Change], good: Side, bad: Side) -> list[str]:
     """One for each experiment that applies, in the order of the changes that it would test."""
     before, after = shlex.quote(good.name), shlex.quote(bad.name)
     target = after if bad.is_run else "-- pytest"
-    deps = f"whydied bisect deps --good {before} --bad {after} {target}  # find the release that brought the death"
+    named = target if bad.is_run else f"--bad {after} {target}"  # a run's own packages are the default
+    deps = f"whydied bisect deps --good {before} {named}  # find the release that brought the death"
     env = f"whydied bisect env --good {before} {target}  # find the setting that decides it"
     steps = []
     for change in found:

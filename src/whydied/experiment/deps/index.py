@@ -13,10 +13,11 @@ from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from whydied.model import InputError
 from whydied.probe.secrets import Secrets
+from whydied.read.packages.entry import parse_version
 
 _UNREACHABLE = re.compile(r"Failed to fetch|error sending request|Request failed|Failed to read `--find-links`")
 _PIN = re.compile(r"^([\w.-]+)==(\S+)", re.MULTILINE)
@@ -108,11 +109,7 @@ class Index:
 
 
 def is_version(text: str) -> bool:
-    try:
-        Version(text)
-    except InvalidVersion:
-        return False
-    return True
+    return parse_version(text) is not None
 
 
 def _find_uv() -> str:

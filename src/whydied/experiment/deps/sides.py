@@ -14,9 +14,7 @@ from whydied.experiment.deps.mixtures import Mixtures
 from whydied.model import InputError
 from whydied.model.side import Change, Side
 from whydied.model.wording import count, some
-
-_INSTALLERS = {"pip", "setuptools", "wheel", "distribute"}
-"""`pip freeze` leaves these out, so their absence from one list says nothing."""
+from whydied.read.packages.entry import INSTALLERS
 
 
 def side_on(day: date, bad: Side, environments: Environments) -> Side:
@@ -52,7 +50,7 @@ def prepare(
         return version is None or is_version(version)
 
     moves = [each for each in changes(good, bad) if each.kind == "package"]
-    moves = [each for each in moves if (each.good and each.bad) or each.name not in _INSTALLERS]
+    moves = [each for each in moves if (each.good and each.bad) or each.name not in INSTALLERS]
     loose = [each.name for each in moves if each.name in local or not all(map(is_versioned, (each.good, each.bad)))]
     say(f"{count(len(moves), 'package')} changed. Installing what is needed into a cache.")
     moves = [each if each.name in loose else _installable(each, environments, can_have) for each in moves]

@@ -12,7 +12,7 @@ from packaging.version import Version
 from whydied.model.side import Kind, Side
 from whydied.model.wording import some
 
-_INSTALLERS = frozenset({"pip", "setuptools", "wheel", "distribute"})
+INSTALLERS = frozenset({"pip", "setuptools", "wheel", "distribute"})
 """`pip freeze` hides them, and lock files have them only when something depends on them."""
 
 
@@ -68,7 +68,7 @@ def side_from(name: str, entries: Iterable[Entry]) -> Side:
     python = chosen.pop("python", None)
     facts: dict[Kind, dict[str, str]] = {"interpreter": {"python": python.version}} if python and python.version else {}
     builds = {package: entry.build for package, entry in chosen.items() if entry.build not in (None, "pypi_0")}
-    hidden = frozenset() if any(entry.inventoried for entry in chosen.values()) else _INSTALLERS
+    hidden = frozenset() if any(entry.inventoried for entry in chosen.values()) else INSTALLERS
     return Side(
         name=name,
         packages={package: entry.version for package, entry in chosen.items()},
