@@ -1,10 +1,11 @@
 """What tests leave behind, and what only looks like it."""
 
+import os
 import re
 import sys
 
 import pytest
-from harness import functions, pick
+from harness import functions, needs, pick
 
 mortal_none = pytest.mark.skipif(sys.version_info >= (3, 12), reason="None is immortal from Python 3.12 on")
 
@@ -26,6 +27,14 @@ def test_native_threads_are_traced_to_their_tests_fixture_and_creator(project, m
     if not mode:
         assert "open_pool" in functions(result.leaks[0]["creator"], "native")
         assert functions(result.leaks[0]["creator"], "python")[0] == "engine"
+
+
+@needs("taskset")
+def test_the_last_tests_threads_count_when_they_are_the_first_to_report_the_exit(project):
+    # Behind a shell the kernel offers the newest thread's stop first, and on one core the others get there before us.
+    script = f"taskset -c {min(os.sched_getaffinity(0))} pytest leaky.py::test_native_threads; true"
+
+    assert [leak["amount"] for leak in project.run("sh", "-c", script).leaks] == [4] * 8
 
 
 def test_python_threads_name_the_function_that_started_them(project):

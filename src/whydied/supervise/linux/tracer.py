@@ -238,7 +238,7 @@ class Tracer:
                 if self._listener.should_hold(process, status, thread):
                     self.dying.add(process)
         if process not in self.dying:
-            if process.status is None:
+            if process.status is None and registers.ends_thread:  # else it goes down with an exit(0) or an exec
                 process.signals.pop(thread, None)
                 self._listener.thread_ended(process, thread)
             ptrace.resume(thread)
