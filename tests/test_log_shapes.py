@@ -149,3 +149,27 @@ LINES = sorted({line.encode() for text in SAMPLES for line in text.splitlines(Tr
 def test_any_bytes_give_an_answer_or_a_message(pieces):
     with suppress(InputError):
         to_json(read(b"".join(pieces)).deaths)
+
+
+def test_a_dump_goes_to_the_worker_whose_file_and_turn_it_fits():
+    lost = "[gw{}] node down: Not properly terminated\n"
+    named = "worker 'gw{}' crashed while running '{}'\n"
+    for other in ("tests/test_b.py::test_two", f"{TWO}[1]"):
+        text = HEADER + lost.format(0) + dump("Bus error") + lost.format(1) + named.format(0, other)
+        deaths = read(text + named.format(1, TWO) + "=== 2 failed in 1.06s ===\n").deaths
+
+        assert [(death.worker, death.signal) for death in deaths] == [("gw0", None), ("gw1", "SIGBUS")]
+
+
+def test_last_words_glued_to_a_workers_result():
+    glued = "[gw0] [ 50%] PASSED tests/test_a.py::test_one mix.c:4: mix: Assertion `n' failed.\n"
+    (death,) = read(f"{HEADER}{glued}{dump('Aborted')}[gw0] node down: Not properly terminated\n").deaths
+
+    assert death.cause == "failed-check"
+
+
+def test_status_141_is_sigpipe_only_in_the_middle_of_a_test():
+    ending = "\nError: Process completed with exit code 141.\n"
+
+    assert [death.signal for death in read(BEGUN + ending).deaths] == ["SIGPIPE"]
+    assert read(HEADER + PASSED + ending).deaths == ()

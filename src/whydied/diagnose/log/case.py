@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from whydied.diagnose.log.victim import test_on_stacks
+from whydied.diagnose.log.victim import function_of, test_on_stacks
 from whydied.model.death import Role
 from whydied.model.signals import CRASHES
+from whydied.model.stack import Frame
 from whydied.read.log.facts import Dump, Fact, Session, Status, Stop, WorkerDown
 from whydied.read.log.progress import NODE_ID, OUTCOME
 from whydied.read.log.text import Excerpt, Line
@@ -106,12 +107,31 @@ def confirms(status: Status, case: Case, *, final: bool) -> bool:
     return bool(status.signal) or (bool(status.code) and not case.child and not (dump and dump.kind == "headless"))
 
 
-def may_fell(dumped: Case, worker: Case) -> bool:
-    dump, distance = dumped.dump, worker.first.line - dumped.end
+def distance(worker: Case, dumped: Case, test: Frame | None) -> tuple[int, ...] | None:
+    """How ill a dump fits a lost worker, or None if it cannot be that worker's. `test` is the one on its stack.
+
+    Workers write their dumps straight to the log, so only the test's name, its file and the order tie the two.
+    """
+    victim = worker.victim.text if worker.victim else ""
+    wanted, shown = function_of(victim), function_of(test.function if test else None)
+    if (wanted and shown and wanted != shown) or not _may_fell(dumped, worker):
+        return None
+    # An inherited test runs in another file than its id names, so a different file rules nothing out.
+    same_file = test is not None and _file_name(test.path) == _file_name(victim.partition("::")[0])
+    is_late = dumped.first.line > worker.first.line
+    return not (wanted and shown), not same_file, is_late, worker.first.line, dumped.is_hang, dumped.first.line
+
+
+def _file_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+def _may_fell(dumped: Case, worker: Case) -> bool:
+    dump, gap = dumped.dump, worker.first.line - dumped.end
     if dumped.first.in_report or is_forked(dumped):
         return False
     if dump and (dump.kind == "watchdog" or (dump.kind == "windows" and dump.code not in _USUALLY_FATAL)):
-        return 0 <= distance < NEAR
+        return 0 <= gap < NEAR
     return not (dump and dump.kind == "pytest-timeout") or is_fatal_alone(dump)
 
 
@@ -145,10 +165,9 @@ def is_forked(case: Case) -> bool:
     return any(re.search(r"multiprocessing.(?:process|spawn)\.py|forkedfunc|loky", frame.path) for frame in stack)
 
 
-def test_of(case: Case) -> str | None:
+def test_of(case: Case) -> Frame | None:
     threads = (case.dump.current, *case.dump.others) if case.dump else ()
-    frame = test_on_stacks([thread.stack for thread in threads if thread])
-    return frame.function if frame else None
+    return test_on_stacks([thread.stack for thread in threads if thread])
 
 
 def failed_on(down: WorkerDown) -> Line | None:

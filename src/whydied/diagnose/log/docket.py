@@ -16,6 +16,7 @@ from whydied.diagnose.log.case import (
     Case,
     confirms,
     continues,
+    distance,
     fact_at,
     failed_on,
     has_execnet,
@@ -25,12 +26,10 @@ from whydied.diagnose.log.case import (
     is_forked,
     is_next_stack,
     last_message,
-    may_fell,
     overlaps,
     test_of,
     test_passed,
 )
-from whydied.diagnose.log.victim import function_of
 from whydied.diagnose.messages import recognise, spoken_lines
 from whydied.model.signals import CRASHES
 from whydied.read.log.facts import Dump, Fact, Session, Status, Stop, WorkerDown
@@ -39,6 +38,7 @@ from whydied.read.log.python_stacks import cut_dump
 from whydied.read.log.text import Excerpt, Line
 
 MOST_CASES = 500
+_BROKEN_PIPE_STATUS = 141
 
 _PYTHON = re.compile(r"python|pypy|py\.?test|\.py\b|unittest|coverage|\b[tn]ox\b|test|\$", re.IGNORECASE)
 _BYSTANDER = re.compile(
@@ -174,21 +174,18 @@ class Docket:
                 case.victim = Line(fact.line, fact.test)
             case.victim = case.victim or failed_on(fact)
         waiting = [case for case in self._open if case.down]
-        dumped = {case: function_of(test_of(case)) for case in self._open if not case.down} if waiting else {}
-        # Workers write their dumps straight to the log, so only the test's name or the order ties one to its worker.
-        for by_name in (True, False):
-            for case in waiting:
-                victim = function_of(case.victim and case.victim.text)
-                fitting = [
-                    other
-                    for other, name in dumped.items()
-                    if (victim and name == victim if by_name else not (victim and name)) and may_fell(other, case)
-                ]
-                if fitting and not (case.dump or case.native):
-                    other = min(fitting, key=lambda c: (c.first.line > case.first.line, c.is_hang, c.first.line))
-                    case.first, case.dump, case.native = other.first, other.dump, other.native
-                    self._open.remove(other)
-                    del dumped[other]
+        dumped = {case: test_of(case) for case in self._open if not case.down} if waiting else {}
+        ties = [
+            (tie, worker, other)
+            for worker in waiting
+            for other, frame in dumped.items()
+            if (tie := distance(worker, other, frame)) is not None
+        ]
+        for _, worker, other in sorted(ties, key=lambda each: each[0]):
+            if other in dumped and not (worker.dump or worker.native):
+                worker.first, worker.dump, worker.native = other.first, other.dump, other.native
+                self._open.remove(other)
+                del dumped[other]
         self._open.sort(key=lambda case: case.first.line)
 
     def _hear_status(self, status: Status) -> None:
@@ -318,6 +315,8 @@ class Docket:
             return None
         is_midway = bool(session.running) or any(_UNFINISHED.match(line.text) for line in lines[:3])
         is_midway &= not any(line.text.endswith("[100%]") or line.text.startswith("Traceback (") for line in lines)
+        if status and is_midway and status.code == _BROKEN_PIPE_STATUS:  # anywhere else it is a pipeline's
+            status.signal, status.code = "SIGPIPE", None
         if status and (is_midway or status.code == TIMEOUT_STATUS):
             return self._new(status, status=status)
         heard = recognise(spoken_lines("\n".join(line.text for line in lines)))

@@ -17,6 +17,7 @@ _CHATTER = re.compile(
     r"(?:platform \w+ --|rootdir:|plugins:|cachedir:|configfile:|testpaths:|created: |scheduling tests|\d+ workers? \["
     r"|\[gw\d+\] |replacing crashed|Starting test|asyncio: |timeout(?: \w+)?: |hypothesis profile)"
 )
+_WORKERS_RESULT = re.compile(rf"^\[gw\d+\] (?:\[[ \d/%]+\] )?{OUTCOME} {NODE_ID} +(?=\S)")
 _TEST_NAME = re.compile(rf"^(?:\w+ \([\w.]+\) \.\.\.|(?=\S+\.py::){NODE_ID}) *")
 
 
@@ -60,8 +61,8 @@ def _rows(message: str | None) -> list[str]:
 def _spoken(lines: list[Line]) -> list[Line]:
     return [
         Line(number, spoken)
-        for number, text in lines
-        if not _CHATTER.match(text)
+        for number, line in lines
+        if not _CHATTER.match(text := _WORKERS_RESULT.sub("", line))
         for spoken in spoken_lines(_TEST_NAME.sub("", text))
         if spoken.strip(".")
     ]
