@@ -159,6 +159,16 @@ class TestKeepGoing:
         assert suite.ran() == Counter("0123")
         assert suite.failed().keys() == {"test_it[1]", "test_it[3]"}
 
+    @WITH_AND_WITHOUT_XDIST
+    def test_a_failure_is_not_lost_when_its_teardown_dies(self, suite, workers):
+        source = "from faults import *\ndef test_both(broken_teardown): assert 0, 'a real ' + 'failure'"
+        suite.project.write("test_0.py", source)
+        result = suite.pytest("--keep-going", *workers, "test_0.py::test_both")
+
+        assert result.death["phase"] == "teardown"
+        assert "a real failure" in result.stdout
+        assert any("a real failure" in text for _, text in suite.junit())
+
     def test_a_test_that_vanishes_fails_the_run(self, suite):
         suite.project.write("test_d.py", "import os\nglobals()[f'test_{os.getpid()}'] = lambda: None")
         result = suite.pytest("--recycle-every 5")

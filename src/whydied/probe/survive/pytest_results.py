@@ -35,6 +35,8 @@ class Results:
             self._mark_retry(reports, self.retrying)
         if report.when == "teardown":
             self._record(self._open.pop(key))
+        elif report.failed and key[1] is None:  # its teardown may yet take this process down
+            self._logbook.add("failing", self._logbook.key(report.nodeid), report.longreprtext)
 
     def _mark_retry(self, reports: list[Any], death: str) -> None:
         report = reports[-1]
@@ -91,6 +93,9 @@ class Results:
         node = node or next((worker for name, worker in self._open if name == test), None)
         earlier = self._open.get((test, node), [])
         is_decided = any(report.when == "call" or not report.passed for report in earlier)
+        failure = dict(self._logbook.notes.get("failing", ())).get(self._logbook.key(test))
+        if failure and not earlier:
+            text = f"{text}\n\nBefore that, the test had failed:\n\n{failure}"
         reports = [self._report(test, "teardown" if is_decided else "call", text)]
         reports += [] if is_decided else [self._report(test, "teardown")]
         hook, first = self._config.hook, reports[0]
