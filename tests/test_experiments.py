@@ -79,6 +79,14 @@ class TestRepro:
 
 
 class TestBisect:
+    def test_says_when_another_files_import_seems_to_matter(self, project):
+        project.write("test_a.py", "import os\ndef test(): 'SPOILT' in os.environ and os.abort()")
+        project.write("test_z.py", "import os\nos.environ['SPOILT'] = '1'")
+        result = project.whydied("bisect", "tests", "--no-trace", "--", "pytest")
+
+        assert result.finding["verdict"] == "alone"
+        assert "pytest test_a.py::test did not die" in result.finding["notes"][0]
+
     def test_finds_the_polluter_in_a_workers_history(self, project):
         project.run("pytest", "-n1", "--max-worker-restart=0", "ordered.py")
         finding = project.whydied("bisect", "tests", "--confidence", "0.8").finding

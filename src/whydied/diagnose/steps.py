@@ -5,6 +5,7 @@ import shlex
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.model.death import Death
 from whydied.model.limit import RECYCLABLE
+from whydied.model.options import rerun
 from whydied.model.run import Evidence, Launched
 
 
@@ -13,25 +14,25 @@ def step(words: list[str] | tuple[str, ...], purpose: str) -> str:
 
 
 def next_steps(death: Death, evidence: Evidence) -> tuple[str, ...]:
-    command = evidence.started.spec.command
+    spec = evidence.started.spec
     launched = evidence.last(Launched)
     steps = []
     if death.core and death.executable:
         steps.append(step(["gdb", death.executable, death.core], "open the core"))
     if evidence.name and death.cause != "killed":
         steps.append(step(["whydied", "investigate", evidence.name], "find what it depends on, and a workaround"))
-    survival = evidence.started.spec.survival
+    survival = spec.survival
     if death.suspects and death.limit and death.limit.resource in RECYCLABLE and not survival.recycle:
-        steps.append(step(["whydied", "run", "--recycle", "--", *command], "keep the suite running meanwhile"))
+        steps.append(step(rerun(spec, "--recycle"), "keep the suite running meanwhile"))
     elif death.role == "main" and death.test and not survival.keep_going:
-        steps.append(step(["whydied", "run", "--keep-going", "--", *command], "run the other tests too"))
+        steps.append(step(rerun(spec, "--keep-going"), "run the other tests too"))
     if _may_be_damage(death):
         debug = ["env", "PYTHONMALLOC=debug", "MALLOC_PERTURB_=165"]
-        steps.append(step([*debug, "whydied", "run", "--", *command], "die nearer to the damage"))
+        steps.append(step([*debug, *rerun(spec)], "die nearer to the damage"))
     if launched and not launched.traced:
         steps.append(step(["whydied", "doctor"], "how to get native frames"))
     elif not death.core and death.cause not in ("hang", *BYSTANDER_CAUSES) and not _may_be_damage(death):
-        steps.append(step(["whydied", "run", "--keep-core", "--", *command], "keep a core for gdb"))
+        steps.append(step(rerun(spec, "--keep-core"), "keep a core for gdb"))
     if evidence.name:
         steps.append(step(["whydied", "show", evidence.name, "--full"], "every frame of every thread"))
     return tuple(steps)

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from whydied.experiment.target import Target
+from whydied.model.options import spell_options
 from whydied.model.run import Replay
 from whydied.model.trial import TrialSpec
 from whydied.probe.plan import without_group
@@ -23,23 +24,13 @@ _ULIMITS = {"NOFILE": ("-n", 1), "AS": ("-v", 1024), "DATA": ("-d", 1024), "STAC
 def pasteable(trial: TrialSpec, target: Target, tests_file: Path | None = None) -> str:
     """It goes through `whydied run` only if it needs one of its options. `tests_file` may get written."""
     run, imitation = trial.run, trial.run.imitation
-    given: dict[str, object] = {
-        "--cpus": imitation.cpus,
-        "--max-threads": imitation.max_threads,
-        "--max-memory": imitation.max_memory and f"{-(-imitation.max_memory >> 20)}M",
-        "--hang-timeout": target.spec.hang_timeout and f"{target.spec.hang_timeout:g}",
-        "--threads": run.threads,
-        **{
-            f"--{name.replace('_', '-')}": value
-            for name, value in (asdict(run.conditions) | asdict(run.survival)).items()
-        },
-        "--no-trace": target.spec.trace and not run.trace,
-    }
+    is_traced = run.trace or not target.spec.trace  # --no-trace is named only where the trial differs by it
+    options = spell_options(replace(run, hang_timeout=target.spec.hang_timeout, trace=is_traced))
     if run.replay.tests is not None and tests_file is not None:
         with suppress(OSError):
             tests_file.write_text("".join(f"{test}\n" for test in run.replay.tests), encoding="utf-8")
-        given["--tests"] = os.path.relpath(tests_file) if trial.directory == os.getcwd() else tests_file.absolute()
-    options = [word for name, value in given.items() if value for word in _option(name, value)]
+        is_here = trial.directory == os.getcwd()
+        options += ["--tests", os.path.relpath(tests_file) if is_here else str(tests_file.absolute())]
     is_hidden = target.death is not None and target.report is not None and _exited_zero(target)
     command, variables = _seeded(trial)
     words = [*(["whydied", "run", *options, "--"] if options or is_hidden else []), *command]
@@ -50,10 +41,6 @@ def pasteable(trial: TrialSpec, target: Target, tests_file: Path | None = None) 
     if trial.directory != os.getcwd():
         before.insert(0, f"cd {shlex.quote(trial.directory)}")
     return Secrets(os.environ).mask(f"({' && '.join([*before, line])})" if before else line)
-
-
-def _option(name: str, value: object) -> tuple[str, ...]:
-    return (name,) if value is True else (name, str(value))
 
 
 def with_arguments(trial: TrialSpec, *arguments: str) -> TrialSpec:

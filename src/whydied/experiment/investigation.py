@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from datetime import date
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from whydied.diagnose.changes import changes, side_of, title
 from whydied.diagnose.run import diagnose
 from whydied.experiment.amplify import amplify
@@ -21,6 +23,7 @@ from whydied.experiment.target import Target
 from whydied.model import InputError
 from whydied.model.finding import Culprit, Finding
 from whydied.model.limit import RECYCLABLE
+from whydied.model.options import rerun
 from whydied.model.run import Evidence
 from whydied.model.side import Side
 from whydied.model.trial import TrialSpec
@@ -217,7 +220,7 @@ class Investigation:
         if "deps" in self._unasked:
             questions.append(f"Whether a release brought it: whydied bisect deps --good DATE {shlex.quote(run)}")
         if not any(finding.verdict == "fixed" for finding in self.findings):
-            meanwhile = shlex.join(["whydied", "run", "--keep-going", "--", *target.report.run.command])
+            meanwhile = shlex.join(rerun(replace(target.spec, command=target.report.run.command), "--keep-going"))
             questions.append(f"No workaround is verified. For a complete result meanwhile: {meanwhile}")
         return questions
 

@@ -47,9 +47,9 @@ def find_tests(lab: Lab, target: Target) -> Order:
     culprits = [history[index] for index in answer.culprits] if answer.verdict == "found" else []
     if answer.verdict == "cumulative":
         culprits = [history[index] for index in _hints(target, measured=True)][:_MOST_CONTRIBUTORS]
-    spec, tally = None, oracle.tally("")
+    spec, tally, notes = None, oracle.tally(""), oracle.notes()
     if any(died for _, died in oracle.log):
-        spec, tally = _reproducer(lab, target, tests(needed), oracle, needed)
+        spec, tally = _reproducer(lab, target, tests(needed), oracle, needed, notes)
     finding = Finding(
         question="tests",
         verdict=answer.verdict,
@@ -61,7 +61,7 @@ def find_tests(lab: Lab, target: Target) -> Order:
         command=pasteable(spec, target, lab.notebook.path.with_suffix(".tests.txt")) if spec else None,
         confidence=lab.confidence,
         spent=lab.spent - spent,
-        notes=tuple(oracle.notes()),
+        notes=tuple(notes),
     )
     return Order(finding, spec and target.trial(tests(needed)))
 
@@ -76,7 +76,7 @@ def _hints(target: Target, *, measured: bool = False) -> list[int]:
 
 
 def _reproducer(
-    lab: Lab, target: Target, tests: tuple[str, ...], oracle: Oracle[Design], needed: Design
+    lab: Lab, target: Target, tests: tuple[str, ...], oracle: Oracle[Design], needed: Design, notes: list[str]
 ) -> tuple[TrialSpec, Tally]:
     """The shortest command that dies, with a rate from trials of that very command."""
     seen = oracle.tally("", lambda design: set(needed) <= set(design))
@@ -90,6 +90,11 @@ def _reproducer(
             tally = measure(lab, target, spec, trials).tally("")
             if tally.deaths:
                 return spec, tally
+            if spec is not replay and tally.trials == trials:
+                notes.append(
+                    f"{pasteable(spec, target)} did not die in {count(trials, 'trial')}. The replays also import "
+                    "the other test files, so the import of one of those may be part of the cause."
+                )
     return replay, oracle.tally("", lambda design: design == needed)
 
 
