@@ -1,11 +1,15 @@
 """Each way to die gets its cause, its test and its stack."""
 
+import os
 import platform
+import re
 import signal
 from typing import NamedTuple
 
 import pytest
 from harness import functions, pick
+
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 class Fault(NamedTuple):
@@ -108,6 +112,51 @@ def test_last_words_that_a_script_sends_through_tee(project):
     death = project.run("sh", "-c", "pytest -s faults.py::test_double_free 2>&1 | tee log").death
 
     assert death["cause"] == "heap-corruption"
+
+
+@pytest.mark.parametrize(("role", "workers"), [("main", "-n0"), ("worker", "-n1")])
+def test_sigpipe_in_a_test_is_a_death(project, mode, role, workers):
+    death = project.run("pytest", workers, "faults.py::test_broken_pipe", options=mode).death
+
+    assert pick(death, "role", "signal", "test") == (role, "SIGPIPE", "faults.py::test_broken_pipe")
+    assert "closed pipe" in death["summary"]
+
+
+def test_a_pure_virtual_call_is_not_blamed_on_threads(project, mode):
+    death = project.run("pytest", "faults.py::test_pure_virtual", options=mode).death
+
+    assert pick(death, "cause", "said") == ("failed-check", ["pure virtual method called"])
+
+
+@pytest.mark.skipif(KERNEL < (6, 15), reason="needs Linux 6.15, which tells how another's child ended")
+def test_a_crash_at_shutdown_behind_a_script_without_a_tracer(project):
+    script = "pytest leaky.py::test_tidy[0] faults.py::test_shutdown | cat"
+
+    result = project.run("sh", "-c", script, options=["--no-trace"])
+
+    assert (result.status, *pick(result.death, "role", "phase")) == (1, "main", "shutdown")
+
+
+def test_a_signal_from_outside_shows_the_tests_thread_whichever_took_it(project):
+    project.write(
+        "test_it.py",
+        """
+        import os, signal, subprocess, threading
+        def test_it():
+            threading.Thread(target=threading.Event().wait).start()
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+            subprocess.run(["sh", "-c", f"kill {os.getpid()}"])
+            threading.Event().wait()
+        """,
+    )
+
+    assert "test_it" in functions(project.run("pytest", "test_it.py").death["stack"])
+
+
+def test_next_steps_keep_the_options_of_the_run(project):
+    death = project.run("pytest", "faults.py::test_segfault", options=["--hang-timeout", "90", "--threads", "1"]).death
+
+    assert "whydied run --hang-timeout 90 --threads 1 --keep-going -- pytest" in "\n".join(death["next"])
 
 
 def test_handled_fault_is_not_blamed_for_a_later_abort(project):

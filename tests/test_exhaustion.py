@@ -59,6 +59,15 @@ def test_address_space(project):
     assert death["blame"].startswith("This test or earlier ones.")
 
 
+def test_a_plugins_thread_is_not_blamed_for_the_memory_that_tests_left(project):
+    project.write("conftest.py", "import leaky\ndef pytest_collection(): leaky.start_heartbeat()")
+
+    result = project.run(*under("-v 500000", "test_memory_or_abort"), env=MANY)
+
+    assert "MiB" in result.death["blame"]
+    assert {leak["resource"] for leak in result.leaks} == {"memory"}
+
+
 def test_thread_stacks_that_fill_the_address_space(project):
     death = project.run(*under("-s 8192 -v 300000", "test_native_threads"), env=MANY).death
 

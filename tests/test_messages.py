@@ -43,6 +43,7 @@ SAMPLES = {
         "terminate called after throwing an instance of 'std::out_of_range'",
     ],
     "failed-check": [
+        "pure virtual method called",
         "<jemalloc>: Unsupported system page size",
         "Fatal Python error: none_dealloc: deallocating None",
         "Fatal Python error: could not acquire lock for <_io.BufferedWriter name='<stderr>'> at interpreter shutdown",

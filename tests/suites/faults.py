@@ -74,6 +74,17 @@ def test_killed():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def test_broken_pipe():
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    reading, writing = os.pipe()
+    os.close(reading)
+    os.write(writing, b"anyone?")
+
+
+def test_pure_virtual():
+    lib.make_shape()
+
+
 def test_terminated():
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # until the sender is gone
     subprocess.run([sys.executable, "-c", f"import os; os.kill({os.getpid()}, {signal.SIGTERM:d})"])

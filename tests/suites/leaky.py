@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from native import lib
@@ -76,6 +77,14 @@ def test_threads_of_a_thread(case):
 @repeated
 def test_memory(case):
     kept.append(b"x" * (20 << 20))
+
+
+@repeated
+def test_memory_or_abort(case):
+    size = 10 << 20
+    lib.reserve_arena(ctypes.c_long(size))
+    with suppress(MemoryError):
+        kept.append(b"x" * size)
 
 
 @repeated

@@ -96,6 +96,17 @@ API void stampede(int threads, bool then_kill) {
   parse_block(8);
 }
 
+struct Shape {
+  Shape() { measure(); }
+  void measure() { area(); }
+  virtual void area() = 0;
+};
+API void make_shape() {
+  struct Square : Shape {
+    void area() override {}
+  } square;
+}
+
 // A pool that nobody closes. Returns how many of its threads could not be started.
 static void *idle_thread(void *) {
   for (;;) pause();

@@ -154,6 +154,9 @@ def sent_signal(clues: Clues) -> Verdict | None:
         return None
     if clues.signal == "SIGINT" and sender and sender.pid == death.pid:
         return Verdict("killed", "Native code raised SIGINT on its own process, which then passed for Ctrl-C")
+    if clues.signal == "SIGPIPE" and (sender is None or sender.pid == death.pid):  # the kernel names the writer
+        advice = "Python ignores SIGPIPE, so look for the library or the test that turned it back on."
+        return Verdict("killed", "Ended by SIGPIPE, as after a write to a closed pipe or socket", advice=advice)
     if sender is not None:
         who = "itself" if sender.pid == death.pid else f"process {sender.pid}"
         named = f" ({sender.command})" if sender.command and sender.pid != death.pid else ""
@@ -179,7 +182,7 @@ def abort(clues: Clues) -> Verdict | None:
         return Verdict("uncaught-exception", "C++ code called std::terminate, as for an uncaught exception")
     if clues.calls(_ALLOCATOR):
         return Verdict("heap-corruption", "The allocator aborted, as it does when it finds the heap damaged")
-    if clues.calls(r"__assert_(fail|rtn)|__stack_chk_fail|__chk_fail|__fortify_fail"):
+    if clues.calls(r"__assert_(fail|rtn)|std::__glibcxx_assert_fail|__stack_chk_fail|__chk_fail|__fortify_fail"):
         return Verdict("failed-check", "A C assertion or a hardening check failed")
     caller = next((frame for frame in clues.death.stack if layer(frame) != "system"), None)
     if caller and caller.kind == "native" and layer(caller) == "code" and _complains(clues.death.said):

@@ -50,7 +50,7 @@ class Inquest:
         if ending.exit_code and SANITIZER_VERDICT.search(ending.last_words):
             return not any(ending.pid in other.ancestors for other in self._endings)
         if began == "SIGPIPE":
-            return False
+            return place.role != "child" and place.own is not None and place.own.unfinished()
         if interruption := self._interruption(ending):
             return interruption.signal != "SIGINT" and place.role != "child" and self._was_busy(place)
         if place.role == "child":
@@ -155,11 +155,12 @@ class Inquest:
     def clues(self, ending: Ending, place: Place) -> Clues:
         threads = self.threads(ending)
         timed_out_by = _timeout_plugin(threads) if ending.exit_code is not None else None
-        if timed_out_by or ending.stall:  # what matters is where the test was
-            threads = tuple(sorted(threads, key=lambda thread: phase_on(thread.stack) is None))
         stacks, delivery = self._stacks.get(ending.id), ending.delivery
-        test, phase = self._test_in_flight(place, threads)
         sender = delivery.sender if delivery else None
+        # The kernel hands a signal from another process to any thread, so there too what matters is where the test was.
+        if timed_out_by or ending.stall or (sender and sender.pid != ending.pid):
+            threads = tuple(sorted(threads, key=lambda t: (phase_on(t.stack) is None, t.id != ending.pid)))
+        test, phase = self._test_in_flight(place, threads)
         evidence = []
         # Late in a shutdown there is no interpreter left to read, and so nothing is missing.
         if stacks and stacks.problem and not (phase == "shutdown" and stacks.threads):

@@ -64,9 +64,13 @@ def _after_exhaustion(death: Death, ledger: Ledger, accounts: list[Account], boo
         if sum(step.amount for _, step in in_tests) >= _MOSTLY * sum(step.amount for _, step in earlier):
             earlier = in_tests  # the rest is what any runner needs
         if sum(step.amount for _, step in earlier) >= _MATERIAL * _in_use(death, ledger, same):
-            for account in same:
-                books.blame(account, [step for a, step in earlier if a is account])
             blamed += earlier
+    # Where tests used up one resource, what start-up took of another is beside the point.
+    by_tests = {account.series.resource for account, step in blamed if step.test}
+    blamed = [(account, step) for account, step in blamed if account.series.resource in by_tests or not by_tests]
+    for account in accounts:
+        if steps := [step for each, step in blamed if each is account]:
+            books.blame(account, steps)
     if not blamed:
         own = "Earlier tests had left little behind, so this one seems to have used it up by itself."
         if death.limit and death.limit.source in ("ulimit -v", "ulimit -d") and len(ledger.journal.tests) > 1:

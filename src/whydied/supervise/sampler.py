@@ -38,7 +38,7 @@ class Sampler:
 
     def tick(self) -> None:
         self._gauges.tick()
-        for journal in filter(_is_followed, self._journals.known()):
+        for journal in filter(is_followed, self._journals.known()):
             schedule, now = self._schedules.setdefault(journal.pid, _Schedule()), time.time()
             if now >= schedule.sample:
                 self._sample(journal.pid, journal.pid, schedule)
@@ -50,7 +50,7 @@ class Sampler:
     def last_look(self, pid: int, thread: int) -> None:
         """At a process that is ending."""
         journal = self._journals.refresh(pid)
-        if journal is not None and _is_followed(journal):
+        if journal is not None and is_followed(journal):
             self._sample(pid, thread, self._schedules.pop(pid, _Schedule()))
             self._note_limits(pid)
 
@@ -78,7 +78,7 @@ class Sampler:
             )
 
 
-def _is_followed(journal: Journal) -> bool:
+def is_followed(journal: Journal) -> bool:
     """A runner, or a script with none above it."""
     return journal.runner is not None or len(journal.ancestors) == 1
 

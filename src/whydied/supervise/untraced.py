@@ -16,6 +16,8 @@ from whydied.model.signals import SANITIZER_VERDICT, signal_name
 from whydied.read.faulthandler import read_dump
 from whydied.supervise.context import Context
 from whydied.supervise.launch import Launch, LaunchError
+from whydied.supervise.linux.pidfd import Exits
+from whydied.supervise.sampler import is_followed
 from whydied.supervise.words import file_tail
 
 _ACCESS_VIOLATION = 0xC0000005
@@ -64,11 +66,12 @@ class UntracedCommand:
 
 
 class Bystander:
-    """Has two sources: a process's own remains, and the status that its parent's probe noted, often later."""
+    """Joins a process's own remains to its status, which comes from its parent's probe or the kernel, often later."""
 
     def __init__(self, context: Context, is_traced: Callable[[int], bool]) -> None:
         self._context, self._is_traced = context, is_traced
         self._awaiting_status: dict[int, tuple[Ending, bool]] = {}
+        self._exits = Exits()
         self._concluded: set[int] = set()
         self._statuses: dict[int, tuple[Ending, int]] = {}
 
@@ -79,11 +82,14 @@ class Bystander:
     def poll(self, journals: list[Journal]) -> None:
         for journal in journals:
             self._collect_statuses(journal)
+            if is_followed(journal) and not self._is_traced(journal.pid):  # a shell above it would tell us nothing
+                self._exits.follow(journal.pid)
         statuses, self._statuses = self._statuses, {}
         for journal in self._context.journals.live() if statuses else journals:
             if not self._is_traced(journal.pid) and (journal.pid in statuses or not _is_alive(journal.pid)):
                 self._examine(journal, statuses[journal.pid][1] if journal.pid in statuses else None)
         for pid, (hearsay, returncode) in statuses.items():
+            self._exits.take(pid)
             ending, unfinished = self._awaiting_status.pop(pid, (None, False))
             if ending is None and returncode < 0 and pid not in self._concluded:
                 hearsay = replace(hearsay, limits=self._limits(hearsay.pid, hearsay.ancestors, returncode))
@@ -99,7 +105,7 @@ class Bystander:
         for _ in range(2):  # a parent that is found dead in one round may hold statuses for the next
             self.poll(self._context.journals.live())
         for ending, unfinished in self._awaiting_status.values():
-            self._conclude(ending, None, unfinished)
+            self._conclude(ending, self._exits.take(ending.pid), unfinished)
         self._awaiting_status.clear()
 
     def _collect_statuses(self, parent: Journal) -> None:
@@ -132,6 +138,8 @@ class Bystander:
             if killed or journal.unfinished() or dump:
                 ending = replace(ending, limits=self._limits(journal.pid, ending.ancestors, None))
             self._awaiting_status[journal.pid] = self._with_words(ending, journal), journal.unfinished()
+        else:
+            self._exits.take(journal.pid)
         if dump and journal.silenced_faulthandler:
             context.relay.flush()
             with suppress(OSError):

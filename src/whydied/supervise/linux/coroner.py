@@ -63,8 +63,8 @@ class Coroner:
             return journal.unfinished() if journal else _is_unprobed_runner(process)
         if signal_name(os.WTERMSIG(status)) in CRASHES:
             return True
-        if os.WTERMSIG(status) == signal.SIGPIPE:
-            return False
+        if os.WTERMSIG(status) == signal.SIGPIPE:  # the usual end of a child in a pipeline
+            return bool(journal and journal.runner and journal.unfinished())
         if os.WTERMSIG(status) == signal.SIGKILL and _may_have_crashed(process):
             return True
         return bool(journal and journal.runner) or not self._under_runner(process)
@@ -125,7 +125,7 @@ class Coroner:
         fatal = os.WTERMSIG(status) if os.WIFSIGNALED(status) else None
         if ending is None:  # no thread stopped on its way out, or there was no reason to hold it
             journal = self._context.journals.refresh(process.pid)
-            if fatal == signal.SIGPIPE or (fatal is None and not (journal and journal.unfinished())):
+            if fatal in (None, signal.SIGPIPE) and not (journal and journal.unfinished()):
                 return interrupted
             ending = self._describe(process, fatal)
         elif ending.delivery is None and fatal is not None:
