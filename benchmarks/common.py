@@ -1,5 +1,6 @@
 """What the benchmarks share: throwaway environments, interleaved timing, and tables."""
 
+import math
 import os
 import statistics
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 WHYDIED = str(Path(sys.executable).with_name("whydied"))
@@ -23,6 +25,14 @@ def python_with(*requirements: str) -> str:
         subprocess.run([folder / "bin/pip", "install", "-q", *requirements], check=True, capture_output=True)
         (folder / "ready").touch()
     return str(folder / "bin/python")
+
+
+def installed_whydied() -> str:
+    """This checkout as pipx would install it. A developer's environment loads more at every start."""
+    python = Path(python_with("pip"))
+    install = [python, "-m", "pip", "install", "-q", Path(__file__).parents[1]]
+    subprocess.run(install, check=True, capture_output=True)
+    return str(python.with_name("whydied"))
 
 
 def run(command: Sequence[str], folder: Path) -> float:
@@ -50,9 +60,17 @@ def print_ratios(title: str, times: Mapping[str, list[float]]) -> None:
     rows = []
     for name, seconds in times.items():
         ratios = [ours / theirs for ours, theirs in zip(seconds, baseline, strict=True)]
-        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        spread = "{:.2f} to {:.2f}".format(*median_interval(ratios))
         rows.append([name, f"{statistics.median(seconds):.3f} s", f"{statistics.median(ratios):.2f}", spread])
-    print_table([title, "Median", "Ratio", "Range"], rows)
+    print_table([title, "Median", "Ratio", "95% interval"], rows)
+
+
+def median_interval(values: Sequence[float]) -> tuple[float, float]:
+    """By the sign test. Fewer than six values allow no such interval, and give their range."""
+    ordered, size = sorted(values), len(values)
+    tails = accumulate(math.comb(size, below) / 2**size for below in range(size))
+    outside = max(0, sum(tail <= 0.025 for tail in tails) - 1)
+    return ordered[outside], ordered[-1 - outside]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -11,8 +11,9 @@ import time
 from pathlib import Path
 
 import psutil
-from common import ENVIRONMENT, WHYDIED, print_ratios, python_with, race, run
+from common import ENVIRONMENT, installed_whydied, print_ratios, python_with, race, run
 
+WHYDIED = installed_whydied()
 RUN = [WHYDIED, "run", "--"]
 PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider"]
 EMPTY = "import pytest\n@pytest.mark.parametrize('n', range({}))\ndef test_empty(n):\n    pass\n"
@@ -41,7 +42,7 @@ def empty(folder: Path) -> None:
     (folder / "test_empty.py").write_text(EMPTY.format(5000))
     pytest = [python_with("pytest"), *PYTEST]
     commands = pair(pytest)
-    print_ratios("5,000 empty tests", race(commands, folder, 21))
+    print_ratios("5,000 empty tests", race(commands, folder, 61))
 
 
 def peers(folder: Path) -> None:
@@ -126,7 +127,7 @@ def survive(folder: Path) -> None:
     pytest = [python_with("pytest"), *PYTEST]
     kept = [WHYDIED, "run", "--keep-going", "--recycle", "--", *pytest]
     (folder / "test_empty.py").write_text(EMPTY.format(5000))
-    print_ratios("5,000 empty tests", race({"bare": pytest, "whydied --keep-going --recycle": kept}, folder, 15))
+    print_ratios("5,000 empty tests", race({"bare": pytest, "whydied --keep-going --recycle": kept}, folder, 41))
     (folder / "test_empty.py").write_text(CRASHES)
     forked = [python_with("pytest", "pytest-forked"), *PYTEST, "--forked"]
     times = race({"whydied --keep-going": [*kept[:3], "--", *pytest], "pytest-forked": forked}, folder, 3)
