@@ -137,6 +137,14 @@ class TestInterrupt:
 
         assert pick(death, "signal", "phase", "cause") == ("SIGINT", "collection", "thread-exhaustion")
 
+    def test_that_is_ignored_gets_a_warning_at_once(self, project):
+        project.write("test_it.py", "from native import lib\ndef test(): lib.interrupt_host()")
+
+        result = project.run("sh", "-c", "trap '' INT; exec pytest test_it.py")
+
+        assert "gave up by raising SIGINT, which is ignored there" in result.stderr
+        assert result.status == 0
+
     def test_from_a_test_is_none(self, project, mode):
         project.write(
             "test_it.py",

@@ -103,6 +103,11 @@ class Coroner:
             if self._interrupted[process] >= _INTERRUPTS or _called_by_interpreter(received, memory):
                 return
             self._interrupted[process] += 1
+            if procfs.ignores(process.pid, signal.SIGINT):
+                self._context.warn(
+                    f"native code in process {process.pid} gave up by raising SIGINT, which is ignored there, as in a "
+                    "job started with &. It may now hang, and --hang-timeout would end it."
+                )
             ending = replace(
                 self._with_words(self._describe(process, None), process, thread),
                 signal="SIGINT",

@@ -32,6 +32,10 @@ def thread_name(thread: int) -> str | None:
     return read(thread, "comm").decode(errors="replace").strip() or None
 
 
+def ignores(pid: int, signal: int) -> bool:
+    return bool(int(status(pid).get("SigIgn", "0"), 16) >> (signal - 1) & 1)
+
+
 def is_thread_of(pid: int, thread: int) -> bool:
     return os.access(f"/proc/{pid}/task/{thread}", os.F_OK)
 
