@@ -49,6 +49,51 @@ def died(signal, cause, test=TWO, **more):
     return [{"signal": signal, "cause": cause, "test": test, **more}]
 
 
+def deep(frame, first):
+    """Far more than we look back for last words."""
+    return "".join(frame.format(n=n, name=first if n == 0 else "brisk::plan::visit") for n in range(250))
+
+
+PANIC = "\nthread '<unnamed>' panicked at src/lib.rs:4:9:\n{}\nstack backtrace:\n"
+RUST_FULL = "{n:4}:     0x7f18edbf669a - {name}\n" + " " * 31 + "at /build/brisk/src/plan.rs:17:9\n"
+BACKTRACES = {
+    "rust": (
+        PANIC.format("index out of bounds")
+        + deep("{n:4}: {name}\n             at ./src/lib.rs:4:9\n", "brisk::pick")
+        + "note: Some details are omitted, run with `RUST_BACKTRACE=full` for a verbose backtrace.\n",
+        "failed-check",
+        "brisk::pick",
+    ),
+    "rust-twice": (
+        PANIC.format("index out of bounds")
+        + deep(RUST_FULL, "std[e28293b1aa0f68bd]::sys::backtrace::__rust_end_short_backtrace")
+        + PANIC.format("panic in a function that cannot unwind")
+        + deep(RUST_FULL, "core::panicking::panic_cannot_unwind::h0123456789abcdef")
+        + "thread caused non-unwinding panic. aborting.\n",
+        "failed-check",
+        "brisk::plan::visit",
+    ),
+    "pytorch": (
+        "terminate called after throwing an instance of 'c10::Error'\n  what():  shapes differ\n"
+        "Exception raised from resize at /build/resize.cpp:44 (most recent call first):\n"
+        + deep(f"frame #{{n}}: {{name}}() + 0x57 (0x7f31aa in {SITE}/brisk/lib/libcore.so)\n", "c10::Error::Error")
+        + "<omitting python frames>\nframe #290: <unknown function> + 0x2724a (0x7fb4d9a4524a in /lib/libc.so.6)\n",
+        "uncaught-exception",
+        "brisk::plan::visit",
+    ),
+    "glog": (
+        "F0301 10:00:00.000001 71 shape.cc:41] Check failed: rank == 2\n*** Check failure stack trace: ***\n"
+        + deep("    @     0x7f31aa00b2c4  {name}()\n", "brisk::reshape"),
+        "failed-check",
+        "brisk::reshape",
+    ),
+    "dmlc": (
+        "terminate called after throwing an instance of 'dmlc::Error'\n  what():  no such key\nStack trace:\n"
+        + deep(f"  [bt] ({{n}}) {SITE}/brisk/libcore.so({{name}}+0x5c) [0x7f31aa00b2c4]\n", "brisk::lookup"),
+        "uncaught-exception",
+        "brisk::lookup",
+    ),
+}
 SEGV, KILL = died("SIGSEGV", "memory-fault"), died("SIGKILL", "killed")
 OOM = died("SIGKILL", "out-of-memory")
 CORE = "Segmentation fault (core dumped)\n"
@@ -294,11 +339,20 @@ DEATHS = {
         + dump(),
         died("SIGSEGV", "memory-fault", innermost="brisk::factor", library="brisk"),
     ),
+    **{
+        f"backtrace-{name}": (BEGUN + words + dump("Aborted"), died("SIGABRT", cause, innermost=innermost))
+        for name, (words, cause, innermost) in BACKTRACES.items()
+    },
+    "backtrace-of-a-panic-that-was-caught": (
+        f"{BEGUN}{BACKTRACES['rust'][0]}free(): invalid pointer\n{dump('Aborted')}",
+        died("SIGABRT", "heap-corruption", innermost="solve"),
+    ),
     "head-cut": (stack().partition("\n")[2] + "Bus error (core dumped)\n", died("SIGBUS", "bus-error")),
 }
 
 GOES_ON = f"PASSED   [ 22%]\ntests/test_a.py::test_three PASSED   [100%]\n{PASSED}"
 HARMLESS = {
+    "panic-that-was-caught": BEGUN + BACKTRACES["rust"][0] + GOES_ON,
     "abseil-on-sigterm": f"{BEGUN}*** SIGTERM received at time=1740823200 on cpu 1 ***\n{GOES_ON}",
     "reason-for-xfail": f"{BEGUN}XFAIL (worker 'gw0' crashed while running 'a.py::b')  [100%]\n{PASSED}",
     "names": f"{HEADER}tests/test_segfault.py::test_status[exit code 139, Killed] PASSED  [100%]\n{PASSED}",

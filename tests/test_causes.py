@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pytest
 from harness import functions, pick
+from log_samples import BACKTRACES
 
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
@@ -74,6 +75,16 @@ def test_fault_without_tracing(project, fault):
     assert functions(death["stack"])[0] == fault.test
     assert functions(death["stack"], "native") == []
     assert result.stderr.count("Fatal Python error") == 1, "pytest's own dump still reaches the console"
+
+
+def test_a_long_backtrace_does_not_bury_the_message(project, mode):
+    project.write("panic.txt", BACKTRACES["rust-twice"][0])
+    project.write("test_a.py", "import os\ndef test_a(): os.write(2, open('panic.txt', 'rb').read()); os.abort()")
+
+    death = project.run("pytest", "test_a.py", options=mode).death
+
+    assert death["cause"] == "failed-check"
+    assert "index out of bounds" in death["said"]
 
 
 def test_exit_from_c_fails_a_run_that_looks_green(project, mode):

@@ -138,8 +138,9 @@ def test_decoration_changes_nothing(text, prefix, colour, ending, encoding, esca
 
 @given(st.sampled_from(SAMPLES), st.integers(0, 600))
 def test_a_page_may_end_anywhere(text, shift):
-    text = "building\n" * 1200 + text + "\n" * 20_000
-    assert answer(read(text, chunk=10_800 + shift)) == answer(read(text))
+    page = "building\n" * 7000  # like a real one, longer than any stack
+    text = page + text + "\n" * 20_000
+    assert answer(read(text, chunk=len(page) + shift)) == answer(read(text))
 
 
 LINES = sorted({line.encode() for text in SAMPLES for line in text.splitlines(True)})

@@ -56,6 +56,7 @@ SAMPLES = {
         "panic in a function that cannot unwind",
         "thread '<unnamed>' panicked at src/lib.rs:12:5:",
         "python: shape.c:41: set_stride: Assertion `stride > 0' failed.",
+        "*** Check failure stack trace: ***",
         "Fatal Python error: PyThreadState_Get: the function must be called with the GIL held",
     ],
     "early-exit": [" ** On entry to DGESV  parameter number  4 had an illegal value"],
@@ -88,6 +89,11 @@ def test_line_that_gives_no_reason(line):
 
 def test_message_glued_to_the_runners_progress():
     assert spoken_lines("tests/test_io.py ..F.\x1b[0mfree(): invalid pointer") == ["free(): invalid pointer"]
+
+
+def test_a_numbered_list_is_no_backtrace():
+    words = "Stack trace:\n1: was not asked for\n2: is empty"
+    assert spoken_lines(words) == words.splitlines()
 
 
 def test_survivable_message_counts_only_at_the_very_end():

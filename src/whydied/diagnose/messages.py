@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from whydied.model.death import Cause
+from whydied.read.backtrace import without_backtraces
 
 _VERY_LAST = 6
 _LONGEST_LINE = 1000
@@ -42,8 +43,8 @@ def known_messages() -> list[tuple[re.Pattern[str], Message]]:
 
 
 def spoken_lines(words: str) -> list[str]:
-    """Without the runner's progress, to which a message is often glued."""
-    lines = (line[:_LONGEST_LINE].rstrip() for line in _ESCAPES.sub("", words).splitlines())
+    """Without backtraces, and without the runner's progress, to which a message is often glued."""
+    lines = (line[:_LONGEST_LINE].rstrip() for line in without_backtraces(_ESCAPES.sub("", words)).splitlines())
     return [_PROGRESS.sub("", line) for line in lines if not _RUNNER_OUTPUT.match(line)]
 
 

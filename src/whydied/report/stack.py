@@ -88,8 +88,8 @@ def _row(frame: Frame, directory: str, shorten: bool) -> Row:
         build = f"build id {frame.build_id[:12] if shorten else frame.build_id}" if frame.build_id else ""
         return Row(f"{module}+{frame.offset}" if frame.offset else module or "?", build, owner, frame.kind)
     function = _without_template_arguments(frame.function) if shorten else frame.function
-    source = f"{_base_name(frame.file)}{line} in " if frame.file else ""
-    return Row(function, source + module, owner, frame.kind)
+    source = f"{_base_name(frame.file)}{line}" if frame.file else ""
+    return Row(function, " in ".join(filter(None, [source, module])), owner, frame.kind)
 
 
 def _without_template_arguments(name: str) -> str:

@@ -86,6 +86,10 @@ class Context:
             words, own_dump = split_dump(own)
             is_only_runner = journal is not None and journal.runner is not None and journal.worker is None
             dump = own_dump or (dump if is_only_runner else "")
+        if len(words) > KEPT_WORDS:
+            from whydied.read.backtrace import without_backtraces
+
+            words = without_backtraces(words)
         return replace(
             ending,
             last_words=self.mask(words)[-KEPT_WORDS:],

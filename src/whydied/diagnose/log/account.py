@@ -85,6 +85,7 @@ def _threads(case: Case) -> list[Thread]:
             dump.others, key=lambda t: (not test_on_stacks([t.stack]), not phase_on(t.stack), t.name != "MainThread")
         )
     native = case.native.native if case.native and case.native.native else dump.native if dump else ()
+    native = native or (case.backtrace.stack if case.backtrace else ())
     if threads[0].stack:  # beyond the interpreter's loop, the Python frames say the same and more
         native = tuple(takewhile(lambda frame: not _EVALUATION.match(frame.function or ""), native))
     threads[0] = replace(threads[0], stack=native + threads[0].stack)
@@ -153,6 +154,7 @@ def _lines(case: Case, death: Death, test: Line | None, words: list[Line]) -> di
     signal = next((fact.line for fact in tellers if fact and (fact.signal or (case.code and fact.code))), 0)
     dumps = [dump for dump in (case.dump, case.native) if dump]
     stack = [line for dump in dumps for line in dump.stack_lines or (dump.line, dump.last_line)]
+    stack += [case.backtrace.line, case.backtrace.last_line] if case.backtrace else []
     said = [line.number for line in words if any(each and each in line.text for each in death.said)]
     shown = {
         "signal": [signal],

@@ -9,7 +9,7 @@ from whydied.diagnose.log.victim import function_of, test_on_stacks
 from whydied.model.death import Role
 from whydied.model.signals import CRASHES
 from whydied.model.stack import Frame
-from whydied.read.log.facts import Dump, Fact, Session, Status, Stop, WorkerDown
+from whydied.read.log.facts import Backtrace, Dump, Fact, Session, Status, Stop, WorkerDown
 from whydied.read.log.progress import NODE_ID, OUTCOME
 from whydied.read.log.text import Excerpt, Line
 
@@ -19,6 +19,7 @@ NEAR = 15
 BUFFERED = 3
 """Lines of the runner's own output that may come out after its death."""
 INTERRUPT_STATUS = 130
+_SELF_INFLICTED = {"SIGABRT", "SIGILL", "SIGTRAP", None}
 _USUALLY_FATAL = {None, 0xC00000FD, 0xC0000374, 0xC0000409, 0xC000001D, 0xC0000094, 0xC0000006, 0x80000003}
 """faulthandler on Windows reports an exception before any handler has seen it. The others are mostly handled."""
 LAST_MESSAGE = re.compile(
@@ -36,6 +37,8 @@ class Case(Struct, eq=False):
     dump: Dump | None = None
     native: Dump | None = None
     """A debugger's or a sanitizer's view of the same crash."""
+    backtrace: Backtrace | None = None
+    """Of the complaint that it stopped itself over."""
     status: Status | None = None
     child: Status | None = None
     """A parent's report of it."""
@@ -145,6 +148,16 @@ def is_fatal_alone(dump: Dump) -> bool:
         case "headless":
             return dump.current is not None and dump.line < NEAR
     return False
+
+
+def backtrace_of(case: Case, backtraces: list[Backtrace]) -> Backtrace | None:
+    """The first of those that lead straight up to it: a Rust panic that cannot unwind ends in a second panic."""
+    found, line = None, case.first.line
+    for backtrace in reversed(backtraces) if case.signal in _SELF_INFLICTED else ():
+        between = [each.text for each in backtrace.after.lines() if each.number < line]
+        if 0 < line - backtrace.last_line < NEAR and (not between or "panic" in between[0]):
+            found, line = backtrace, backtrace.line
+    return found
 
 
 def is_dying(function: str | None) -> bool:

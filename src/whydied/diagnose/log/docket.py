@@ -14,6 +14,7 @@ from whydied.diagnose.log.case import (
     NEAR,
     TIMEOUT_STATUS,
     Case,
+    backtrace_of,
     confirms,
     continues,
     distance,
@@ -32,7 +33,7 @@ from whydied.diagnose.log.case import (
 )
 from whydied.diagnose.messages import recognise, spoken_lines
 from whydied.model.signals import CRASHES
-from whydied.read.log.facts import Dump, Fact, Session, Status, Stop, WorkerDown
+from whydied.read.log.facts import Backtrace, Dump, Fact, Session, Status, Stop, WorkerDown
 from whydied.read.log.progress import is_final
 from whydied.read.log.python_stacks import cut_dump
 from whydied.read.log.text import Excerpt, Line
@@ -86,7 +87,10 @@ class Docket:
         if not any(case.role != "child" for case in found) and (case := self._silent_end()):
             found.append(case)
         self.heard += len(found)
-        self.cases += sorted(found, key=lambda case: case.first.line)[: MOST_CASES - len(self.cases)]
+        backtraces = [fact for fact in session.facts if isinstance(fact, Backtrace)]
+        for case in sorted(found, key=lambda case: case.first.line)[: MOST_CASES - len(self.cases)]:
+            case.backtrace = backtrace_of(case, backtraces)
+            self.cases.append(case)
         self._saw_tests |= session.has_begun or bool(session.summary)
         session.facts.clear()  # a case keeps its session, but needs only its own facts
 

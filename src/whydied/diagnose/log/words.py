@@ -25,9 +25,11 @@ def last_words(case: Case) -> list[Line]:
     if case.is_hang:
         return []
     first = case.first
-    lines = [*first.before.lines()[-_MOST_LINES:]]
+    lines = (case.backtrace or first).before.lines()[-_MOST_LINES:]
     start = max((index + 1 for index, line in enumerate(lines) if _EARLIER_STORY.search(line.text)), default=0)
     lines = lines[start:]
+    if case.backtrace:
+        lines.append(Line(case.backtrace.line, case.backtrace.text))
     if first is not case.native and first is not case.stop and not (case.dump and case.dump.message):
         lines.append(Line(first.line, first.text if first is case.child else _glued_to(first.text)))
     lines += [Line(dump.line, text) for dump in (case.dump, case.native) if dump for text in _rows(dump.message)]

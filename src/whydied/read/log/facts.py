@@ -48,6 +48,12 @@ class Dump(Fact, kw_only=True, eq=False):
     """Its beginning is missing."""
 
 
+class Backtrace(Fact, kw_only=True, eq=False):
+    """A library printed it below a complaint, which the process may have outlived."""
+
+    stack: Stack
+
+
 class Status(Fact, kw_only=True, eq=False):
     """Somebody tells how a process ended."""
 

@@ -100,6 +100,8 @@ def owner_of(function: str, file: str | None) -> str | None:
     """For a frame that comes without its library, as it does from a debugger that has the source."""
     if _LIBC_SOURCE.search(file or "") or _LIBC_FUNCTION.fullmatch(function):
         return "libc.so"
+    if function.startswith("ffi_call"):
+        return "libffi.so"
     return "python" if _PYTHON_SOURCE.search(file or "") or re.match(r"_?Py[A-Z_]", function) else None
 
 

@@ -117,7 +117,7 @@ class Progress:
                     break
                 limit = page.line_start(found)
                 line = page.line(limit)
-                if needle == " ... " and not _UNITTEST.search(line) and limit > start:
+                if needle == " ... " and not _UNITTEST.search(line) and limit > 0:
                     limit = page.line_start(limit - 1)  # a docstring gets a line of its own
                     line = page.line(limit)
                 test = _test_on(line)

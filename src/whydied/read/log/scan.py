@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from whydied.read.log import apple, handlers, native_stacks, python_stacks, repeats, runners, statuses
+from whydied.read.log import apple, backtraces, handlers, native_stacks, python_stacks, repeats, runners, statuses
 from whydied.read.log.facts import Fact, Milestone, Reader, Session
 from whydied.read.log.progress import Progress
 from whydied.read.log.setting import Setting
@@ -22,7 +22,7 @@ class Scan:
         self._progress = Progress()
         self._readers = (
             *(self.setting.reader, python_stacks.READER, native_stacks.READER, apple.READER, handlers.READER),
-            *(statuses.STOPS, statuses.STATUSES, runners.READER, repeats.READER),
+            *(backtraces.READER, statuses.STOPS, statuses.STATUSES, runners.READER, repeats.READER),
         )
         self._overrun = [-1] * len(self._readers)
         """For each reader, how far into the next page it has already read."""

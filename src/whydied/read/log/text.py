@@ -105,8 +105,11 @@ class Page:
 
     def lines(self, start: int) -> Iterator[tuple[int, str]]:
         """From there on, each with the position of its end."""
+        return ((end, clean(line)) for end, line in self.raw_lines(start))
+
+    def raw_lines(self, start: int) -> Iterator[tuple[int, str]]:
         while (end := self.text.find("\n", start)) >= 0:
-            yield end, clean(self.text[start:end])
+            yield end, self.text[start:end]
             start = end + 1
 
     def before(self, start: int) -> Excerpt:
