@@ -52,6 +52,7 @@ SAMPLES = {
         "Numba workqueue threading layer is terminating: Concurrent access has been detected.",
         "This application failed to start because no Qt platform plugin could be initialized.",
         "QThread: Destroyed while thread is still running",
+        "QWidget: Must construct a QApplication before a QWidget",
         "Tcl_AsyncDelete: async handler deleted by the wrong thread",
         "panic in a function that cannot unwind",
         "thread '<unnamed>' panicked at src/lib.rs:12:5:",
