@@ -244,6 +244,33 @@ class TestRetry:
     def test_keep_status_makes_it_green(self, suite):
         assert suite.pytest("--retry 1 --keep-status", fates="8:once").status == 0
 
+    @WITH_AND_WITHOUT_XDIST
+    def test_victim_that_had_already_failed_is_not_retried(self, suite, workers):
+        suite.project.write(
+            "conftest.py", "import os\ndef pytest_runtest_teardown(item):\n  '4' in item.name and os.abort()"
+        )
+        result = suite.pytest("--retry 1 --keep-status", *workers, fates="4:fail")
+
+        assert (result.status, suite.ran()) == (1, EACH_ONCE)
+        assert "an ordinary failure" in result.stdout
+
+    @pytest.mark.parametrize("runner", ["pytest", "python -m unittest"])
+    def test_victim_that_is_skipped_on_retry_fails(self, project, runner):
+        project.write(
+            "test_it.py",
+            """
+            import os, unittest
+            class Test(unittest.TestCase):
+                def test_a(self): Test.ready = True
+                def test_b(self): os.abort() if hasattr(self, "ready") else self.skipTest("not ready")
+            """,
+        )
+        result = project.run(*runner.split(), options=["--retry=1", "--keep-status", "--junit=ours.xml"])
+
+        assert result.status == 1
+        assert "Its retry was skipped" in result.stdout + result.stderr
+        assert ET.parse(project.path / "ours.xml").find(".//testcase[@name='test_b']/failure") is not None
+
     def test_victim_that_dies_every_time(self, suite):
         result = suite.pytest("--retry 2 --keep-status", fates="4:call")
 
@@ -306,6 +333,12 @@ CAPS = """
 
 
 class TestSerialAndThreads:
+    def test_death_in_the_serial_lane_keeps_the_summary(self, suite):
+        result = suite.pytest("--serial test_b.py::test_it[4]", "-n2", fates="1:fail 4:call")
+
+        assert result.status == 139
+        assert "2 failed, 7 passed" in result.stdout
+
     def test_serial_lane_is_last_alone_and_uncapped(self, suite):
         suite.project.write("test_0.py", CAPS)
         options = "--serial gpu --threads auto --cpus 8"
@@ -359,7 +392,28 @@ class TestUnittest:
         assert "FAILED (errors=1)" in result.stderr
 
 
+def test_a_new_process_keeps_the_files_of_the_last(project):
+    project.write(
+        "test_it.py",
+        """
+        import logging, os
+        def test_a(tmp_path): (tmp_path / "input").touch(); logging.warning("first"); os.abort()
+        def test_b(tmp_path): (tmp_path / "input").touch(); logging.warning("second")
+        """,
+    )
+    project.run("pytest", "--basetemp=kept", "--log-file=log.txt", options=["--keep-going"])
+
+    assert {path.parent.name for path in project.path.glob("kept/**/input")} >= {"test_a0", "test_b0"}
+    assert re.findall("first|second", (project.path / "log.txt").read_text()) == ["first", "second"]
+
+
 class TestJunit:
+    def test_has_the_message_of_a_unittest_failure(self, project):
+        cases = Suite(project, UNITTEST_FILE)
+        cases.unittest("--junit ours.xml", fates="1:fail")
+
+        assert "AssertionError: an ordinary failure" in cases.failed("ours.xml")["test_1"]
+
     def test_outlives_the_runner(self, suite):
         result = suite.pytest("--junit out/ours.xml", fates="1:fail 4:call")
 

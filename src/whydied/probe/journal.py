@@ -20,6 +20,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
+BRIEF = 300
+"""Characters kept of a failure's message."""
+
 
 class Journal:
     def __init__(self, folder: str) -> None:

@@ -10,6 +10,7 @@ import os
 import sys
 
 from . import caps
+from .journal import BRIEF
 from .variables import KEPT_WORKERS
 
 TYPE_CHECKING = False
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 
 SEEDS = ("randomly_seed", "random_order_seed", "hypothesis_seed")
-_BRIEF = 300
 
 
 def hook(**options: bool) -> Callable[[Hook], Hook]:
@@ -122,7 +122,7 @@ class Plugin:
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:  # the exception comes last
-            self._journal.note("uncollected", report.nodeid, self._journal.mask(str(report.longrepr))[-_BRIEF:])
+            self._journal.note("uncollected", report.nodeid, self._journal.mask(str(report.longrepr))[-BRIEF:])
         self._journal.measure()
 
     @wrapper
@@ -173,7 +173,7 @@ class Plugin:
         elif outcome == "failed":
             self._outcome = "failed"
             crash = getattr(report.longrepr, "reprcrash", None)
-            self._journal.note("failure", self._journal.mask(str(crash.message if crash else report.longrepr))[:_BRIEF])
+            self._journal.note("failure", self._journal.mask(str(crash.message if crash else report.longrepr))[:BRIEF])
         elif self._outcome == "passed":
             self._outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
 

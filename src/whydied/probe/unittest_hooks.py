@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+from .journal import BRIEF
 from .patching import around
 from .plan import select
 
@@ -132,6 +133,8 @@ class Hooks:
             returned = original(case, *args, **kwargs)
             after = _counts(returned if result is None else result)
             outcome = next((o for (_, o), a, b in zip(_OUTCOMES, after, before) if a > b), "passed")
+            if outcome == "failed" and (failure := _last_failure(returned if result is None else result, before)):
+                journal.note("failure", journal.mask(failure)[:BRIEF])
             return returned
         finally:
             self._case = None
@@ -176,6 +179,16 @@ def class_name(case: Any) -> str:
 def _counts(result: Any) -> list[int]:
     lists = [getattr(result, name, None) for name, _ in _OUTCOMES]
     return [len(items) if isinstance(items, list) else 0 for items in lists]
+
+
+def _last_failure(result: Any, before: list[int]) -> str | None:
+    """The exception, from the traceback that the result has gained."""
+    for (name, _), length, now in zip(_OUTCOMES[:2], before, _counts(result)):
+        entry = getattr(result, name)[-1] if now > length else None
+        if isinstance(entry, tuple) and entry and isinstance(entry[-1], str):
+            lines = entry[-1].rpartition('\n  File "')[2].splitlines()[1:]
+            return "\n".join(line for line in lines if not line.startswith("    ")).strip()
+    return None
 
 
 def install_doctest(doctest: ModuleType, journal: Journal) -> None:

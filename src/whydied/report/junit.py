@@ -51,7 +51,7 @@ def _cases(report: Report, evidence: Evidence) -> Iterator[Element]:
 
 def _test_case(test: Test, deaths: list[Death], directory: str) -> Element:
     case = _case(test.id, (test.end or max((death.time or 0 for death in deaths), default=0)) - test.start)
-    if any((death.time or 0) > test.start for death in deaths):
+    if any((death.time or 0) > test.start or test.outcome == "skipped" for death in deaths):
         _verdict(case, "failure", headline(deaths[-1]), _explanation(deaths[-1:], directory))
     elif test.outcome in ("skipped", "xfailed"):
         _verdict(case, "skipped", test.outcome)

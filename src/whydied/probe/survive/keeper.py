@@ -79,7 +79,9 @@ class Keeper:
             if fatal is not None:
                 os._exit(fatal)
             is_placed = loss is not None and (loss.test or loss.collector)
-            if loss is not None and (self.options["keep_going"] or (self.options["explain"] and is_placed)):
+            # The serial lane holds the summary of all the other tests.
+            must_report = self.options["explain"] or (self.options["serial"] and handovers)
+            if loss is not None and (self.options["keep_going"] or (must_report and is_placed)):
                 logbook.add("loss", *loss._replace(test=loss.test and logbook.key(loss.test)))
                 if not self.options["keep_going"]:  # one more generation, only to report it
                     logbook.add("last")

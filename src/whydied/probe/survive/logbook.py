@@ -53,6 +53,8 @@ class Logbook:
         """The tests that died and have no result yet."""
         self.shaky_fixtures: dict[str, list[Loss]] = {}
         """Those whose set-up has died since it last worked."""
+        self.failures: dict[str, str] = {}
+        """Written before the test's teardown, which may yet take its process down."""
         self.revived: list[str] = []
         """The victims that passed on retry."""
         self.notes: dict[str, list[Any]] = {}
@@ -134,6 +136,8 @@ class Logbook:
                 self.shaky_fixtures.setdefault(loss.fixture, []).append(loss)
         elif kind == "works":
             self.shaky_fixtures.pop(values[0], None)
+        elif kind == "failing":
+            self.failures[values[0]] = values[1]
         elif kind == "revived":
             self.revived.append(values[0])
         else:
@@ -151,7 +155,8 @@ class Logbook:
         return left
 
     def may_retry(self, test: str) -> bool:
-        return len(self.victims[test]) <= self._retries
+        """Not if it had failed by itself, since a pass would hide that."""
+        return len(self.victims[test]) <= self._retries and test not in self.failures
 
     def lane(self) -> Lane:
         if 0 not in self.collected:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,8 @@ _MISSING = (
     "This test was collected, but no process ran it. Its id may differ from one process to the next, "
     "or a plugin may have passed over it."
 )
+
+_CONTINUING = {"cov_append": True, "log_file_mode": "a", "cacheclear": False, "continue_on_collection_errors": True}
 
 
 class Generation:
@@ -52,7 +55,7 @@ class Generation:
             return {}
         seeds = {name: seed for _, pairs in self.logbook.notes.get("began", ()) for name, seed in pairs}
         alone = ONE_PROCESS if self._lane.name != "main" else {}
-        return {**seeds, **alone, "cov_append": True, "continue_on_collection_errors": True, "cacheclear": False}
+        return {**seeds, **alone, **_CONTINUING}
 
     @pytest.hookimpl(wrapper=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Wrapper:
@@ -63,6 +66,8 @@ class Generation:
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
         override(config, self._overrides())
+        if not self._is_first and os.path.isdir(getattr(config.option, "basetemp", None) or ""):  # pytest empties it
+            config.option.basetemp = os.path.join(config.option.basetemp, f"whydied-{self._journal.pid}")
         self.results = Results(config, self.logbook)
         if hasattr(config.option, "numprocesses") and (config.option.numprocesses or config.option.tx):
             from .xdist import Controller

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from .remains import skipped_on_retry
+
 if TYPE_CHECKING:
     from .logbook import Logbook
 
@@ -35,11 +37,14 @@ class Results:
             self._mark_retry(reports, self.retrying)
         if report.when == "teardown":
             self._record(self._open.pop(key))
-        elif report.failed and key[1] is None:  # its teardown may yet take this process down
+        elif report.failed:
             self._logbook.add("failing", self._logbook.key(report.nodeid), report.longreprtext)
 
     def _mark_retry(self, reports: list[Any], death: str) -> None:
         report = reports[-1]
+        if report.skipped and not hasattr(report, "wasxfail"):
+            report.outcome, report.longrepr = "failed", _representation(skipped_on_retry(death))
+            return
         report.sections.append(("Captured stderr of its death", f"{death}\n"))
         if report.when == "teardown" and all(each.passed for each in reports):
             report.user_properties.append(("whydied", REVIVED))
@@ -93,7 +98,7 @@ class Results:
         node = node or next((worker for name, worker in self._open if name == test), None)
         earlier = self._open.get((test, node), [])
         is_decided = any(report.when == "call" or not report.passed for report in earlier)
-        failure = dict(self._logbook.notes.get("failing", ())).get(self._logbook.key(test))
+        failure = self._logbook.failures.get(self._logbook.key(test))
         if failure and not earlier:
             text = f"{text}\n\nBefore that, the test had failed:\n\n{failure}"
         reports = [self._report(test, "teardown" if is_decided else "call", text)]

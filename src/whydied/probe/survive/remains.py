@@ -80,3 +80,7 @@ def explanation(loss: Loss) -> str:
 
 def fixture_explanation(loss: Loss) -> str:
     return f"Not run, because the set-up of {loss.fixture} keeps ending its process:\n{explanation(loss)}"
+
+
+def skipped_on_retry(death: str) -> str:
+    return f"{death}\n\nIts retry was skipped, which clears it of nothing."

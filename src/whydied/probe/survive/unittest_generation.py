@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator
 from ..unittest_hooks import case_id, cases_of, class_name
 from .keeper import Keeper, refuse, say
 from .recycling import Recycler
-from .remains import explanation, fixture_explanation
+from .remains import explanation, fixture_explanation, skipped_on_retry
 
 if TYPE_CHECKING:
     from ..journal import Journal
@@ -148,6 +148,9 @@ class Generation:
         if result is None:
             return
         test = self._logbook.key(case_id(case))
+        if test in self._logbook.victims and outcome == "skipped":
+            error = ProcessDied(skipped_on_retry(explanation(self._logbook.victims[test][0])))
+            result.addFailure(case, (ProcessDied, error, None))
         self._record(result, test)
         for name in self._logbook.shaky_fixtures.keys() & {type(case).__module__, class_name(case)}:
             self._logbook.add("works", name)
