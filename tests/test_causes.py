@@ -197,6 +197,37 @@ def test_last_words(project, mode, arguments):
     assert death["last_words"].endswith("Check failed: rank == 2 (3 vs. 2)")
 
 
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [("lib.check_rank(3)", "Check failed"), ("ctypes.pythonapi.Py_FatalError(b'torn state')", "torn state")],
+    ids=["native", "interpreter"],
+)
+def test_last_words_while_the_capture_is_suspended(project, mode, workers, call, words):
+    project.write(
+        "test_freed.py",
+        f"""
+        import ctypes, pytest
+        from native import lib
+
+        class Handle:
+            def __del__(self):
+                {call}
+
+        @pytest.fixture
+        def handle():
+            return Handle()
+
+        def test_uses(handle):
+            pass
+        """,
+    )
+
+    death = project.run("pytest", workers, "test_freed.py", options=mode).death
+
+    assert words in " ".join(death["said"])
+
+
 def test_last_words_on_a_terminal(project, mode):
     with project.start("run", *mode, "--", "pytest", "-s", "faults.py::test_failed_check", terminal=True) as run:
         result = run.finish()

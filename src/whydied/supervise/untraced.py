@@ -22,6 +22,7 @@ from whydied.supervise.words import file_tail
 
 _ACCESS_VIOLATION = 0xC0000005
 _KILLED = -9
+_CAPTURED_HOOKS = {"pytest_runtest_setup", "pytest_runtest_call", "pytest_runtest_teardown"}
 
 
 class UntracedCommand:
@@ -154,14 +155,16 @@ class Bystander:
 
     def _with_words(self, ending: Ending, journal: Journal) -> Ending:
         """A child writes to the capture file of the runner above it."""
+        relayed = self._context.with_words(ending, None)
         for pid in (journal.pid, *journal.ancestors):
             captures = self._context.scratch.glob(f"{pid}.stderr.*")
             # The first is pytest's own. Later ones are capfd's, which are emptied when their test ends.
             if texts := [file_tail(path) for path in sorted(captures, key=lambda path: -int(path.suffix[1:]))]:
-                if journal.position().phase != "shutdown":
-                    return self._context.with_words(ending, next(filter(None, texts), ""))
+                captured = next(filter(None, texts), "")
+                if journal.position().phase != "shutdown" and (captured or not _is_between_phases(relayed.dump)):
+                    return self._context.with_words(ending, captured)
                 break
-        return self._context.with_words(ending, None)
+        return relayed
 
     def _conclude(self, ending: Ending, returncode: int | None, unfinished: bool) -> None:
         signal = None
@@ -181,6 +184,12 @@ class Bystander:
             if ending.pid in self._context.stalls:  # its parent will report it again
                 self._concluded.add(ending.pid)
             self._context.add_ending(replace(ending, signal=signal, exit_code=None if signal else returncode))
+
+
+def _is_between_phases(dump: str) -> bool:
+    """pytest captures nothing there, and it is where the values of fixtures are freed."""
+    functions = {frame.function for thread in read_dump(dump).threads for frame in thread.stack}
+    return "pytest_runtest_protocol" in functions and functions.isdisjoint(_CAPTURED_HOOKS)
 
 
 def _time_of_death(dump: Path, journal: Journal) -> float:
