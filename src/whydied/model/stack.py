@@ -33,6 +33,11 @@ class Frame(Struct, frozen=True):
 Stack = tuple[Frame, ...]
 
 
+def base_name(path: str) -> str:
+    """Whichever system the path is from."""
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
 class Thread(Struct, frozen=True):
     id: int
     name: str | None = None

@@ -131,9 +131,10 @@ class Hooks:
         outcome, self._case = "failed", case
         try:
             returned = original(case, *args, **kwargs)
-            after = _counts(returned if result is None else result)
+            result = returned if result is None else result
+            after = _counts(result)
             outcome = next((o for (_, o), a, b in zip(_OUTCOMES, after, before) if a > b), "passed")
-            if outcome == "failed" and (failure := _last_failure(returned if result is None else result, before)):
+            if outcome == "failed" and (failure := _last_failure(result, before, after)):
                 journal.note("failure", journal.mask(failure)[:BRIEF])
             return returned
         finally:
@@ -181,9 +182,9 @@ def _counts(result: Any) -> list[int]:
     return [len(items) if isinstance(items, list) else 0 for items in lists]
 
 
-def _last_failure(result: Any, before: list[int]) -> str | None:
+def _last_failure(result: Any, before: list[int], after: list[int]) -> str | None:
     """The exception, from the traceback that the result has gained."""
-    for (name, _), length, now in zip(_OUTCOMES[:2], before, _counts(result)):
+    for (name, _), length, now in zip(_OUTCOMES[:2], before, after):
         entry = getattr(result, name)[-1] if now > length else None
         if isinstance(entry, tuple) and entry and isinstance(entry[-1], str):
             lines = entry[-1].rpartition('\n  File "')[2].splitlines()[1:]

@@ -6,7 +6,7 @@ from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from whydied.diagnose.frames import layer
-from whydied.model.stack import Frame, Stack
+from whydied.model.stack import Frame, Stack, base_name
 from whydied.model.wording import count
 
 _DISPATCH = re.compile(r"_?(c?function|method)_(vector)?call|_?PyObject_(Vectorcall|Call|MakeTpCall)|do_call_core")
@@ -83,12 +83,12 @@ def _row(frame: Frame, directory: str, shorten: bool) -> Row:
     line = f":{frame.line}" if frame.line else ""
     if frame.kind == "python":
         return Row(frame.function or "?", _short_path(frame.path, directory) + line, owner, frame.kind)
-    module = _base_name(frame.path)
+    module = base_name(frame.path)
     if frame.function is None:
         build = f"build id {frame.build_id[:12] if shorten else frame.build_id}" if frame.build_id else ""
         return Row(f"{module}+{frame.offset}" if frame.offset else module or "?", build, owner, frame.kind)
     function = _without_template_arguments(frame.function) if shorten else frame.function
-    source = f"{_base_name(frame.file)}{line}" if frame.file else ""
+    source = f"{base_name(frame.file)}{line}" if frame.file else ""
     return Row(function, " in ".join(filter(None, [source, module])), owner, frame.kind)
 
 
@@ -99,10 +99,6 @@ def _without_template_arguments(name: str) -> str:
             name = shorter
         name = re.sub(r"\([^()]{20,}\)", "(...)", name).replace("\0", "<>")
     return name if len(name) <= 90 else f"{name[:87]}..."
-
-
-def _base_name(path: str) -> str:
-    return re.split(r"[/\\]", path)[-1]
 
 
 def _short_path(path: str, directory: str) -> str:

@@ -154,17 +154,21 @@ class Bystander:
         return self._context.gauges.after_death([pid, *ancestors], killed=returncode == _KILLED)
 
     def _with_words(self, ending: Ending, journal: Journal) -> Ending:
-        """A child writes to the capture file of the runner above it."""
-        relayed = self._context.with_words(ending, None)
+        captured = self._captured(journal) if journal.position().phase != "shutdown" else None
+        if not captured:
+            relayed = self._context.with_words(ending, None)
+            if captured is None or _is_between_phases(relayed.dump):
+                return relayed
+        return self._context.with_words(ending, captured)
+
+    def _captured(self, journal: Journal) -> str | None:
+        """None if there is no capture file. A child writes to that of the runner above it."""
         for pid in (journal.pid, *journal.ancestors):
             captures = self._context.scratch.glob(f"{pid}.stderr.*")
             # The first is pytest's own. Later ones are capfd's, which are emptied when their test ends.
             if texts := [file_tail(path) for path in sorted(captures, key=lambda path: -int(path.suffix[1:]))]:
-                captured = next(filter(None, texts), "")
-                if journal.position().phase != "shutdown" and (captured or not _is_between_phases(relayed.dump)):
-                    return self._context.with_words(ending, captured)
-                break
-        return relayed
+                return next(filter(None, texts), "")
+        return None
 
     def _conclude(self, ending: Ending, returncode: int | None, unfinished: bool) -> None:
         signal = None

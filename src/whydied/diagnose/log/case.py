@@ -8,7 +8,7 @@ from msgspec import Struct
 from whydied.diagnose.log.victim import function_of, test_on_stacks
 from whydied.model.death import Role
 from whydied.model.signals import CRASHES
-from whydied.model.stack import Frame
+from whydied.model.stack import Frame, base_name
 from whydied.read.log.facts import Backtrace, Dump, Fact, Session, Status, Stop, WorkerDown
 from whydied.read.log.progress import NODE_ID, OUTCOME
 from whydied.read.log.text import Excerpt, Line
@@ -120,13 +120,9 @@ def distance(worker: Case, dumped: Case, test: Frame | None) -> tuple[int, ...] 
     if (wanted and shown and wanted != shown) or not _may_fell(dumped, worker):
         return None
     # An inherited test runs in another file than its id names, so a different file rules nothing out.
-    same_file = test is not None and _file_name(test.path) == _file_name(victim.partition("::")[0])
+    same_file = test is not None and base_name(test.path) == base_name(victim.partition("::")[0])
     is_late = dumped.first.line > worker.first.line
     return not (wanted and shown), not same_file, is_late, worker.first.line, dumped.is_hang, dumped.first.line
-
-
-def _file_name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
 
 
 def _may_fell(dumped: Case, worker: Case) -> bool:

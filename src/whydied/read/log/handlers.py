@@ -6,7 +6,7 @@ from itertools import islice
 
 from whydied.model.stack import Frame
 from whydied.read.log.facts import Dump, Fact, Reader
-from whydied.read.log.native_stacks import MOST_FRAMES, from_the_fault, owner_of
+from whydied.read.log.native_stacks import MOST_FRAMES, from_the_fault, owner_of, symbol_frame
 from whydied.read.log.text import Page
 
 _MOST_OTHER_LINES = 12
@@ -54,7 +54,7 @@ def _read_open_mpi(dump: Dump, page: Page, start: int, process: str) -> int:
         if address := _FAILING_AT.match(line):
             dump.address = address[1].replace("(nil)", "0x0")
         elif (entry := _BACKTRACE_SYMBOL.match(line)) and len(frames) < MOST_FRAMES:
-            frames.append(Frame("native", entry[2] or None, module=entry[1], offset=None if entry[2] else entry[3]))
+            frames.append(symbol_frame(*entry.groups()))
     _take(dump, frames[1:], page, start, last)  # the first is where the handler returns to
     return last
 

@@ -107,7 +107,12 @@ def owner_of(function: str, file: str | None) -> str | None:
 
 def c_frame(line: str) -> Frame | None:
     found = _C_FRAME.search(line)
-    return found and Frame("native", found[2] or None, module=found[1], offset=None if found[2] else found[3])
+    return found and symbol_frame(*found.groups())
+
+
+def symbol_frame(module: str, symbol: str | None, offset: str | None) -> Frame:
+    """As glibc's `backtrace` names one. Beside a symbol, the offset is not from the start of the module."""
+    return Frame("native", symbol or None, module=module, offset=None if symbol else offset)
 
 
 def from_the_fault(frames: Sequence[Frame]) -> Stack:

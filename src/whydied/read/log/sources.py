@@ -136,8 +136,7 @@ def _members(
         except _DAMAGE as error:
             raise InputError(f"Cannot read {name} as a zip archive: {error}. Was its download cut short?") from None
         members = {each.filename: each for each in archive.infolist() if not each.filename.endswith("/")}
-        if len(members) > MOST_MEMBERS:
-            raise InputError(f"{name} holds more than {MOST_MEMBERS:,} files. Unpack the logs you need.")
+        _check_count(name, len(members))
         wanted = without_repeated_steps(sorted(members))
         allowance.check(sum(members[path].file_size for path in wanted))
         for path in wanted:
@@ -149,14 +148,18 @@ def _tar_members(
 ) -> Iterator[Source]:
     try:
         with tarfile.open(fileobj=_Stream(chunks), mode="r|") as archive:  # type: ignore[call-overload]
-            for number, member in enumerate(archive):
-                if number == MOST_MEMBERS:
-                    raise InputError(f"{name} holds more than {MOST_MEMBERS:,} files. Unpack the logs you need.")
+            for number, member in enumerate(archive, start=1):
+                _check_count(name, number)
                 if member.isfile():
                     opener = partial(archive.extractfile, member)
                     yield from _member(f"{name}/{member.name}", opener, allowance, depth, on_error)
     except _DAMAGE as error:
         raise InputError(f"Cannot read {name} as a tar archive: {error}. Was its download cut short?") from None
+
+
+def _check_count(name: str, members: int) -> None:
+    if members > MOST_MEMBERS:
+        raise InputError(f"{name} holds more than {MOST_MEMBERS:,} files. Unpack the logs you need.")
 
 
 def _member(
