@@ -17,7 +17,7 @@ from whydied.probe.protocol import REFUSED, as_c_int
 from whydied.store.masking import masked, masked_xml
 from whydied.store.store import Store
 from whydied.supervise.context import warn
-from whydied.supervise.launch import LaunchError
+from whydied.supervise.launch.launcher import LaunchError
 from whydied.supervise.recording import record
 
 

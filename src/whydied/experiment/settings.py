@@ -18,7 +18,7 @@ from whydied.model.side import UNRECORDED
 from whydied.model.trial import TrialSpec
 from whydied.supervise.host.environment import is_steering
 from whydied.supervise.host.machine import describe_machine
-from whydied.supervise.thread_caps import VARIABLES as THREAD_VARIABLES
+from whydied.supervise.launch.thread_caps import VARIABLES as THREAD_VARIABLES
 
 _MANY_CORES = 64
 _POOLS = r"blas|lapack|mkl|blis|lib[gi]?omp|tbb|numba|numexpr|polars|jaxlib|tensorflow|torch|arrow"

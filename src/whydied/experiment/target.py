@@ -25,7 +25,7 @@ from whydied.model.wording import count
 from whydied.store.masking import restored
 from whydied.supervise.host.environment import is_steering
 from whydied.supervise.host.machine import describe_machine
-from whydied.supervise.launch import original_environment
+from whydied.supervise.launch.launcher import original_environment
 
 PATIENCE = 600.0
 """Seconds without progress after which a trial counts as hung, when the user has named no time."""

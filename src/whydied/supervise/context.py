@@ -15,12 +15,12 @@ from whydied.model.run import Ending, Notice, Stall
 from whydied.model.spec import RunSpec
 from whydied.report.text import printable
 from whydied.store.run import JOURNALS, Recorder
-from whydied.supervise.journals import Journals
 from whydied.supervise.limits.gauges import Gauges
-from whydied.supervise.lost_output import lost_output
-from whydied.supervise.relay import Relay
+from whydied.supervise.output.journals import Journals
+from whydied.supervise.output.lost_output import lost_output
+from whydied.supervise.output.relay import Relay
+from whydied.supervise.output.secrets import RunSecrets
 from whydied.supervise.sampler import Sampler
-from whydied.supervise.secrets import RunSecrets
 
 KEPT_WORDS = 16_000
 KEPT_DUMP = 128_000

@@ -19,12 +19,12 @@ from whydied.store.store import Store, begin_run, recording
 from whydied.supervise.context import Context, warn
 from whydied.supervise.host.environment import record_environment
 from whydied.supervise.host.machine import describe_machine
-from whydied.supervise.imitation.confinement import confine
-from whydied.supervise.launch import LaunchError, original_environment
-from whydied.supervise.plan import write_plan
-from whydied.supervise.relay import NoRelay, Relay, open_relay
+from whydied.supervise.launch.imitation.confinement import confine
+from whydied.supervise.launch.launcher import LaunchError, original_environment
+from whydied.supervise.launch.plan import write_plan
+from whydied.supervise.output.relay import NoRelay, Relay, open_relay
+from whydied.supervise.output.secrets import RunSecrets
 from whydied.supervise.scratch import Scratch
-from whydied.supervise.secrets import RunSecrets
 from whydied.supervise.signals import Signals
 from whydied.supervise.supervisor import Supervisor
 from whydied.version import __version__
@@ -51,7 +51,7 @@ def record(spec: RunSpec, store: Store) -> Evidence:
         for option, caveat in confinement.caveats.items():
             context.warn(caveat, approximates=option)
         if spec.conditions.contention:
-            from whydied.supervise.imitation.contention import contention
+            from whydied.supervise.launch.imitation.contention import contention
 
             stack.enter_context(contention(recorder.evidence.started.machine.cores or 1))
         try:
@@ -77,7 +77,7 @@ def record(spec: RunSpec, store: Store) -> Evidence:
 def _checker(spec: RunSpec, scratch: Path) -> Path | None:
     if not spec.check_memory:
         return None
-    from whydied.supervise.preload import checker_library
+    from whydied.supervise.launch.preload import checker_library
 
     return checker_library(spec, scratch)
 

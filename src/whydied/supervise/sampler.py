@@ -11,7 +11,6 @@ from whydied.model.journal import Journal
 from whydied.model.run import Limits, Sample
 from whydied.store.run import Recorder
 from whydied.supervise.gpu.driver import has_nvml
-from whydied.supervise.journals import Journals
 from whydied.supervise.limits.cgroups import read
 from whydied.supervise.limits.gauges import (
     PROC,
@@ -21,6 +20,7 @@ from whydied.supervise.limits.gauges import (
     shared_memory,
     status_number,
 )
+from whydied.supervise.output.journals import Journals
 
 if TYPE_CHECKING:
     from whydied.supervise.gpu.meter import GpuMeter

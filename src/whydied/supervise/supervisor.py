@@ -13,10 +13,10 @@ from whydied.model.signals import signal_name
 from whydied.model.spec import Survival
 from whydied.supervise.backends.capture import RunCapture
 from whydied.supervise.context import Context
-from whydied.supervise.group_kill import GroupKillWatch
-from whydied.supervise.imitation.confinement import Confinement
-from whydied.supervise.interpreters import Interpreters
-from whydied.supervise.launch import Launcher
+from whydied.supervise.launch.imitation.confinement import Confinement
+from whydied.supervise.launch.launcher import Launcher
+from whydied.supervise.monitors.group_kill import GroupKillWatch
+from whydied.supervise.monitors.interpreters import Interpreters
 from whydied.supervise.signals import Arrival, Signals
 
 TICK = 0.1
@@ -50,12 +50,12 @@ class Supervisor:
         """When we stop waiting for anything, so as to report before we are killed."""
         self._watchdog = None
         if context.spec.hang_timeout is not None:
-            from whydied.supervise.watchdog import Watchdog
+            from whydied.supervise.monitors.watchdog import Watchdog
 
             self._watchdog = Watchdog(context, self._capture, context.spec.hang_timeout)
         self._survival_updates = None
         if context.spec.survival != Survival():
-            from whydied.supervise.survival_updates import SurvivalUpdates
+            from whydied.supervise.monitors.survival_updates import SurvivalUpdates
 
             self._survival_updates = SurvivalUpdates(context)
 
@@ -86,7 +86,7 @@ class Supervisor:
             self._interpreters.update()
         if context.recorder.evidence.last(Ending):
             with context.guard("looking for crash reports"):
-                from whydied.supervise.crash_reports import await_crash_reports
+                from whydied.supervise.monitors.crash_reports import await_crash_reports
 
                 await_crash_reports(context, self._pause)
         context.relay.flush()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from whydied.supervise.left_behind import final_dump
+from whydied.supervise.backends.left_behind import final_dump
 
 THREAD = 'thread 0x00000001 (most recent call first):\n  File "a.py", line 1 in {}\n'
 FAULT = f"Windows fatal exception: access violation\n\n{THREAD.capitalize()}\nCurrent {THREAD}"

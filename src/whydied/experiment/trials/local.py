@@ -12,7 +12,7 @@ import msgspec
 
 from whydied.experiment.trials.run import end_descendants
 from whydied.model.trial import Trial, TrialSpec
-from whydied.supervise.imitation.confinement import tidy_groups
+from whydied.supervise.launch.imitation.confinement import tidy_groups
 from whydied.version import IMPORT_ROOT
 
 _BOOTSTRAP = (

@@ -24,8 +24,8 @@ from whydied.model.stack import Stack
 from whydied.model.trial import Trial, TrialSpec
 from whydied.store.masking import Masker, masked, secrets_of
 from whydied.store.store import Store
-from whydied.supervise.last_words import file_tail
-from whydied.supervise.launch import LaunchError
+from whydied.supervise.launch.launcher import LaunchError
+from whydied.supervise.output.last_words import file_tail
 from whydied.supervise.recording import record
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36

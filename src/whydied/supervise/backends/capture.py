@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from whydied.supervise.backends.table import start_backend
 from whydied.supervise.backends.untraced.death_capture import KILLED, UntracedCapture
 from whydied.supervise.context import Context
-from whydied.supervise.launch import Launcher
+from whydied.supervise.launch.launcher import Launcher
 
 
 class RunCapture:

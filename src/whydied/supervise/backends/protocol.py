@@ -8,7 +8,7 @@ watch are taken care of for it.
 from typing import Protocol
 
 from whydied.supervise.context import Context
-from whydied.supervise.launch import Launcher
+from whydied.supervise.launch.launcher import Launcher
 
 
 class BackendUnavailableError(Exception):

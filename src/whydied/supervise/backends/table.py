@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 from whydied.supervise.backends.protocol import Backend, BackendModule, BackendUnavailableError
 from whydied.supervise.context import Context
-from whydied.supervise.launch import Launcher
+from whydied.supervise.launch.launcher import Launcher
 
 
 class BackendRow(NamedTuple):

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from whydied.model.run import GpuHolder, GpuMemory
 from whydied.supervise.gpu.nvml import Device
-from whydied.supervise.journals import Journals
 from whydied.supervise.limits.gauges import PROC
+from whydied.supervise.output.journals import Journals
 
 _NOISE = 16 << 20
 

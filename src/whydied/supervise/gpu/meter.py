@@ -10,7 +10,7 @@ from whydied.model.run import GpuMemory, Notice, Sample
 from whydied.store.run import Recorder
 from whydied.supervise.gpu.holders import Holders
 from whydied.supervise.gpu.nvml import Look, Nvml
-from whydied.supervise.journals import Journals
+from whydied.supervise.output.journals import Journals
 
 _LAST_LOOK = 0.25
 _STEPS = 200

@@ -10,7 +10,7 @@ from whydied.supervise.backends.ptrace import conflicts
 from whydied.supervise.backends.ptrace.startup import set_variables
 from whydied.supervise.backends.ptrace.tracer import Process, Received, Tracer
 from whydied.supervise.context import Context
-from whydied.supervise.launch import probe_variables
+from whydied.supervise.launch.launcher import probe_variables
 
 if TYPE_CHECKING:
     from whydied.supervise.backends.ptrace.creators import Creators

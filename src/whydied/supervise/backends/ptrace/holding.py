@@ -6,7 +6,7 @@ import signal
 from whydied.model.journal import Journal
 from whydied.model.signals import CRASHES, signal_name
 from whydied.supervise.backends.ptrace.tracer import Process
-from whydied.supervise.journals import Journals
+from whydied.supervise.output.journals import Journals
 
 
 def exit_may_be_death(process: Process, status: int, journal: Journal | None) -> bool:

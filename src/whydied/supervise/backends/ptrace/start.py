@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from whydied.supervise.backends.protocol import Backend, BackendUnavailableError
 from whydied.supervise.context import Context
-from whydied.supervise.launch import Launcher
+from whydied.supervise.launch.launcher import Launcher
 
 
 def start(context: Context, launcher: Launcher) -> Backend:

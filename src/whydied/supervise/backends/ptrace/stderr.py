@@ -11,7 +11,7 @@ from whydied.supervise import procfs
 from whydied.supervise.backends.ptrace.holding import is_under_runner
 from whydied.supervise.backends.ptrace.tracer import Process
 from whydied.supervise.context import Context
-from whydied.supervise.last_words import file_tail
+from whydied.supervise.output.last_words import file_tail
 
 
 def with_last_words(context: Context, ending: Ending, process: Process, thread: int) -> Ending:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from whydied.probe import protocol as variables
 from whydied.supervise.context import Context
-from whydied.supervise.launch import Launcher, passing_through_tox
+from whydied.supervise.launch.launcher import Launcher, passing_through_tox
 
 
 def start(context: Context, launcher: Launcher) -> "UntracedBackend":

@@ -15,10 +15,10 @@ from whydied.model.run import Ending
 from whydied.model.signals import SANITIZER_VERDICT, signal_name
 from whydied.probe.protocol import DUMP_FILE, INTERRUPTED_FILE, STDERR_FILE
 from whydied.read.crash.faulthandler import read_dump
+from whydied.supervise.backends.left_behind import final_dump, with_captured_words
 from whydied.supervise.backends.untraced.pidfd import Exits
 from whydied.supervise.context import Context
-from whydied.supervise.last_words import file_tail
-from whydied.supervise.left_behind import final_dump, with_captured_words
+from whydied.supervise.output.last_words import file_tail
 from whydied.supervise.sampler import is_followed
 
 _ACCESS_VIOLATION = 0xC0000005

@@ -13,14 +13,14 @@ from whydied.model.run import Ending, Stacks
 from whydied.model.signals import SANITIZER_VERDICT
 from whydied.probe.protocol import DUMP_FILE, STDERR_FILE
 from whydied.read.crash.faulthandler import read_dump
+from whydied.supervise.backends.left_behind import final_dump, with_captured_words
 from whydied.supervise.backends.windows import calls
 from whydied.supervise.backends.windows.debugger import Process
 from whydied.supervise.backends.windows.exceptions import CONTROL_C_EXIT, Fault, is_failure_of_the_system
 from whydied.supervise.backends.windows.reader import Reading, Request, read_process
 from whydied.supervise.backends.windows.threads import merged
 from whydied.supervise.context import Context
-from whydied.supervise.last_words import file_tail
-from whydied.supervise.left_behind import final_dump, with_captured_words
+from whydied.supervise.output.last_words import file_tail
 
 _STACKS_PER_CHILD_PROGRAM = 20
 """A fuzzer or a respawning pool can crash children without end, and each stack costs a process."""

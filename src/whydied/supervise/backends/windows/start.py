@@ -5,7 +5,7 @@ import sysconfig
 from whydied.probe import protocol as variables
 from whydied.supervise.backends.protocol import Backend, BackendUnavailableError
 from whydied.supervise.context import Context
-from whydied.supervise.launch import Launcher, passing_through_tox
+from whydied.supervise.launch.launcher import Launcher, passing_through_tox
 
 _ORDINARY_HEAP = {"_NO_DEBUG_HEAP": "1"}
 """Else a debugged process gets a slower heap with another layout, in which its bug may not show."""

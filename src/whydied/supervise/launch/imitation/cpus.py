@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from whydied import native
-from whydied.supervise.links import link_to, preloading
+from whydied.supervise.launch.links import link_to, preloading
 
 _COUNTS = ("PYTHON_CPU_COUNT", "NPROC", "PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 

@@ -39,7 +39,7 @@ def confine(imitation: Imitation, scratch: Path) -> Iterator[Confinement]:
     confinement = Confinement()
     with ExitStack() as stack:
         if imitation.cpus is not None:
-            from whydied.supervise.imitation import cpus
+            from whydied.supervise.launch.imitation import cpus
 
             confinement.variables, caveats = cpus.imitate(imitation.cpus, scratch)
             confinement.caveats = {"--cpus": " ".join(caveats)} if caveats else {}
@@ -53,7 +53,7 @@ def confine(imitation: Imitation, scratch: Path) -> Iterator[Confinement]:
 def tidy_groups() -> None:
     """Undoes what supervisors that we killed had done to our cgroup."""
     if ours := cgroups_of("self").get("memory"):
-        from whydied.supervise.imitation.groups import tidy
+        from whydied.supervise.launch.imitation.groups import tidy
 
         tidy(ours)
 
@@ -62,7 +62,7 @@ def _impose_limits(confinement: Confinement, stack: ExitStack, imitation: Imitat
     ours, limits = cgroups_of("self"), {"pids": imitation.max_threads, "memory": imitation.max_memory}
     imposed = {}
     if wanted := {controller: value for controller, value in limits.items() if value and controller in ours}:
-        from whydied.supervise.imitation.groups import Groups  # only Linux has what it imports
+        from whydied.supervise.launch.imitation.groups import Groups  # only Linux has what it imports
 
         groups = Groups(stack)
         imposed = {controller: groups.limit(ours[controller], value) for controller, value in wanted.items()}

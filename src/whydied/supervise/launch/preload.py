@@ -17,7 +17,7 @@ from whydied.model import InputError
 from whydied.model.spec import MemoryCheck, RunSpec
 from whydied.native.building import platform_obstacle
 from whydied.probe.protocol import CHECK_MEMORY
-from whydied.supervise.links import can_preload, link_to, preloading, preloads
+from whydied.supervise.launch.links import can_preload, link_to, preloading, preloads
 
 _OVERCOMMIT = Path("/proc/sys/vm/overcommit_memory")
 _ALLOCATORS = re.compile(r"lib(clang_rt\.)?(hw)?[almt]san\b|(je|tc|mi|sn|rp|tbb)malloc|libc_malloc_debug")

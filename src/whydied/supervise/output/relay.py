@@ -15,7 +15,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn, Protocol
 
-from whydied.supervise.last_words import TAIL, Tail
+from whydied.supervise.output.last_words import TAIL, Tail
 from whydied.supervise.scratch import Scratch
 
 STDOUT, STDERR = 1, 2

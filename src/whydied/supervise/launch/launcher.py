@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from whydied.probe import protocol as variables
 from whydied.supervise.context import Context
-from whydied.supervise.fork import ForkedChild
-from whydied.supervise.imitation.confinement import Confinement
-from whydied.supervise.thread_caps import cap_variables
+from whydied.supervise.launch.fork import ForkedChild
+from whydied.supervise.launch.imitation.confinement import Confinement
+from whydied.supervise.launch.thread_caps import cap_variables
 
 if TYPE_CHECKING:
     import subprocess
@@ -47,7 +47,7 @@ def probe_variables(environment: Mapping[str, str], context: Context) -> dict[st
 def _checker_variables(environment: Mapping[str, str], context: Context) -> dict[str, str]:
     if context.checker is None or not context.spec.check_memory:
         return {}
-    from whydied.supervise.preload import checker_variables
+    from whydied.supervise.launch.preload import checker_variables
 
     return checker_variables(context.checker, context.spec.check_memory, environment)
 

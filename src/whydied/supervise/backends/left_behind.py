@@ -6,7 +6,7 @@ from whydied.model.run import Ending
 from whydied.probe.protocol import STDERR_FILE
 from whydied.read.crash.faulthandler import read_dump
 from whydied.supervise.context import Context
-from whydied.supervise.last_words import file_tail
+from whydied.supervise.output.last_words import file_tail
 
 _CAPTURED_HOOKS = {"pytest_runtest_setup", "pytest_runtest_call", "pytest_runtest_teardown"}
 _EXCEPTION = "Windows fatal exception: "
