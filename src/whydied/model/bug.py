@@ -8,6 +8,11 @@ from whydied.model.stack import Stack
 
 BugKind = Literal["overflow", "use-after-free", "invalid-free"]
 Access = Literal["read", "write", "free"]
+FreedBy = Literal["drop", "collector", "call"]
+Gap = Literal[
+    "not-started", "untraced", "unloaded", "refused", "other-allocator", "over-budget", "too-large", "nothing-chosen"
+]
+LeftOut = Literal["small-objects", "outside-tests", "other-tests", "other-sizes", "other-packages", "spared"]
 
 
 class Site(Struct, frozen=True):
@@ -36,3 +41,21 @@ class Bug(Struct, frozen=True, kw_only=True):
     """The file that was mapped there."""
     object: str | None = None
     """The type of the Python object that was freed there."""
+    freed_by: FreedBy | None = None
+    """`drop`: the project's Python let go of the block's owner, by a `del`, a rebinding or the end of a scope.
+    `collector`: the garbage collector or a finalizer disposed of the owner, at a time that no line chose.
+    `call`: the code that was called freed the block. Null where the stack does not show which."""
+
+
+class Guarded(Struct, frozen=True, kw_only=True):
+    """How much of a run the memory checker saw. A clean run rules out nothing beyond that."""
+
+    blocks: int = 0
+    gaps: tuple[Gap, ...] = ()
+    """Why blocks that should have been guarded were not."""
+    left_out: tuple[LeftOut, ...] = ()
+    """The classes of block that were never to be guarded, by the run's options or for its kind of Python."""
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.gaps and not self.left_out

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from whydied.model import FORMAT
-from whydied.model.bug import Bug
+from whydied.model.bug import Bug, Guarded
 from whydied.model.conclusion import Conclusion
 from whydied.model.finding import Finding
 from whydied.model.journal import Phase
@@ -167,6 +167,8 @@ class RunFacts(Struct, frozen=True, kw_only=True):
     packages: dict[str, str]
     machine: Machine
     environment: Environment
+    guarded: Guarded | None = None
+    """Null unless it ran under the memory checker."""
 
 
 class Report(Struct, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from whydied.model.bug import Bug
 from whydied.model.conclusion import Conclusion
 from whydied.model.finding import Finding
-from whydied.model.journal import Journal, Time
+from whydied.model.journal import Checked, Journal, Time
 from whydied.model.limit import Limit
 from whydied.model.lost import LostRecord
 from whydied.model.spec import RunSpec
@@ -152,6 +152,8 @@ class Ending(Event, frozen=True, kw_only=True, tag="ending"):
     core: str | None = None
     limits: tuple[Limit, ...] = ()
     libraries: tuple[str, ...] = ()
+    checked: Checked | None = None
+    """The memory checker's counts at this time."""
     stall: Stall | None = None
     self_interrupted: bool = False
     """It raised SIGINT on itself at this time, and ended later."""

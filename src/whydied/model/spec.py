@@ -47,12 +47,26 @@ class Conditions(Struct, frozen=True, kw_only=True):
 
 
 class MemoryCheck(Struct, frozen=True, kw_only=True):
-    """How the memory checker lays out its blocks. A guard page can touch only one end of each."""
+    """Which blocks the memory checker guards, how it lays them out, and which misuses it lets pass."""
 
     underflow: bool = False
-    """Put the guard before each block, and not after it."""
+    """Put the guard page before each block, and not after it."""
     exact: int | None = None
     """Blocks of this size give up their alignment, so that even one byte too many faults."""
+    no_slack: bool = False
+    """Blocks of every size do so, except those that the interpreter or Rust code allocates."""
+    light: bool = False
+    """Leave Python's allocator on. Its objects of up to 512 bytes go unguarded."""
+    tests: tuple[str, ...] = ()
+    """After collection, guard only what these allocate. Each is a test id, or a function, class, file or folder."""
+    sizes: tuple[int, int] | None = None
+    """Guard only blocks of this many bytes, both ends included."""
+    packages: tuple[str, ...] = ()
+    """Guard only what is allocated during a call into one of these, given by import name."""
+    tolerate: Literal["reads", "all"] | None = None
+    """`reads` lets a short read past a block's end pass. `all` pads the blocks, never reuses them, and never stops."""
+    spare: tuple[int, ...] = ()
+    """Treat blocks of these sizes as `tolerate="all"` does, and guard the others."""
 
 
 class RunSpec(Struct, frozen=True, kw_only=True):

@@ -3,6 +3,7 @@
 from msgspec import UNSET, Struct, UnsetType
 
 from whydied.model import FORMAT
+from whydied.model.bug import Guarded
 from whydied.model.conclusion import Conclusion
 from whydied.model.death import Death
 from whydied.model.finding import Finding
@@ -63,6 +64,8 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Under LD_DEBUG=bindings: the library, the symbol, and the installed library of another folder that served it."""
     approximations: dict[str, str] = {}
     """The options that could not be carried out as asked, each with what was done instead."""
+    guarded: Guarded | None = None
+    """How much the memory checker saw, if the trial ran under it."""
 
 
 class Findings(Struct, frozen=True, kw_only=True):

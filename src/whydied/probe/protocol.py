@@ -132,6 +132,11 @@ def as_c_int(status: int) -> int:
     return status - 2**32 if status >= 2**31 else status
 
 
+def is_chosen(test: str, chosen: frozenset[str]) -> bool:
+    """Whether `chosen` has the test's id, or that of its function, class, file or folder."""
+    return test in chosen or any(test[:at] in chosen for at, letter in enumerate(test) if letter in "/:[.@")
+
+
 class LineKind:
     """The kinds of line in a journal. They are stored, so none may change. `read/journal.py` types their values."""
 

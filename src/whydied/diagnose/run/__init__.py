@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from whydied.diagnose.frames import Owners
 from whydied.diagnose.leaks.run import RunLeaks
 from whydied.diagnose.roles import Family
-from whydied.diagnose.run.checking import checking_remarks
+from whydied.diagnose.run.checking import checking_remarks, guarded_in
 from whydied.diagnose.run.group_kill import group_kill_remarks, with_presumed_ending
 from whydied.diagnose.run.survival import survival_remarks
 from whydied.model.death import Death, Report, RunFacts
@@ -163,4 +163,5 @@ def _facts(evidence: Evidence, family: Family) -> RunFacts:
         packages={package.name: package.version for package in python.packages} if python else {},
         machine=started.machine,
         environment=started.environment,
+        guarded=guarded_in(evidence),
     )

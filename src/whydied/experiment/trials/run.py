@@ -65,6 +65,7 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
         failing=validity.failing(spec.watched or (), evidence),
         unprobed=not any(journal.tests for journal in evidence.journals),
         executable=report.run.executable,
+        guarded=report.run.guarded,
         observations=masked(observations.read(folder, evidence), evidence) if spec.watch else (),
         bindings=bindings.read(folder),
         approximations={each.approximates: each.text for each in evidence.all(Notice) if each.approximates},
