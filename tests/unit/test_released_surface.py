@@ -5,6 +5,7 @@ from paths import SAMPLES
 from surface import PARTS, stored_records
 
 UNRELEASED_TAGS = {
+    "journal shared",
     "event crash-report",
     "event gpu-memory",
     "journal checked",

@@ -6,14 +6,17 @@ from typing import Any
 import click
 from msgspec import UNSET, UnsetType
 
+from whydied.cli.conditions import CommandWithConditions, condition_options, take_conditions
 from whydied.cli.options import hang_option, imitation_options, json_option, take_imitation
 from whydied.cli.runner import run
 from whydied.cli.survival import survival_options, take_survival
-from whydied.model.spec import Conditions, MemoryCheck, Replay, RunSpec
+from whydied.model.spec import MemoryCheck, Replay, RunSpec
 from whydied.read.text import read_text
 
 
-@click.command(context_settings={"allow_interspersed_args": False}, options_metavar="[OPTIONS] --")
+@click.command(
+    cls=CommandWithConditions, context_settings={"allow_interspersed_args": False}, options_metavar="[OPTIONS] --"
+)
 @click.option("--trace/--no-trace", default=True, help="Without ptrace, the report has no native frames.")
 @click.option("--keep-core", is_flag=True, help="Keep a core for gdb. It holds the process's secrets.")
 @click.option("--keep-status", is_flag=True, help="Exit 0 if COMMAND did, even when a runner or worker died.")
@@ -35,13 +38,7 @@ from whydied.read.text import read_text
 )
 @hang_option
 @imitation_options
-@click.option(
-    "--start-method",
-    type=click.Choice(["fork", "forkserver", "spawn"]),
-    help="Make this the default of multiprocessing.",
-)
-@click.option("--frequent-gc", is_flag=True, help="Collect garbage early, and after every test.")
-@click.option("--contention", is_flag=True, help="Keep every core busy meanwhile.")
+@condition_options
 @survival_options
 @click.option(
     "--junit",
@@ -71,8 +68,7 @@ def spec_from(options: dict[str, Any]) -> RunSpec:
     replay = Replay()
     if file := options.pop("tests"):
         replay = Replay(tests=tuple(filter(None, map(str.strip, read_text(file).split("\n")))))
-    conditions = Conditions(**{name: options.pop(name) for name in Conditions.__struct_fields__})
-    imitation, survival = take_imitation(options), take_survival(options)
+    imitation, survival, conditions = take_imitation(options), take_survival(options), take_conditions(options)
     options["check_memory"] = _take_memory_check(options)
     options["record_text"] = options["record_text"] or UNSET
     return RunSpec(imitation=imitation, survival=survival, conditions=conditions, replay=replay, **options)

@@ -26,6 +26,8 @@ class Test(Struct, gc=False):
     """Noted only for a test that left something behind."""
     failure: str | None = None
     """The start of its message."""
+    shared_fixtures: tuple[str, ...] = ()
+    """The fixtures wider than function scope that it asks for, directly or through others, in alphabetical order."""
 
 
 class Readings(Struct):
@@ -108,6 +110,8 @@ class Journal(Struct):
     in_session: bool = False
     """The runner has promised to reach its end, so that an exit now is an early one."""
     tests: list[Test] = field(default_factory=list)
+    shared_fixtures: tuple[str, ...] = ()
+    """Those of the next test to begin."""
     phases: list[tuple[float, Phase]] = field(default_factory=list)
     """Changes of phase outside tests."""
     reaped: list[tuple[float, int, int]] = field(default_factory=list)

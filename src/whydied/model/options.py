@@ -15,6 +15,7 @@ def spell_options(spec: RunSpec) -> list[str]:
         "hang_timeout": spec.hang_timeout and f"{spec.hang_timeout:g}",
         "threads": spec.threads,
         **asdict(spec.conditions),
+        "loop": spec.conditions.loop and f"{spec.conditions.loop:.1f}".removesuffix(".0"),
         **asdict(spec.survival),
         "check_memory": bool(spec.check_memory),
         "check_underflow": spec.check_memory and spec.check_memory.underflow,

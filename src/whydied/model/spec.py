@@ -44,6 +44,16 @@ class Conditions(Struct, frozen=True, kw_only=True):
     start_method: str | None = None
     frequent_gc: bool = False
     contention: bool = False
+    loop: float | None = None
+    """Run the tests again and again in one process, for this many seconds."""
+    pause_threads: bool = False
+    """Threads other than the main one pause briefly after some unlocks."""
+    parallel_threads: int | None = None
+    """Run each test's body in this many threads at once."""
+    switch_often: bool = False
+    """Threads take turns at the GIL as often as they can."""
+    gc_elsewhere: bool = False
+    """Garbage is collected on other threads than the one that made it."""
 
 
 class MemoryCheck(Struct, frozen=True, kw_only=True):

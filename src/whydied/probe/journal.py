@@ -75,6 +75,7 @@ class JournalWriter:
         self.runner: str | None = None
         self.in_session = False
         self.test: str | None = None
+        self._shared: list[str] = []
 
     def introduce(self) -> None:
         """Say which Python this is. A forked child does so only once it has something else to say."""
@@ -117,6 +118,12 @@ class JournalWriter:
 
     def enter(self, phase: bytes) -> None:
         self._append(_PHASE_LINE % (self._now(), phase))
+
+    def share_fixtures(self, names: list[str]) -> None:
+        """For the tests that follow. Neighbours mostly share the same ones, so only a change is written."""
+        if names != self._shared:
+            self._shared = names
+            self.note(LineKind.SHARED, names)
 
     def begin_test(self, test: str) -> None:
         if self.test is not None:

@@ -150,6 +150,7 @@ class LineKind:
     DONE = "done"  # it has ended: its outcome, and the process's usage
     FAILURE = "failure"  # the start of its message
     FIXTURES = "fixtures"  # those of a test that left something behind
+    SHARED = "shared"  # the fixtures wider than function scope of the tests that follow
     UNCOLLECTED = "uncollected"  # a file or a class whose collection failed
     USAGE = "usage"  # a reading outside any test
     FORKED = "forked"  # beside native threads

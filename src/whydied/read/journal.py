@@ -91,6 +91,12 @@ class _FixturesLine(_JournalLine, tag=LineKind.FIXTURES):
     names: tuple[str, ...]
 
 
+class _SharedLine(_JournalLine, tag=LineKind.SHARED):
+    """The fixtures wider than function scope of the tests that follow."""
+
+    names: tuple[str, ...]
+
+
 class _ForkedLine(_JournalLine, tag=LineKind.FORKED):
     """The process forked beside native threads."""
 
@@ -183,6 +189,7 @@ _decode = msgspec.json.Decoder(
     | _FaulthandlerLine
     | _UsageLine
     | _FixturesLine
+    | _SharedLine
     | _ForkedLine
     | _SignalledLine
     | _InterruptedLine
@@ -226,7 +233,10 @@ class JournalReader:
             if other:
                 self._read(other)
             if self.journals:
-                self.journals[-1].tests.append(Test(name.decode(), float(start), None, None, float(end), "passed"))
+                journal = self.journals[-1]
+                test = Test(name.decode(), float(start), None, None, float(end), "passed")
+                test.shared_fixtures = journal.shared_fixtures
+                journal.tests.append(test)
         self._read(rest)
 
     def _read(self, lines: bytes) -> None:
@@ -260,7 +270,7 @@ def _apply(line: _JournalLine, journal: Journal) -> None:
         case _PhaseLine():
             _enter(line, journal, test)
         case _TestLine():
-            journal.tests.append(Test(line.id, line.time))
+            journal.tests.append(Test(line.id, line.time, shared_fixtures=journal.shared_fixtures))
         case _DoneLine() if test:
             test.end, test.outcome = line.time, line.outcome
             journal.readings.add(line.time, test, line.usage[:_COLUMNS])
@@ -269,6 +279,8 @@ def _apply(line: _JournalLine, journal: Journal) -> None:
             journal.readings.add(time, None, usage[:_COLUMNS])
         case _FixturesLine(_, names) if journal.tests:
             journal.tests[-1].fixtures = names
+        case _SharedLine(_, names):
+            journal.shared_fixtures = names
         case _InvocationLine(_, root, paths, seeds, plugins):
             journal.invocation = Invocation(root, paths, dict(seeds), {name: of for name, of in plugins if name})
         case _AbsentLine(_, tests):  # a runner may run several suites in turn

@@ -83,6 +83,25 @@ def tear_down_to(session: Any, staying: list[Any]) -> None:
     session._setupstate.teardown_exact(SimpleNamespace(listchain=lambda: staying))
 
 
+def fixture_info(item: Any) -> Any:
+    """One object for all the cases of a parametrised test. None for an item that cannot have fixtures."""
+    return getattr(item, "_fixtureinfo", None)
+
+
+def shared_fixtures(info: Any) -> list[str]:
+    """The names of those wider than function scope, in a test's `fixture_info`."""
+    shared = []
+    for name in info.names_closure if info else ():
+        for definition in reversed(info.name2fixturedefs.get(name) or ()):
+            if definition.scope != "function":
+                if getattr(definition.func, "__name__", "") != "get_direct_param_fixture_func":  # a mere parameter
+                    shared.append(name)
+                break
+            if name not in definition.argnames:  # else it uses the fixture that it overrides
+                break
+    return sorted(shared)
+
+
 def xunit_teardowns(fixturedef: Any, node: Any) -> list[Any]:
     """The user's functions, if this is the fixture through which pytest calls them."""
     if not fixturedef.argname.lstrip("_").startswith(("xunit_setup_", "unittest_setUpClass")):

@@ -11,7 +11,17 @@ import os
 from .. import caps
 from ..journal import BRIEF
 from ..protocol import FORK_FOLDER, KEPT_WORKERS, PLAN_REPLAY, LineKind
-from .compat import captured_stderr, has_raised, hook, is_subtest, is_worker_process, log_handler, wrapper
+from .compat import (
+    captured_stderr,
+    fixture_info,
+    has_raised,
+    hook,
+    is_subtest,
+    is_worker_process,
+    log_handler,
+    shared_fixtures,
+    wrapper,
+)
 from .lost_output import LostOutput
 from .options import seeds_of
 
@@ -72,6 +82,7 @@ class JournalPlugin:
         self._lost_output = LostOutput(journal)
         self._outcome = "passed"
         self._item: Any = None
+        self._shared: list[str] = []
         self._is_worker = False
 
     @hook(tryfirst=True)
@@ -133,7 +144,10 @@ class JournalPlugin:
     @wrapper
     def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> Wrapper:
         journal = self._journal
+        if fixture_info(item) is not fixture_info(self._item):
+            self._shared = shared_fixtures(fixture_info(item))
         self._outcome, self._item = "passed", item
+        journal.share_fixtures(self._shared)
         journal.begin_test(item.nodeid)
         result = yield
         if not has_raised(result):  # else the end of the session closes the test
