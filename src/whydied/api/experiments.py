@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
     jobs: int
     cluster: str | None
     fresh: bool
+    downloads: bool
     trust_bundles: bool
     trace: bool
     hang_timeout: float | None
@@ -85,7 +86,7 @@ def bisect_deps(
     newer: bool = False,
     **options: Unpack[Options],
 ) -> Findings:
-    """Which release of which package brought the death; with `newer`, which one mends it."""
+    """Which release of which package brought the death; with `newer`, which one fixes it."""
     if newer == (good is not None) or (newer and bad is not None):
         raise InputError("Give either good, to look back, or newer=True alone, to look ahead.")
     if good is None:
@@ -171,6 +172,7 @@ def _session(run: Run, command: Command | None, options: Options) -> Session:
         jobs=options.get("jobs", 1),
         cluster=options.get("cluster"),
         fresh=options.get("fresh", False),
+        downloads=options.get("downloads", True),
         consent=consent,
         display=lambda: nullcontext(_Callback(options.get("progress"))),
     )

@@ -39,11 +39,11 @@ def tests(json_path: Path | None, **options: Any) -> None:
 @command.command(cls=TargetCommand)
 @click.argument("run", required=False)
 @click.option("--good", metavar="X", help="A run, a package list, a lock file or a date.")
-@click.option("--newer", is_flag=True, help="Find the first newer release that mends it.")
+@click.option("--newer", is_flag=True, help="Find the first newer release that fixes it.")
 @click.option("--bad", metavar="Y", help="The same, but not a date. By default, the target's environment.")
 @experiment_options()
 def deps(good: str | None, newer: bool, bad: str | None, json_path: Path | None, **options: Any) -> None:
-    """Find which release of which package brought the death, or mends it.
+    """Find which release of which package brought the death, or fixes it.
 
     \b
     Examples:

@@ -73,6 +73,7 @@ def experiment_options(budget: str | None = None) -> Callable[[F], F]:
         click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."),
         click.option("--fresh", is_flag=True, help="Start anew rather than resume an unfinished experiment."),
         click.option("--yes", "-y", is_flag=True, help="Run what a bundle names without asking."),
+        click.option("--downloads/--no-downloads", default=True, help="Whether to fetch releases and debug files."),
         click.option("--trace/--no-trace", default=True, help="Whether trials use ptrace."),
         hang_option,
         imitation_options,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from whydied.diagnose.run import diagnose
 from whydied.experiment import investigation
+from whydied.experiment.deps.environments import NO_DOWNLOADS
 from whydied.experiment.first_death import nothing_died
 from whydied.experiment.inquiry import Answer, Good, Inquiry
 from whydied.experiment.questions import amplify, any_death, commits, deps, env, fix, good_run, rate, tests, upgrade
@@ -50,6 +51,7 @@ def bisect_env(session: Session, good: str | None) -> Findings:
 
 
 def bisect_deps(session: Session, good: str, bad: str | None) -> Findings:
+    _require_downloads(session)
     session.consent_to_side(good)
     session.consent_to_side(bad)
     before, after = _good_side(good, session.store), load_side(bad, session.store) if bad else None
@@ -58,6 +60,7 @@ def bisect_deps(session: Session, good: str, bad: str | None) -> Findings:
 
 
 def bisect_newer(session: Session) -> Findings:
+    _require_downloads(session)
     return session.conduct(
         "bisect deps --newer", None, session.target(), _once_it_dies("upgrade", upgrade.find_upgrade)
     )
@@ -106,6 +109,11 @@ def investigate(session: Session, good: str | None) -> Findings:
         return investigation.investigate(inquiry)
 
     return session.conduct("investigate", before and before.side, target, ask)
+
+
+def _require_downloads(session: Session) -> None:
+    if not session.downloads:
+        raise InputError(f"Nothing was tried. {NO_DOWNLOADS}")
 
 
 def _only(question: Callable[[Inquiry], Answer]) -> Callable[[Inquiry], Findings]:

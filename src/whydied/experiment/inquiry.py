@@ -103,6 +103,8 @@ class Inquiry:
     lab: Lab
     store: Store
     target: Target
+    downloads: bool = True
+    """Whether anything may be fetched."""
     good: Good | None = None
     reproducer: TrialSpec | None = None
     """The cheapest trial that is known to die."""

@@ -71,7 +71,8 @@ def _advice(inquiry: Inquiry, untaken: Sequence[Step]) -> Iterator[str]:
     if inquiry.reproducer is None and (suspects := [each.test for each in target.death.suspects]):
         yield f"The measurements point to {some(suspects)}, which no trial has confirmed."
     for question, advice in (step.by_hand for step in untaken if step.by_hand):
-        if question not in answered and (inquiry.lab.stopped or inquiry.explanation is None):
+        is_refused = question == "upgrade" and not inquiry.downloads
+        if question not in answered and not is_refused and (inquiry.lab.stopped or inquiry.explanation is None):
             yield advice.format(run=shlex.quote(target.name or ""))
     meanwhile = join(rerun(replace(target.spec, command=run.command), "--keep-going"))
     yield f"No workaround is verified. For a complete result meanwhile: {runnable(meanwhile)}"

@@ -19,6 +19,7 @@ from whydied.experiment.inquiry import Inquiry
 from whydied.experiment.lab import Budget, Display, Lab
 from whydied.experiment.target import Target, in_order_of, target_from_run
 from whydied.experiment.trials.local import Executor, LocalExecutor
+from whydied.experiment.trials.offline import skipped_downloads, without_debuginfod
 from whydied.model import InputError
 from whydied.model.run import Evidence
 from whydied.model.spec import RunSpec
@@ -48,6 +49,7 @@ class Session:
     jobs: int
     cluster: str | None
     fresh: bool
+    downloads: bool
     consent: Callable[[str, list[str]], None]
     """Given a sentence and the lines that would be taken from a bundle, it returns, or raises InputError."""
     display: Callable[[], AbstractContextManager[Display]]
@@ -88,12 +90,15 @@ class Session:
         key = self._key(name, topic, target, checkout)
         with ExitStack() as stack:
             executor: Executor
+            local: Executor
             executor = local = stack.enter_context(closing(LocalExecutor(self.jobs)))
             if self.cluster:
                 from whydied.experiment.trials.cluster import ClusterExecutor
 
                 cluster = ClusterExecutor(self.cluster, target.directory, target.python, checkout)
                 executor = stack.enter_context(closing(cluster))
+            if not self.downloads:
+                executor, local = without_debuginfod(executor, local)
             display = stack.enter_context(self.display())
             code = [path for path in builds(target.directory, target.python) if path != written]
             trial_log = TrialLog(self.store, key, display.say, fresh=self.fresh, builds=code)
@@ -102,7 +107,7 @@ class Session:
             lab = Lab(executor, local, trial_log, display, self.budget, self.confidence)
             if target.death is not None:
                 lab.remember(target.trial(), died=True)
-            inquiry = Inquiry(lab, self.store, target)
+            inquiry = Inquiry(lab, self.store, target, self.downloads)
             result = ask(inquiry)
         return masked(_close(inquiry, result))
 
@@ -139,7 +144,7 @@ def _with_caveats(result: Findings, caveats: tuple[str, ...]) -> Findings:
 
 def _close(inquiry: Inquiry, result: Findings) -> Findings:
     """Stores the findings, and adds what they are about."""
-    result = _with_caveats(result, inquiry.lab.caveats())
+    result = _with_caveats(result, (*inquiry.lab.caveats(), *(() if inquiry.downloads else skipped_downloads())))
     lab, target, findings = inquiry.lab, inquiry.target, result.findings
     run = target.report.run if target.report else None
     if run:

@@ -31,6 +31,8 @@ class Indexes(Struct, frozen=True, kw_only=True):
     extras: tuple[PackageSource, ...] = ()
     is_closed: bool = False
     """As for `--no-index`."""
+    lacks_default: bool = False
+    """The index that replaces the public one serves only the packages that name it."""
     trusted: tuple[str, ...] = ()
     """The hosts whose certificates are not checked."""
 

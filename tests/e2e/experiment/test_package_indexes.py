@@ -6,6 +6,8 @@ import subprocess
 import threading
 import venv
 import zipfile
+from contextlib import contextmanager
+from datetime import date
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,12 +16,15 @@ from harness import needs, pick
 
 from whydied.experiment.deps.environments import Environments
 from whydied.experiment.deps.index import Index, Release
+from whydied.experiment.deps.installation import Installation
+from whydied.experiment.deps.pages import PUBLIC_URL
 from whydied.experiment.deps.uv import Unavailable
 from whydied.model import InputError
 from whydied.read.packages import read_list, side_from
 
 CRASH = "import os; os.abort()"
 PASSWORD = "opensesame"
+FAULT = 'extern "C" void work() { *(volatile int *)8 = 0; }'
 
 
 class Shelf:
@@ -76,11 +81,14 @@ class World:
         return side_from(name, read_list(text, str(self.project.path / name)).entries)
 
     def index(self, *sides):
-        return Index(self.python, str(self.project.path), sides)
+        return Index(Installation(self.python), str(self.project.path), sides)
+
+    def environments(self, *sides):
+        return Environments(self.python, str(self.project.path), *sides, say=print, downloads=True)
 
     def fetch(self, name, version, *sides):
         """The index and the version that it turns out to be from."""
-        release = Environments(self.python, str(self.project.path), *sides).fetch(name, version)
+        release = self.environments(*sides).fetch(name, version)
         return release.locate_file(f"{name}/__init__.py").read_text().splitlines()[0].removeprefix("# ")
 
     def bisect(self, good, bad, code, **how):
@@ -140,12 +148,15 @@ class TestListing:
         assert versions(world.index().releases("x", "1.0", "1.3")) == ["1.1", "1.2"]
         assert world.fetch("x", "1.0") == "public 1.0"
 
-    def test_an_error_of_uv_is_not_the_end_of_the_list(self, world):
-        world.public.publish("x", "1.0", "1.1", "1.2")
-        world.set(UV_KEYRING_PROVIDER="nonsense")
+    def test_only_what_suits_the_tested_python(self, world):
+        world.public.publish("x", "1.0", "1.4")
+        with open(world.public.folder / "x/index.html", "a") as page:
+            page.write('<a href="x-1.1-cp27-cp27m-win32.whl"></a><a href="x-1.3.tar.gz"></a>')
+            page.write('<a href="x-1.2-py3-none-any.whl" data-requires-python="&gt;=4"></a>')
+        wheels = Index(Installation(world.python), str(world.project.path), wheels_only=True)
 
-        with pytest.raises(InputError, match=r"Cannot list the releases of x.*nonsense"):
-            world.index().releases("x", "1.0", "1.2")
+        assert versions(world.index().releases("x", "1.0")) == ["1.3", "1.4"]
+        assert versions(wheels.releases("x", "1.0")) == ["1.4"]
 
 
 SOURCES = '[tool.uv.sources]\nacme = {{index = "own"}}\n[[tool.uv.index]]\nname = "own"\nurl = "{}"\nexplicit = true'
@@ -203,7 +214,8 @@ class TestPrivateIndex:
             world.fetch("acme", "1.1")
 
     def test_a_lock_from_the_public_index_leaves_the_mirror_in_use(self, world):
-        side = world.side(UV_LOCK.format(world.index()._public_url()))
+        side = world.side(UV_LOCK.format(PUBLIC_URL))
+        world.public.publish("acme", "2.0")
         world.set(UV_OFFLINE="1")
 
         assert world.fetch("acme", "1.1", side) == "public 1.1"
@@ -262,6 +274,176 @@ def test_a_second_change_that_is_enough_too_is_not_passed_over(world):
     result = world.bisect("x==1.0\ny==1.0", "x==2.0\ny==2.0", "import x, y")
 
     assert any("it still died. So the pin is no cure" in note for note in result.finding["notes"])
+
+
+@contextmanager
+def serving(folder, status=lambda request: None):
+    """An index on loopback. It yields its address and the paths that were asked for."""
+    asked = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def send_head(self):
+            asked.append(self.path)
+            return self.send_error(code) if (code := status(self)) else super().send_head()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
+
+
+class TestStrangers:
+    @pytest.fixture(autouse=True)
+    def _installed_from_a_private_index(self, world):
+        world.private.publish("acme", "1.4", "1.5")
+        with zipfile.ZipFile(world.private.folder / "acme/acme-1.4-py3-none-any.whl") as wheel:
+            wheel.extractall(world.site)
+        world.public.publish("acme", "1.0", "9.0")
+
+    @pytest.mark.parametrize("installer", ["pip", "conda"])
+    def test_no_path_leads_to_a_namesake(self, world, installer):
+        world.write(world.site / "acme-1.4.dist-info/INSTALLER", installer)
+        environments = world.environments()
+        index = environments.index
+
+        assert "acme 1.4" in index.why_left_alone("acme")
+        assert (index.find("acme", ""), index.releases("acme", "1.4"), index.earlier("acme", "1.4", 5)) == (
+            None,
+            [],
+            [],
+        )
+        assert index.as_of(date.today(), {"acme": "1.4"}) == {}
+        for refused in (partial(index.resolve, ["acme>1.4"]), partial(environments.make, {"acme": "9.0"})):
+            with pytest.raises(Unavailable):
+                refused()
+
+    def test_a_good_list_does_not_vouch_for_a_namesake(self, world):
+        result = world.bisect("acme==1.0", "acme==1.4", CRASH)
+
+        assert (result.finding["verdict"], list(world.cache.rglob("acme*"))) == ("inconclusive", [])
+
+    def test_a_conda_package_that_the_index_has_is_tried(self, world):
+        world.write(world.site / "acme-1.4.dist-info/INSTALLER", "conda")
+        world.write(world.site / "acme-1.4.dist-info/direct_url.json", '{"url": "file:///build"}')
+        world.set(PIP_INDEX_URL=world.private.url)
+
+        assert world.fetch("acme", "1.5") == "private 1.5"
+
+    def test_the_newest_is_not_the_namesakes(self, world):
+        world.set(PIP_EXTRA_INDEX_URL=world.private.url)
+
+        assert world.environments().index.resolve(["acme>1.4"]) == {"acme": "1.5"}
+
+    @pytest.mark.parametrize(
+        ("file", "text"),
+        [
+            ("pyproject.toml", '[[tool.pdm.source]]\nname = "own"\nurl = "{}"'),
+            ("pyproject.toml", '[[tool.pdm.source]]\nname = "own"\nurl = "{}/acme"\ntype = "find_links"'),
+            ("pyproject.toml", '[[tool.poetry.source]]\nname = "own"\nurl = "{}"'),
+            ("Pipfile", '[[source]]\nname = "own"\nurl = "{}"'),
+            ("pixi.toml", '[pypi-options]\nextra-index-urls = ["{}"]'),
+        ],
+    )
+    def test_another_tools_index_wins_even_over_the_same_version(self, world, file, text):
+        world.public.publish("acme", "1.4")
+        world.write(file, text.format(world.private.url))
+
+        assert versions(world.environments().index.releases("acme", "1.4")) == ["1.5"]
+
+    def test_an_explicit_default_index_removes_the_public_one(self, world):
+        world.public.publish("other", "1.0")
+        world.write("pyproject.toml", SOURCES.format(world.private.url) + "\ndefault = true")
+
+        assert world.fetch("acme", "1.5") == "private 1.5"
+        assert world.index().find("other", "") is None
+
+    def test_an_index_that_is_exempt_from_the_cutoff(self, world):
+        with serving(world.private.folder) as (url, _):
+            cutoff = '[tool.uv]\nexclude-newer = "2020-01-01"\n'
+            world.write("pyproject.toml", cutoff + SOURCES.format(url))
+            with pytest.raises(Unavailable):
+                world.fetch("acme", "1.5")
+            world.write("pyproject.toml", cutoff + SOURCES.format(url) + "\nexclude-newer = false")
+
+            assert world.environments().index.resolve(["acme>1.4"]) == {"acme": "1.5"}
+            assert world.fetch("acme", "1.5") == "private 1.5"
+
+    @pytest.mark.parametrize(("status", "words"), [(401, "credentials"), (403, "credentials"), (503, "Cannot reach")])
+    def test_an_index_that_refuses_is_not_taken_for_empty(self, world, status, words):
+        world.public.publish("acme", "1.4")
+        with serving(world.private.folder, lambda _: status) as (url, _):
+            world.set(PIP_EXTRA_INDEX_URL=url)
+            with pytest.raises(InputError, match=words):
+                world.fetch("acme", "9.0")
+
+    def test_a_bucket_that_forbids_what_it_lacks(self, world):
+        with serving(world.public.folder, lambda request: 403 if request.path != "/" else None) as (url, _):
+            world.set(PIP_EXTRA_INDEX_URL=url, PIP_INDEX_URL=world.private.url)
+
+            assert world.fetch("acme", "1.5") == "private 1.5"
+
+    def test_credentials_by_the_name_of_the_index(self, world):
+        with serving(world.private.folder, lambda request: None if request.headers["Authorization"] else 401) as (
+            url,
+            _,
+        ):
+            world.write("pyproject.toml", SOURCES.format(url))
+            world.set(UV_INDEX_OWN_USERNAME="me", UV_INDEX_OWN_PASSWORD=PASSWORD)
+
+            assert world.fetch("acme", "1.5") == "private 1.5"
+
+
+def test_a_download_is_announced_before_it_starts(world):
+    world.public.publish("x", "1.0")
+    with serving(world.public.folder) as (url, asked):
+        world.set(PIP_INDEX_URL=url)
+        said = []
+        environments = Environments(
+            world.python, str(world.project.path), say=lambda text: said.append((text, [*asked])), downloads=True
+        )
+        environments.fetch("x", "1.0")
+
+    [(text, asked_by_then)] = said
+    assert all(word in text for word in ("x 1.0", url.removeprefix("http://"), "--no-downloads"))
+    assert asked_by_then == ["/x/"] != asked
+
+
+def test_no_downloads(index, build):
+    library = build("libfault.so", "-shared", "-fPIC", "-s", "-Wl,--build-id", index.project.write("f.cpp", FAULT))
+    loads = "import ctypes; lib = ctypes.CDLL(__file__[:-3] + '.so.1')"
+    index.publish("engine", "1.0", "lib.work()", on_import=loads, native=library)
+    index.install("engine==1.0")
+    index.project.write("pyproject.toml", "[tool.whydied]\nno-downloads = true")
+    command = ("--confidence", "0.8", "--", "pytest", "test_it.py")
+    with serving(index.folder) as (url, asked):
+        index.project.env |= {"PIP_FIND_LINKS": url, "DEBUGINFOD_URLS": url}
+        result = index.project.whydied("investigate", *command)
+        refused = index.project.whydied("bisect", "deps", "--newer", *command)
+        assert asked == []
+        index.project.whydied("repro", "--downloads", "--trials", "1", *command)
+        assert asked
+
+    assert any("--no-downloads" in line for line in result.json["open"])
+    assert "bisect deps" not in result.stdout
+    assert (refused.status, "--no-downloads" in refused.stderr) == (2, True)
+
+
+def test_a_trial_cannot_write_to_the_users_files_or_spoil_a_later_environment(world):
+    names = ("x/table.txt", "x/parsetab.py", "x/libsmall.so", "x/__pycache__/kernel.nbi", "../../data/table.txt")
+    for name in names:
+        world.write(world.site / name, "mine")
+    (world.site / "x/linked.txt").symlink_to("table.txt")
+    world.public.publish("y", "1.0")
+    environments = world.environments()
+    before = {name: (world.site / name).read_text() for name in names}
+    site = next(environments.make({}).glob("lib/*/site-packages"))
+    for name in (*names, "x/linked.txt", "x/__pycache__/new.nbi"):
+        (site / name).write_text("written by a trial")
+    later = next(environments.make({"y": "1.0"}).glob("lib/*/site-packages"))
+
+    for folder in (world.site, later):
+        assert {name: (folder / name).read_text() for name in names} == before
+    assert not (world.site / "x/__pycache__/new.nbi").exists()
 
 
 class TestLoaded:
@@ -324,7 +506,7 @@ class TestLoaded:
         world.install("x", "1.0")
 
         def seen():
-            folder = Environments(world.python, str(world.project.path)).make({})
+            folder = world.environments().make({})
             return next(folder.glob("lib/*/site-packages/x/__init__.py")).read_text()
 
         seen()

@@ -1,4 +1,4 @@
-"""The releases that the user's indexes have, through uv."""
+"""The releases of the user's packages. An index that lacks the user's own release may have a stranger's namesake."""
 
 import hashlib
 import re
@@ -8,26 +8,25 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
-from functools import cache
-from importlib.metadata import distributions
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from whydied.experiment.deps.origins import Origins
+from whydied.experiment.deps.installation import Installation
+from whydied.experiment.deps.origins import Origins, Search
 from whydied.experiment.deps.settings import Settings
-from whydied.experiment.deps.uv import PUBLIC, Search, Unavailable, Uv
+from whydied.experiment.deps.uv import Unavailable, Uv
 from whydied.model import InputError
 from whydied.model.side import PackageSource, Side
 from whydied.read.packages.entry import parse_version
-from whydied.read.packages.options import without_credentials
+from whydied.read.packages.options import host_of, without_credentials
 
 _PIN = re.compile(r"^([\w.-]+)==(\S+)", re.MULTILINE)
-_NO_SUCH_VERSION = re.compile(r"no version of|was not found in")
-_NONE_LEFT = re.compile(rf"No solution found|Failed to (download|build|read|parse metadata)|{_NO_SUCH_VERSION.pattern}")
 
 
 class Release(NamedTuple):
@@ -38,181 +37,205 @@ class Release(NamedTuple):
 
 
 class Index:
-    """Answers for each package from the places that it comes from."""
+    """Answers for each package from the places that it comes from. Any method raises InputError if one is down."""
 
-    def __init__(self, python: str, directory: str, sides: Sequence[Side] = (), *, wheels_only: bool = False) -> None:
+    def __init__(
+        self, python: Installation, directory: str, sides: Sequence[Side] = (), *, wheels_only: bool = False
+    ) -> None:
         """The first of `sides` is the bad one."""
-        self._python = python
+        from whydied.experiment.deps.pages import PUBLIC_URL, Pages  # slow to import, and most experiments need none
+
         try:
-            settings = Settings(Path(directory), Path(python).parent.parent)
-            self._uv = Uv(directory, settings.variables)
-            self._options = [] if settings.may_build and not wheels_only else ["--only-binary=:all:"]
-            self.origins = Origins(Path(directory), settings, sides, cache(self._public_url))
+            self._settings = Settings(Path(directory), Path(python.executable).parent.parent)
+            self.origins = Origins(Path(directory), self._settings, sides, PUBLIC_URL)
         except (AttributeError, KeyError, TypeError) as error:
-            raise InputError(f"Cannot read uv's indexes and sources for {directory}: {error!r}") from None
-        self._options += [f"--allow-insecure-host={host}" for host in self.origins.trusted]
-        self._narrowed: dict[tuple[str, Search], Search] = {}
+            raise InputError(f"Cannot read the package indexes and sources of {directory}: {error!r}") from None
+        self._python, self._public_url, self._uv = python, PUBLIC_URL, Uv(directory, self._settings.certificate)
+        self._may_build = self._settings.may_build and not wheels_only
+        self._pages = Pages(python, self._settings, self.origins.trusted, may_build=self._may_build)
+
+    def why_left_alone(self, name: str) -> str | None:
+        """None if other releases of this package may be fetched."""
+        if self._search(name).places:
+            return None
+        release = " ".join([name, *self._own_versions(name)[:1]])
+        return f"no index that is configured here has {release}, so a package of that name may be a stranger's"
+
+    def read_ahead(self, names: Iterable[str]) -> None:
+        """Fetches the pages of these packages side by side."""
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self._search, names))
+
+    def source(self, name: str, version: str) -> str:
+        """The host or folder that has this release. Raises Unavailable."""
+        return host_of(self._locate(name, version)[0].url or self._public_url)
 
     def identity(self, name: str, version: str) -> str:
-        """Two indexes may have different files under one name and version."""
-        urls = [without_credentials(place.url) for place in self._search(name, version).places]
-        return hashlib.blake2b(ascii(urls).encode(), digest_size=4).hexdigest()
-
-    def make_environment(self, folder: Path) -> None:
-        try:
-            self._uv.run("venv", "--no-project", "--python", self._python, str(folder))
-        except Unavailable as error:
-            raise InputError(f"uv cannot make an environment from {self._python}: {error}") from None
+        """Two indexes may have different files under one name and version. Raises Unavailable."""
+        url = without_credentials(self._locate(name, version)[0].url)
+        return hashlib.blake2b(ascii(url).encode(), digest_size=4).hexdigest()
 
     def install(self, name: str, version: str, prefix: Path) -> None:
-        """One release alone. 1.0 may be had as 1.0+cpu only where there is no plain 1.0. Raises Unavailable."""
-        search, options = self._search(name, version), ("--no-deps", "--compile-bytecode", f"--prefix={prefix}")
-        try:
-            self._pip(search, "install", *options, f"{name}==={version}")
-        except Unavailable as error:
-            if not _NO_SUCH_VERSION.search(str(error)):
-                raise
-            self._pip(search, "install", *options, f"{name}=={version}")
-        found = [each.version for each in distributions(path=list(map(str, prefix.glob("lib/*/site-packages"))))]
-        if len(found) != 1 or not SpecifierSet(f"=={version}").contains(found[0], prereleases=True):
-            raise Unavailable(f"{name} {version} was asked for, and {' and '.join(found) or 'nothing'} was installed")
+        """One release alone. Raises Unavailable."""
+        place, exact = self._locate(name, version)
+        # A build from source takes its tools from the other places.
+        places = (place, *self._search(name, version).places)
+        options = ("--no-deps", "--compile-bytecode", f"--prefix={prefix}", f"{name}==={exact}")
+        self._pip(Search(tuple(dict.fromkeys(places)), is_merged=True), "install", *options)
 
-    def choose(self, name: str, specifier: str, *options: str) -> str:
-        """The release that uv would take. Raises Unavailable."""
-        return self._compile(self._search(name), [name + specifier], "--no-deps", *options)[name]
+    def choose(self, name: str, specifier: str, *, lowest: bool = False) -> str:
+        """The newest release that fits and is not yanked. Raises Unavailable."""
+        wanted = SpecifierSet(specifier)
+        versions = sorted(self._versions(name), reverse=not lowest)
+        fitting = (each for each in versions if wanted.contains(each, prereleases=bool(wanted.prereleases)))
+        for release in self._installable(name, fitting):
+            if not release.is_yanked:
+                return release.version
+        raise Unavailable(self.why_left_alone(name) or f"no release that fits {name}{specifier} suits this Python")
 
     def find(self, name: str, specifier: str) -> str | None:
         with suppress(Unavailable):
             return self.choose(name, specifier)
         return None
 
-    def resolve(self, requirements: Iterable[str], *options: str, preferred: Mapping[str, str] = {}) -> dict[str, str]:
-        """With what they need in turn. Raises Unavailable."""
-        return self._compile(self.origins.of_all(), requirements, *options, preferred=preferred)
-
     def releases(self, name: str, start: str, end: str | None = None, *, previews: bool = False) -> list[Release]:
         """Those strictly between, in order from `start`, or all later ones. `previews` adds the pre-releases."""
-        ends = [Version(each) for each in (start, end) if each]
-        found = sorted(self._between(name, ends, previews), key=lambda release: Version(release.version))
-        found = [self._labelled(name, release, ends[-1].local) for release in found]
-        return found[::-1] if ends[0] > ends[-1] else found
+        low, *high = sorted(Version(public(each)) for each in (start, end) if each)
+        between = [
+            version
+            for version in self._versions(name, Version(end or start).local)
+            if low < (plain := Version(version.public))
+            and (not high or plain < high[0])
+            and (previews or not version.is_prerelease)
+        ]
+        return list(self._installable(name, sorted(between, reverse=Version(public(start)) > low)))
 
     def earlier(self, name: str, version: str, most: int) -> list[str]:
-        """The releases before that one, the latest first."""
-        found: list[str] = []
-        while len(found) < most and (release := self.find(name, f"<{public(found[-1] if found else version)}")):
-            found.append(release)
-        return found
+        """The releases before that one which are not yanked, the latest first."""
+        versions = sorted(self._versions(name), reverse=True)
+        older = (each for each in versions if each < Version(public(version)) and not each.is_prerelease)
+        return list(islice((each.version for each in self._installable(name, older) if not each.is_yanked), most))
+
+    def resolve(
+        self, requirements: Iterable[str], *, preferred: Mapping[str, str] = {}, day: date | None = None
+    ) -> dict[str, str]:
+        """With what they need in turn. Nothing is built, since uv may meet a namesake. Raises Unavailable."""
+        wanted, everywhere = list(requirements), self.origins.of_all()
+        names = {canonicalize_name(Requirement(each).name) for each in wanted if "==" not in each}
+        self.read_ahead(names)
+        for name in sorted(names):
+            if reason := self.why_left_alone(name):
+                raise Unavailable(reason)
+            own = {version.public for version in self._versions(name)}
+            met = self._holders(everywhere, name)
+            strange = {each.public for place in met for each in self._pages.files(place, name)} - own
+            wanted += [f"{name}!={version}" for version in sorted(strange)]
+        return self._compile(everywhere, wanted, "--only-binary=:all:", preferred=preferred, day=day)
 
     def as_of(self, day: date, packages: Mapping[str, str]) -> dict[str, str]:
         """The newest release of each on that day, up to the one given. A package that had none is left out."""
+        self.read_ahead(packages)
         groups: dict[Search, list[str]] = defaultdict(list)
         for name, version in packages.items():
-            groups[self._search(name)].append(f"{name}<={public(version)}")
+            if not self.why_left_alone(name):
+                groups[self._search(name)].append(f"{name}<={public(version)}")
         return dict(pair for search, wanted in groups.items() for pair in self._as_of(day, search, wanted).items())
 
     def _as_of(self, day: date, search: Search, wanted: list[str]) -> dict[str, str]:
         try:
-            return self._compile(search, wanted, "--no-deps", "--exclude-newer", day.isoformat())
+            return self._compile(search, wanted, "--no-deps", day=day)
         except Unavailable:
             if len(wanted) == 1:
                 return {}
         return self._as_of(day, search, wanted[::2]) | self._as_of(day, search, wanted[1::2])
 
-    def _between(self, name: str, ends: list[Version], previews: bool) -> Iterator[Release]:
-        """uv lists nothing, so it is asked for one more until none is left. It names the yanked and the broken."""
-        # A strict bound would hide the pre-releases and post-releases of its own version.
-        bounds = [f">={min(ends).public}", *([f"<={max(ends).public}"] if ends[1:] else [])]
-        seen = {end.public for end in ends}
-        while True:
-            wanted = ",".join([*bounds, *(f"!={each}" for each in sorted(seen))])
-            try:
-                named = [self.choose(name, wanted, f"--prerelease={'allow' if previews else 'disallow'}")]
-                complaint = None
-            except Unavailable as error:
-                complaint = str(error)
-                if not _NONE_LEFT.search(complaint):
-                    raise InputError(f"Cannot list the releases of {name}. uv said: {complaint[:400]}") from None
-                named = _versions_in(complaint, name)
-            fits = SpecifierSet(wanted, prereleases=True).contains
-            fresh = {
-                public(each): each for each in named if fits(each) and (previews or not Version(each).is_prerelease)
-            }
-            if not fresh:
-                return
-            seen |= fresh.keys()
-            for version in fresh.values():
-                if complaint is None:
-                    yield Release(version)
-                elif self._has(self._search(name), name, version):
-                    yield Release(version, self._is_yanked(name, version))
-
-    def _is_yanked(self, name: str, version: str) -> bool:
-        """Only an exact pin gets a yanked release, so a range around it tells."""
-        try:
-            self.choose(name, f">={public(version)},<={public(version)}", "--prerelease=allow")
-        except Unavailable as error:
-            return "yanked" in str(error)
-        return False
-
-    def _labelled(self, name: str, release: Release, label: str | None) -> Release:
-        """Of several builds, such as +cpu and +cu121, the one that the user has."""
-        if Version(release.version).local == label:
-            return release
-        wanted = public(release.version) + (f"+{label}" if label else "")
-        return release._replace(version=self.find(name, f"==={wanted}") or release.version)
+    def _own_versions(self, name: str) -> list[str]:
+        """The bad side's, or else the installed one, and then the good side's."""
+        bad, *good = [(side.packages or {}).get(name) for side in self.origins.sides] or [None]
+        return list(filter(None, [bad or self._python.versions.get(name), *good]))
 
     def _search(self, name: str, version: str | None = None) -> Search:
-        """Of several indexes, only those that have the user's own versions: the rest may have a namesake."""
-        search = self.origins.of(name, version)
-        if (name, search) not in self._narrowed:
-            self._narrowed[name, search] = self._narrow(name, search)
-        return self._narrowed[name, search]
+        """The places that have the user's own release. For a new dependency, those that the user's installer asks."""
+        own = self._own_versions(name)
+        if version and (locked := self.origins.locked(name, version)):
+            return Search((locked,))
+        search = self.origins.of(name) if own else self.origins.of_all()
+        homes = self._holders(search, name, own[0] if own else None)
+        if homes and own[1:] and Version(own[0]).is_prerelease and not self._holders(Search(homes), name, own[1]):
+            homes += self._holders(search, name, own[1])  # a nightly has an index of its own
+        return Search(homes, is_merged=True)
 
-    def _narrow(self, name: str, search: Search) -> Search:
-        if len(search.places) == 1 or all(place.is_flat for place in search.places):
-            return search
-        homes: set[PackageSource] = set()
-        for version in filter(is_version, self.origins.versions(name)):
-            with ThreadPoolExecutor() as pool:
-                answers = {each: pool.submit(self._has, Search((each,)), name, version) for each in search.places}
-            holders = {place for place, answer in answers.items() if answer.result()}
-            if homes.isdisjoint(holders):  # as when the bad release is a nightly, and the good one is not
-                homes |= holders
-        places = tuple(place for place in search.places if place in homes or place.is_flat)
-        return search._replace(places=places) if homes else search
+    def _holders(self, search: Search, name: str, version: str | None = None) -> tuple[PackageSource, ...]:
+        """The places that have this release, or any. Unless all count together, the first index that has it is last."""
+        found = []
+        for place in search.places:
+            listed = self._pages.files(place, name)
+            if _builds(listed, version) if version else listed:
+                found.append(place)
+                if place in self._settings.private or not (search.is_merged or place.is_flat):
+                    break
+        return tuple(found)
 
-    def _has(self, search: Search, name: str, version: str) -> bool:
-        """Whether or not it can be installed. Nothing is built, since a build would run the package's code."""
-        try:
-            self._compile(search, [f"{name}=={version}"], "--no-deps", f"--only-binary={name}")
-        except Unavailable as error:
-            return not _NO_SUCH_VERSION.search(str(error))
-        return True
+    def _versions(self, name: str, label: str | None = None) -> list[Version]:
+        """One build of each release: of +cpu and +cu121, the one with this label, or else the user's."""
+        label = label or next((each.local for each in map(parse_version, self._own_versions(name)) if each), None)
+        listed = sorted(version for place in self._search(name).places for version in self._pages.files(place, name))
+        return list({each.public: each for each in sorted(listed, key=lambda each: each.local == label)}.values())
+
+    def _installable(self, name: str, versions: Iterable[Version]) -> Iterator[Release]:
+        pages = [self._pages.files(place, name) for place in self._search(name).places]
+        for version in versions:
+            if files := self._pages.installable(name, (file for page in pages for file in page.get(version, ()))):
+                yield Release(str(version), all(file.yank_reason is not None for file in files))
+
+    def _locate(self, name: str, version: str) -> tuple[PackageSource, Version]:
+        """1.0 may be had as 1.0+cpu only where there is no plain 1.0."""
+        pages = {place: self._pages.files(place, name) for place in self._search(name, version).places}
+        found = [
+            (place, build)
+            for place, page in pages.items()
+            for build in _builds(page, version)
+            if self._pages.installable(name, page[build])
+        ]
+        if not found:
+            kind = "file" if self._may_build else "wheel"
+            raise Unavailable(self.why_left_alone(name) or f"its index has no {kind} of it for this Python")
+        return min(found, key=lambda each: each[1] != Version(version))
 
     def _compile(
-        self, search: Search, requirements: Iterable[str], *options: str, preferred: Mapping[str, str] = {}
+        self,
+        search: Search,
+        requirements: list[str],
+        *options: str,
+        preferred: Mapping[str, str] = {},
+        day: date | None = None,
     ) -> dict[str, str]:
-        pins = "".join(f"{name}=={version}\n" for name, version in preferred.items() if is_version(version))
-        output = self._output(search, "\n".join(requirements), pins, *options)
-        return {canonicalize_name(name): version for name, version in _PIN.findall(output)}
-
-    def _public_url(self) -> str:
-        return self._output(Search((PUBLIC,)), "", "", "--offline", "--emit-index-url").strip().rpartition(" ")[2]
-
-    def _output(self, search: Search, requirements: str, pins: str, *options: str) -> str:
         """uv keeps the versions that it finds in its output file wherever it can."""
         with tempfile.TemporaryDirectory() as folder:
             wanted, output = Path(folder, "wanted.in"), Path(folder, "pins.txt")
-            wanted.write_text(requirements)
-            output.write_text(pins)
-            self._pip(
-                search, "compile", "--no-header", "--no-annotate", f"--output-file={output}", *options, str(wanted)
-            )
-            return output.read_text()
+            wanted.write_text("\n".join(requirements))
+            output.write_text("".join(f"{name}=={pin}\n" for name, pin in preferred.items() if is_version(pin)))
+            self._pip(search, "compile", "--no-header", f"--output-file={output}", *options, str(wanted), day=day)
+            return {canonicalize_name(name): version for name, version in _PIN.findall(output.read_text())}
 
-    def _pip(self, search: Search, command: str, *arguments: str) -> None:
-        self._uv.pip(search, command, "--python", self._python, "--no-sources", *self._options, *arguments)
+    def _pip(self, search: Search, command: str, *arguments: str, day: date | None = None) -> None:
+        indexes = [
+            {"url": place.url or self._public_url}
+            | ({"name": place.name} if place.name else {})
+            | ({} if day else self._settings.cutoff_of(place))
+            for place in search.places
+            if not place.is_flat
+        ]
+        configuration = self._settings.kept | {
+            "index": [*indexes[:-1], *(last | {"default": True} for last in indexes[-1:])],
+            "find-links": [place.url for place in search.places if place.is_flat],
+            "no-index": not indexes,
+            "index-strategy": "unsafe-best-match" if search.is_merged else "first-index",
+            "allow-insecure-host": self.origins.trusted,
+            "no-build": not self._may_build,
+        }
+        options = ["--python", self._python.executable, "--no-sources", *([f"--exclude-newer={day}"] if day else [])]
+        self._uv.pip(configuration, command, *options, *arguments)
 
 
 def is_version(text: str) -> bool:
@@ -224,9 +247,6 @@ def public(version: str) -> str:
     return Version(version).public
 
 
-def _versions_in(complaint: str, name: str) -> list[str]:
-    """As in "x==1.5", "x>=1.2,<=1.3" and "x-1.5.tar.gz"."""
-    version = r"\d[\w.!+]*\w|\d"
-    mentions = re.findall(rf"(?i)\b{name.replace('-', '[-_.]')}((?:(?:,?[<>=]=?| v|-)(?:{version}))+)", complaint)
-    words = (word.removesuffix(".tar.gz") for mention in mentions for word in re.findall(version, mention))
-    return [word for word in words if is_version(word)]
+def _builds(listed: Iterable[Version], version: str) -> list[Version]:
+    wanted = parse_version(version)
+    return [each for each in listed if each == wanted or (each.local and Version(each.public) == wanted)]

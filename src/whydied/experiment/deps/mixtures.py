@@ -21,7 +21,7 @@ class Mixtures:
         self._environments, self.good, self.bad = environments, good, bad
         self._common = {**environments.installed, **common}
         self._tolerated = self._conflicts(good) | self._conflicts(bad)
-        """A conflict that one side had all along is not ours to mend."""
+        """A conflict that one side had all along is not ours to fix."""
 
     def versions(self, moved: Iterable[str]) -> dict[str, str | None]:
         """The good side, with these packages at their bad versions."""
@@ -67,8 +67,7 @@ class Mixtures:
         options: list[str | None] = [version]
         with suppress(Unavailable):
             bound = "<=" if partner == "jaxlib" else ">="
-            nearest = [] if bound == "<=" else ["--resolution=lowest"]
-            options[0] = self._environments.index.choose(partner, f"{bound}{public(version)}", *nearest)
+            options[0] = self._environments.index.choose(partner, f"{bound}{public(version)}", lowest=bound == ">=")
         options += [side[partner] for side in (self.bad, self.good) if partner in side] or [self._common[partner]]
         return ({partner: each} for each in dict.fromkeys(options))
 

@@ -1,18 +1,17 @@
 """Which index each package comes from. Another index may have a stranger's package under the same name."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
-from whydied.experiment.deps.settings import Settings, declared, project_tables
-from whydied.experiment.deps.uv import PUBLIC, Search
+from whydied.experiment.deps.settings import Settings, declared, project_folders, project_tables
 from whydied.model import InputError
 from whydied.model.side import Indexes, PackageSource, Side
 from whydied.read.packages import read_list, side_from
@@ -20,20 +19,31 @@ from whydied.read.packages.options import without_credentials
 from whydied.read.text import read_text
 
 _PROJECT_LISTS = ("uv.lock", "poetry.lock", "pylock.toml", "requirements.txt")
+PUBLIC = PackageSource("")
+"""The index that installers use when they are told nothing."""
+
+
+class Search(NamedTuple):
+    """Where to look for a package, in order."""
+
+    places: tuple[PackageSource, ...]
+    is_merged: bool = False
+    """All of them count together, as for pip. Otherwise the first that has the package does, as for uv."""
 
 
 class Origins:
     """What the sides, the project and the user's settings record, in that order."""
 
-    def __init__(self, directory: Path, settings: Settings, sides: Sequence[Side], public: Callable[[], str]) -> None:
-        """The first of `sides` is the bad one. `public` gives the URL of the public index."""
-        self._sides, self._public = sides, public
+    def __init__(self, directory: Path, settings: Settings, sides: Sequence[Side], public: str) -> None:
+        """The first of `sides` is the bad one. `public` is the URL of the public index."""
+        self.sides, self._public = sides, public
         project = list(_project_lists(directory))
         listed = [indexes for side in sides for indexes in side.indexes]
         layers = [*(listed or [indexes for side in project for indexes in side.indexes]), *settings.uv, settings.pip]
-        self.trusted = [host for layer in layers for host in layer.trusted]
-        self._known = [*settings.named, *(place for layer in layers for place in layer.extras + layer.defaults)]
-        self.general = _general(layers[: -len(settings.uv) - 1], settings)
+        self.trusted = [*settings.trusted, *(host for layer in layers for host in layer.trusted)]
+        general = (place for layer in layers for place in layer.extras + layer.defaults)
+        self._known = [*settings.named, *general, *settings.private]
+        self.general = _general(layers[: -len(settings.uv) - 1], settings, public)
         """For a package of which nothing is recorded."""
         self.local: set[str] = set()
         """The packages that the project takes from somewhere that is no index."""
@@ -41,12 +51,12 @@ class Origins:
         self._recorded |= dict(self._sources(directory))
         self._recorded |= {name: places for side in sides[:1] for name, places in self._locked(side)}
 
-    def of(self, name: str, version: str | None = None) -> Search:
-        """A package may have moved to another index between the sides."""
-        for side in self._sides:
-            is_locked = name in side.origins and (side.packages or {}).get(name) == version
-            if is_locked and (place := self._place(side.origins[name])) != PUBLIC:
-                return Search((place,))
+    def locked(self, name: str, version: str) -> PackageSource | None:
+        """The index that a side records for this very release. A package may have moved between the sides."""
+        sides = (side for side in self.sides if name in side.origins and (side.packages or {}).get(name) == version)
+        return next((place for side in sides if (place := self._place(side.origins[name])) != PUBLIC), None)
+
+    def of(self, name: str) -> Search:
         return Search(self._recorded[name], is_merged=True) if name in self._recorded else self.general
 
     def of_all(self) -> Search:
@@ -61,10 +71,6 @@ class Origins:
         flags = {False: "--index-url", True: "--find-links"}
         return [word for place in places for word in (flags[place.is_flat], without_credentials(place.url))]
 
-    def versions(self, name: str) -> list[str]:
-        """Those that the sides have, the bad side's first."""
-        return [version for side in self._sides if (version := (side.packages or {}).get(name))]
-
     def _locked(self, side: Side) -> Iterator[tuple[str, tuple[PackageSource, ...]]]:
         """For a public package the user's own settings hold, since they may name a mirror."""
         places = {url: self._place(url) for url in set(side.origins.values())}
@@ -72,7 +78,7 @@ class Origins:
 
     def _place(self, url: str) -> PackageSource:
         """A lock file has only the URL. The settings may have its credentials."""
-        if _plain(url) == _plain(self._public()):
+        if _plain(url) == _plain(self._public):
             return PUBLIC
         folder = _folder(url)
         is_flat = folder is not None and any(any(folder.glob(pattern)) for pattern in ("*.whl", "*.tar.gz"))
@@ -96,21 +102,22 @@ class Origins:
                     self.local.add(canonicalize_name(name))
 
 
-def _general(listed: list[Indexes], settings: Settings) -> Search:
+def _general(listed: list[Indexes], settings: Settings, public: str) -> Search:
     """A requirements file's `--index-url` replaces that of the settings, and `--no-index` all that counts less."""
-    extras: list[PackageSource] = []
+    extras = [place for place in settings.private if _plain(place.url) != _plain(public)]
     defaults: list[PackageSource] = []
-    is_closed = False
+    is_closed = lacks_default = False
     for group in (listed, settings.uv, [settings.pip]):
         is_replaced = any(layer.defaults for layer in listed) and group is not listed
         for layer in group:
             is_closed |= layer.is_closed
             extras += [place for place in layer.extras if place.is_flat or not is_closed]
-            if layer.defaults and not is_closed and not is_replaced:
+            lacks_default |= layer.lacks_default
+            if layer.defaults and not is_closed and not lacks_default and not is_replaced:
                 defaults += layer.defaults
                 is_replaced = group is not listed
-    places = [*_existing(extras), *(defaults or ([] if is_closed else [PUBLIC]))]
-    strategy = os.environ.get("UV_INDEX_STRATEGY") or settings.variables.get("UV_INDEX_STRATEGY")
+    places = [*_existing(extras), *(defaults or ([] if is_closed or lacks_default else [PUBLIC]))]
+    strategy = settings.strategy
     has_uv_index = any(not place.is_flat for layer in settings.uv for place in layer.extras + layer.defaults)
     return Search(tuple(dict.fromkeys(places)), strategy.startswith("unsafe") if strategy else not has_uv_index)
 
@@ -122,13 +129,12 @@ def _existing(places: Iterable[PackageSource]) -> list[PackageSource]:
 
 def _project_lists(directory: Path) -> Iterator[Side]:
     """Those in the nearest folder that has any, within the repository. A stray one above the project is not its."""
-    roots = (each for each in directory.parents if (each / "pyproject.toml").exists() or (each / ".git").exists())
-    for folder in (directory, *roots):
+    for folder in project_folders(directory):
         files = [folder / name for name in _PROJECT_LISTS if (folder / name).is_file()]
         for file in files:
             with suppress(InputError):
                 yield side_from(file.name, read_list(read_text(file), str(file)).entries)
-        if files or (folder / ".git").exists():
+        if files:
             return
 
 

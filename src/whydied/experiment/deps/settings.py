@@ -1,4 +1,4 @@
-"""What uv's and pip's configuration say about indexes. The rest, such as overrides, must not steer a search."""
+"""What the configuration of installers says about indexes. The rest, such as overrides, must not steer a search."""
 
 import configparser
 import os
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from whydied.model import InputError
 from whydied.model.side import Indexes, PackageSource
@@ -16,27 +17,15 @@ from whydied.read.packages.options import as_url, indexes_from
 
 Table = dict[str, Any]
 
-_OFF_SWITCHES = ("", "0", "false", "no", "off")
-_AS_VARIABLES = {
-    "allow-insecure-host": "UV_INSECURE_HOST",
-    "cache-dir": "UV_CACHE_DIR",
-    "exclude-newer": "UV_EXCLUDE_NEWER",
-    "http-proxy": "HTTP_PROXY",
-    "https-proxy": "HTTPS_PROXY",
-    "index-strategy": "UV_INDEX_STRATEGY",
-    "keyring-provider": "UV_KEYRING_PROVIDER",
-    "native-tls": "UV_NATIVE_TLS",
-    "no-build-isolation": "UV_NO_BUILD_ISOLATION",
-    "no-proxy": "NO_PROXY",
-    "offline": "UV_OFFLINE",
-    "system-certs": "UV_SYSTEM_CERTS",
-    "torch-backend": "UV_TORCH_BACKEND",
-}
-"""The settings of uv that still hold."""
+_PROJECT_FILES = ("pyproject.toml", "Pipfile", "pixi.toml")
+_KEPT = (
+    *("cache-dir", "exclude-newer", "exclude-newer-package", "keyring-provider", "no-build-isolation", "offline"),
+    *("http-proxy", "https-proxy", "no-proxy", "native-tls", "system-certs"),
+)
 
 
 class Settings:
-    """The configuration of uv and pip as it applies in one folder."""
+    """The configuration of uv, pip, PDM, Poetry, Pipenv and pixi as it applies in one folder."""
 
     def __init__(self, directory: Path, prefix: Path) -> None:
         files = [(folder, table | table.get("pip", {})) for folder, table in _uv_files(directory)]
@@ -46,11 +35,40 @@ class Settings:
         """What counts most comes first."""
         is_overruled = variables.defaults or any(not place.is_flat for place in variables.extras)
         self.pip: Indexes = Indexes() if is_overruled else _from_pip(pip, directory)
-        self.variables = {name: _spell(name, merged[key]) for key, name in _AS_VARIABLES.items() if merged.get(key)} | (
-            {"SSL_CERT_FILE": pip["cert"]} if "cert" in pip else {}
-        )
-        self.may_build = not merged.get("no-build") and ":all:" not in merged.get("only-binary", ())
+        self.private = [place for folder in project_folders(directory) for place in _other_tools(folder)]
+        """The indexes that the project gives to its other tools. One that has a package is its only source."""
         self.named = [place for folder, table in files for place in declared(table, folder)]
+        self._entries = [entry for _, table in files for entry in table.get("index", [])]
+        self.kept = {key: merged[key] for key in _KEPT if key in merged}
+        """The settings of uv that still hold."""
+        if "cache-dir" in merged:
+            self.kept["cache-dir"] = str(directory / merged["cache-dir"])
+        self.strategy: str | None = os.environ.get("UV_INDEX_STRATEGY") or merged.get("index-strategy")
+        self.trusted = [*os.environ.get("UV_INSECURE_HOST", "").split(), *merged.get("allow-insecure-host", ())]
+        self.certificate = os.environ.get("SSL_CERT_FILE") or pip.get("cert")
+        self.is_offline = bool(merged.get("offline")) or _is_on(os.environ.get("UV_OFFLINE"))
+        self.may_build = not merged.get("no-build") and ":all:" not in merged.get("only-binary", ())
+
+    def cutoff_of(self, place: PackageSource) -> Table:
+        """The index's own `exclude-newer`. One that gives no upload times must be exempt from the general cutoff."""
+        entries = (entry for entry, each in zip(self._entries, self.named, strict=True) if each == place)
+        return {key: value for entry in entries for key, value in entry.items() if key == "exclude-newer"}
+
+    def proxy_for(self, url: str) -> str | None:
+        """From uv's files. HTTP clients read the usual variables by themselves."""
+        parts = urlsplit(url)
+        is_exempt = (parts.hostname or "").endswith(tuple(self.kept.get("no-proxy", ())))
+        return None if is_exempt else self.kept.get(f"{parts.scheme}-proxy")
+
+
+def project_folders(directory: Path) -> Iterator[Path]:
+    """The folder itself and the projects above it, within the repository."""
+    for folder in (directory, *directory.parents):
+        is_top = (folder / ".git").exists()
+        if is_top or folder == directory or any((folder / name).exists() for name in _PROJECT_FILES):
+            yield folder
+        if is_top:
+            return
 
 
 def read_toml(path: Path) -> Table:
@@ -82,7 +100,7 @@ def declared(table: Table, folder: Path) -> list[PackageSource]:
 def _uv_files(directory: Path) -> Iterator[tuple[Path, Table]]:
     if chosen := os.environ.get("UV_CONFIG_FILE"):
         yield (directory / chosen).parent, read_toml(directory / chosen)
-    elif os.environ.get("UV_NO_CONFIG", "").lower() in _OFF_SWITCHES:
+    elif not _is_on(os.environ.get("UV_NO_CONFIG")):
         for folder, table in project_tables(directory):
             yield folder, read_toml(folder / "uv.toml") or table
         for folder in reversed([Path("/etc"), *_configuration_folders()]):
@@ -104,7 +122,24 @@ def _from_table(table: Table, folder: Path) -> Indexes:
         defaults=tuple(place for entry, place in general if entry.get("default")) or older.defaults,
         extras=tuple(place for entry, place in general if not entry.get("default")) + older.extras,
         is_closed=bool(table.get("no-index")),
+        lacks_default=any(entry.get("default") and entry.get("explicit") for entry, _ in entries),
     )
+
+
+def _other_tools(folder: Path) -> list[PackageSource]:
+    tool = read_toml(folder / "pyproject.toml").get("tool", {})
+    tables = (tool.get("pdm", {}), tool.get("poetry", {}), read_toml(folder / "Pipfile"))
+    sources = [each for table in tables for each in table.get("source", [])]
+    for pixi in (read_toml(folder / "pixi.toml"), tool.get("pixi", {})):
+        options = pixi.get("workspace", {}).get("pypi-options", {}) | pixi.get("pypi-options", {})
+        sources += [{"url": url} for url in (*options.get("extra-index-urls", ()), options.get("index-url"))]
+        sources += [{"url": e.get("url") or e.get("path"), "type": "find_links"} for e in options.get("find-links", ())]
+    urls = (
+        (each, os.path.expandvars(each["url"].replace("${PROJECT_ROOT}", str(folder))))
+        for each in sources
+        if each.get("url")
+    )
+    return [PackageSource(as_url(url, folder), is_flat=each.get("type") == "find_links") for each, url in urls]
 
 
 def _from_variables(directory: Path) -> Indexes:
@@ -123,7 +158,7 @@ def _from_variables(directory: Path) -> Indexes:
 def _from_pip(pip: Mapping[str, str], directory: Path) -> Indexes:
     names = ("index-url", "extra-index-url", "find-links", "trusted-host")
     options = [(name, word) for name in names for word in pip.get(name, "").split()]
-    closed = [("no-index", "")] * (pip.get("no-index", "").lower() not in _OFF_SWITCHES)
+    closed = [("no-index", "")] if _is_on(pip.get("no-index")) else []
     return indexes_from(options + closed, directory)
 
 
@@ -143,7 +178,5 @@ def _pip_settings(prefix: Path) -> dict[str, str]:
     return {name.lower().replace("_", "-"): value for name, value in pairs}
 
 
-def _spell(variable: str, value: object) -> str:
-    if isinstance(value, list):
-        return ("," if variable == "NO_PROXY" else " ").join(value)
-    return "true" if value is True else str(value)
+def _is_on(switch: str | None) -> bool:
+    return (switch or "").lower() not in ("", "0", "false", "no", "off")

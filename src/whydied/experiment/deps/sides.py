@@ -26,8 +26,10 @@ def side_on(day: date, bad: Side, environments: Environments) -> Side:
         raise InputError(f"The index has no release of these packages from {day} or before, or gives no dates.")
     with suppress(Unavailable):  # the older releases may have needed packages that today's do not
         wanted = [f"{name}<={public(version)}" for name, version in older.items()]
-        older |= environments.index.resolve(wanted, "--exclude-newer", day.isoformat())
-    return Side(name=str(day), packages=packages | {n: v for n, v in older.items() if n not in environments.local})
+        older |= environments.index.resolve(wanted, day=day)
+    strays = [name for name in packages if name not in indexed or environments.index.why_left_alone(name)]
+    older = {name: version for name, version in older.items() if name not in {*strays, *environments.local}}
+    return Side(name=str(day), packages=packages | older)
 
 
 def prepare(
@@ -52,12 +54,18 @@ def prepare(
 
     moves = _package_changes(good, bad, hidden)
     loose = [each.name for each in moves if each.name in local or not _has_versions(each)]
-    say(f"{count(len(moves), 'package')} changed. Installing what is needed into a cache.")
+    say(
+        f"{count(len(moves), 'package')} changed: {some([each.name for each in moves], 8)}."
+        if moves
+        else "No package changed."
+    )
+    environments.index.read_ahead(each.name for each in moves if each.name not in loose)
+    loose += [each.name for each in moves if each.name not in loose and environments.index.why_left_alone(each.name)]
     moves = [each if each.name in loose else _installable(each, environments, can_have) for each in moves]
     usable = [m for m in moves if m.name not in loose and can_have(m.name, m.good) and can_have(m.name, m.bad)]
     if failures and not usable:
         release, error = next(iter(failures.items()))
-        raise InputError(f"No changed package can be installed. For {release}, uv said: {str(error)[:400]}")
+        raise InputError(f"No changed package can be installed. For {release}: {str(error)[:400]}")
     fixed = {*local, *hidden}
     swappable = {name: version for name, version in (bad.packages or {}).items() if name not in fixed}
     common = {name: version for name, version in swappable.items() if is_version(version) and can_have(name, version)}

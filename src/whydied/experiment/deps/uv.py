@@ -1,25 +1,20 @@
 """Runs uv against the places that it is given, and no others."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any
 
 from whydied.model import InputError
-from whydied.model.side import PackageSource
 from whydied.probe.secrets import Secrets
 from whydied.read.packages.options import without_credentials
 
-PUBLIC = PackageSource("")
-"""The index that uv uses when it is told nothing."""
-
-_UNREACHABLE = re.compile(r"Failed to fetch|error sending request|Request failed|Failed to read `--find-links`")
 _STEERING = re.compile(
-    r"""PYTHONPATH|UV_(CONSTRAINT|OVERRIDE|EXCLUDE|RESOLUTION|PRERELEASE|REQUIRE_HASHES|CONFIG_FILE|LINK_MODE
-    |WORKING_DIR\w*|PROJECT|(DEFAULT_)?INDEX|(EXTRA_)?INDEX_URL|FIND_LINKS)""",
+    r"""PYTHONPATH|UV_(CONSTRAINT|OVERRIDE|EXCLUDE|RESOLUTION|PRERELEASE|REQUIRE_HASHES|CONFIG_FILE|NO_CONFIG|LINK_MODE
+    |WORKING_DIR\w*|PROJECT|(DEFAULT_)?INDEX|(EXTRA_)?INDEX_URL|INDEX_STRATEGY|FIND_LINKS|TORCH_BACKEND)""",
     re.VERBOSE,
 )
 
@@ -28,50 +23,39 @@ class Unavailable(Exception):
     """The index has no such release, or none that can be installed here."""
 
 
-class Search(NamedTuple):
-    """Where to look for a package, in order."""
-
-    places: tuple[PackageSource, ...]
-    is_merged: bool = False
-    """All of them count together, as for pip. Otherwise the first that has the package does, as for uv."""
-
-
 class Uv:
-    """The program. Indexes go to it in variables, since a command line or a file would expose their passwords."""
+    """The uv program. Its configuration goes through a pipe, since a command line or a file would expose passwords."""
 
-    def __init__(self, directory: str, defaults: Mapping[str, str]) -> None:
+    def __init__(self, directory: str, certificate: str | None) -> None:
         self._program, self._directory = _find_uv(), directory
-        self._variables = {**defaults, **{k: v for k, v in os.environ.items() if not _STEERING.fullmatch(k)}}
+        self._variables = {"SSL_CERT_FILE": certificate} if certificate else {}
+        self._variables |= {name: value for name, value in os.environ.items() if not _STEERING.fullmatch(name)}
 
-    def pip(self, search: Search, *arguments: str) -> None:
+    def pip(self, configuration: dict[str, Any], *arguments: str) -> None:
         """Raises Unavailable."""
-        flat = [place.url for place in search.places if place.is_flat]
-        named = (each for each in search.places if not each.is_flat and each != PUBLIC)
-        indexes = [f"{each.name}={each.url}" if each.name else each.url for each in named]
-        has_public = PUBLIC in search.places
-        options = [] if indexes or has_public else ["--no-index"]
-        variables = {
-            "UV_DEFAULT_INDEX": indexes.pop() if indexes and not has_public else "",
-            "UV_INDEX": " ".join(indexes),
-            "UV_FIND_LINKS": ",".join(flat),
-            "UV_INDEX_STRATEGY": "unsafe-best-match" if search.is_merged else "first-index",
-        }
-        self.run("pip", *arguments, *options, variables={name: value for name, value in variables.items() if value})
-
-    def run(self, *arguments: str, variables: Mapping[str, str] = {}) -> None:
-        """Raises Unavailable."""
-        command = [self._program, "--quiet", "--color=never", "--no-config", "--no-python-downloads", *arguments]
-        environment = {**self._variables, **variables}
+        options = ("--quiet", "--color=never", "--config-file=/dev/stdin", "--no-python-downloads")
         result = subprocess.run(
-            command, cwd=self._directory, env=environment, stdin=subprocess.DEVNULL, capture_output=True
+            [self._program, *options, "pip", *arguments],
+            cwd=self._directory,
+            env=self._variables,
+            input="\n".join(_toml_pairs(configuration)).encode(),
+            capture_output=True,
         )
         if result.returncode:
-            text = without_credentials(result.stderr.decode(errors="replace"))
-            words = re.sub(r"[\s\u2500-\u25ff\xd7]+", " ", Secrets(environment).mask(text)).strip()
-            message = words.removeprefix("error: ")
-            if _UNREACHABLE.search(message) and "Failed to build" not in message:
-                raise InputError(f"Cannot reach the package index: {message[:400]}")
-            raise Unavailable(message)
+            text = Secrets(self._variables).mask(without_credentials(result.stderr.decode(errors="replace")))
+            raise Unavailable(re.sub(r"[\s\u2500-\u25ff\xd7]+", " ", text).strip().removeprefix("error: "))
+
+
+def _toml_pairs(table: dict[str, Any]) -> list[str]:
+    return [f"{json.dumps(key)} = {_toml(value)}" for key, value in table.items()]
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(_toml_pairs(value))}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, default=str, ensure_ascii=False)
 
 
 def _find_uv() -> str:

@@ -45,7 +45,9 @@ def environments_of(inquiry: Inquiry) -> Environments:
     target = inquiry.target
     if target.python is None:
         raise InputError(f"Cannot tell which Python runs {target.spec.command[0]}. Activate its environment.")
-    return Environments(target.python, target.directory, wheels_only=True)
+    return Environments(
+        target.python, target.directory, say=inquiry.lab.say, downloads=inquiry.downloads, wheels_only=True
+    )
 
 
 def find_upgrade(inquiry: Inquiry) -> Answer:
@@ -59,7 +61,9 @@ def find_upgrade(inquiry: Inquiry) -> Answer:
             ladder = Ladder(inquiry, trial, environments, str(package.distribution))
             ladders.append((package, ladder))
             tops = ladder.newest()
-            if not tops and environments.index.find(ladder.name, "") is None:
+            if reason := environments.index.why_left_alone(ladder.name):
+                ladder.notes.append(f"{ladder.name} was left alone: {reason}.")
+            elif not tops and environments.index.find(ladder.name, "") is None:
                 ladder.notes.append(f"No index in reach has a wheel of {ladder.name}, so nothing newer was tried.")
             elif not tops:
                 holders = ladder.held_back_by()

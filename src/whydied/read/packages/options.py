@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from whydied.model.side import Indexes, PackageSource
 
@@ -51,6 +52,12 @@ def as_url(location: str, folder: Path) -> str:
     if "://" in location:
         return location
     return Path(os.path.abspath(folder / os.path.expanduser(location.removeprefix("file:")))).as_uri()
+
+
+def host_of(url: str) -> str:
+    """Or the folder. The path of a remote index may hold a token."""
+    parts = urlsplit(without_credentials(url))
+    return parts.netloc or unquote(parts.path)
 
 
 def without_credentials(text: str) -> str:

@@ -1,0 +1,232 @@
+"""The tested Python's packages, and throwaway environments that start as copies of them.
+
+A trial may write to a package's files, as PLY and Numba do, so an environment must share no file with the user's.
+Each file is copied once, and the environments hold hard links to that copy. Folders are real: the kernel resolves
+`..` after following a link, so from a linked folder an RPATH such as `$ORIGIN/../nvidia/lib` would lead back.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Collection, Container, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name
+
+from whydied.experiment.checkout import is_environment
+from whydied.experiment.commands import with_variables
+from whydied.model import InputError
+from whydied.model.trial import TrialSpec
+
+Tree = dict[str, os.DirEntry[str]]
+"""The files below a folder, by relative path."""
+
+_BYTECODE = "__pycache__"
+_LIBRARY = re.compile(r".*\.(so(\.\d+)*|dylib|a)")
+_LARGE = 1 << 20
+"""Libraries of this size are linked, not copied. They are most of an environment's gigabytes, and are only read."""
+_ASK = """
+import json, platform, site, sys, sysconfig
+sites = [*site.getsitepackages(), site.getusersitepackages()]
+abi = sysconfig.get_config_var("SOABI").replace("cpython-", "cp").split("-")
+abis = [abi[0], abi[0].rstrip("d")] if abi[0][:2] == "cp" else ["_".join(abi[:2])]
+print(json.dumps([platform.python_version(), sys.base_prefix, abis, [each for each in sys.path if each in sites]]))
+"""
+_SCRIPT = """#!/bin/sh
+'''exec' "$(dirname -- "$0")/python" "$0" "$@"
+' '''
+import sys
+from importlib.metadata import EntryPoint
+
+if __name__ == "__main__":
+    sys.exit(EntryPoint("", {target!r}, "").load()())
+"""
+
+
+class Installation:
+    """A Python and what is installed for it. It is only ever read."""
+
+    def __init__(self, executable: str) -> None:
+        if sys.platform == "win32":
+            raise InputError("Throwaway environments are not available on Windows.")
+        try:
+            answer = subprocess.run([executable, "-c", _ASK], capture_output=True, check=True, timeout=60).stdout
+            version, base, abis, sites = json.loads(answer.splitlines()[-1])
+        except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+            raise InputError(f"Cannot ask {executable} where its packages are.") from None
+        self.executable, self.sites = executable, [Path(site) for site in sites]
+        self.version: str = version.rstrip("+")
+        self.abis: list[str] = abis
+        self.key = digest(version, base)
+        """The same for any environment of this interpreter."""
+        self.packages = {
+            name_of(each): each for each in reversed([*distributions(path=sites)]) if each.metadata["Name"]
+        }
+        self.versions = {name: each.version for name, each in self.packages.items()}
+
+    @cached_property
+    def identity(self) -> str:
+        """It changes whenever an installed file does."""
+        files = (each for pair in self._trees for tree in pair for name, each in tree.items() if _BYTECODE not in name)
+        return digest(self.executable, sorted((each.path, _signature(each)) for each in files))
+
+    @cached_property
+    def _trees(self) -> list[tuple[Tree, Tree]]:
+        return [_trees(site) for site in self.sites]
+
+    def clone(self, folder: Path, copies: Path, without: Collection[str] = (), releases: Sequence[Path] = ()) -> None:
+        """An environment that lacks some packages, and has those in the sites `releases`. `copies` is a cache."""
+        made = subprocess.run([self.executable, "-Im", "venv", "--without-pip", folder], capture_output=True, text=True)
+        if made.returncode:
+            raise InputError(
+                f"Cannot make an environment from {self.executable}: {(made.stderr + made.stdout).strip()}"
+            )
+        copies.mkdir(parents=True, exist_ok=True)
+        omitted = {str(path) for name in without if name in self.packages for path in files_of(self.packages[name])}
+        for packages, libraries in (*map(_trees, releases), *self._trees):
+            _fill(site_of(folder), packages, omitted, str(copies))
+            _fill(folder / "lib", libraries, omitted, str(copies))
+        for each in distributions(path=[str(site_of(folder))]):
+            for point in each.entry_points.select(group="console_scripts"):
+                script = folder / "bin" / os.path.basename(point.name)
+                if not script.is_symlink():  # which `python` is
+                    script.write_text(_SCRIPT.format(target=point.value))
+                    script.chmod(0o755)
+
+    def moved(self, trial: TrialSpec, folder: Path) -> TrialSpec:
+        """The same trial in a clone."""
+        programs = os.path.realpath(os.path.dirname(self.executable))
+
+        def relocated(word: str) -> str:
+            """As for `.venv/bin/pytest`, which no PATH would change."""
+            parent, name = os.path.split(os.path.join(trial.directory, word))
+            is_beside_python = os.sep in word and os.path.realpath(parent) == programs
+            return str(folder / "bin" / name) if is_beside_python and (folder / "bin" / name).exists() else word
+
+        run = replace(trial.run, command=tuple(map(relocated, trial.run.command)))
+        return with_variables(replace(trial, run=run), activation(folder))
+
+
+def activation(folder: Path) -> dict[str, str]:
+    """The variables that make shells and installers use this environment."""
+    return {
+        "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}",
+        "VIRTUAL_ENV": str(folder),
+        "UV_PROJECT_ENVIRONMENT": str(folder),
+        "UV_NO_SYNC": "1",
+    }
+
+
+def cache_folder(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "whydied", name)
+
+
+def prune(cache: Path, days: int) -> bool:
+    """Removes the folders that have not been used for so long, and says whether there were any."""
+    old = []
+    with suppress(OSError):
+        old = [folder for folder in cache.iterdir() if folder.stat().st_mtime < time.time() - days * 86400]
+    for folder in old:
+        shutil.rmtree(folder, ignore_errors=True)
+    return bool(old)
+
+
+def digest(*values: object) -> str:
+    return hashlib.blake2b(ascii(values).encode(), digest_size=6).hexdigest()
+
+
+def name_of(distribution: Distribution) -> str:
+    return canonicalize_name(distribution.metadata["Name"])
+
+
+def site_of(prefix: Path) -> Path:
+    return next(prefix.glob("lib/py*/site-packages"))
+
+
+def files_of(distribution: Distribution) -> list[Path]:
+    """Debian's and some of conda's packages list no files, only what they put at the top."""
+    site, name = Path(str(distribution.locate_file(""))), name_of(distribution)
+    if distribution.read_text("RECORD"):
+        return [Path(os.path.normpath(site / file)) for file in distribution.files or ()]
+    tops = {*(distribution.read_text("top_level.txt") or name.replace("-", "_")).split(), name}
+    roots = [
+        path
+        for path in site.iterdir()
+        if path.name.partition(".")[0] in tops or canonicalize_name(path.name.partition("-")[0]) in tops
+    ]
+    return [path for root in roots for path in (root, *root.rglob("*"))]
+
+
+def _trees(site: Path) -> tuple[Tree, Tree]:
+    """The site's files, and the rest of its `lib`, where conda and some wheels, such as MKL's, put libraries."""
+    lib, beside = site.parent.parent, {}
+    if lib.name == "lib" and site.parent.name.startswith("py"):
+        is_own = is_environment(str(lib.parent))  # and not /usr/lib
+        tops = [each for each in os.scandir(lib) if not each.name.startswith("py") and (is_own or each.is_file())]
+        beside = dict(_walk(tops, "", frozenset()))
+    return dict(_walk(list(os.scandir(site)), "", frozenset([os.path.realpath(site)]))), beside
+
+
+def _walk(
+    entries: list[os.DirEntry[str]], prefix: str, above: frozenset[str]
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    for entry in entries:
+        if entry.is_file() and entry.name != ".lock":
+            yield prefix + entry.name, entry
+        elif entry.is_dir() and os.access(entry, os.R_OK) and (real := os.path.realpath(entry)) not in above:
+            yield from _walk(list(os.scandir(entry)), f"{prefix}{entry.name}{os.sep}", above | {real})
+
+
+def _fill(target: Path, files: Tree, omitted: Container[str], copies: str) -> None:
+    """The first to provide a file wins, so namespace packages are merged."""
+    made = set()
+    for name, entry in sorted(files.items(), key=lambda item: _BYTECODE in item[0]):
+        place = os.path.join(target, name)
+        parent = os.path.dirname(place)
+        package, is_bytecode, _ = place.partition(os.sep + _BYTECODE)
+        # Bytecode alone would leave a removed package behind as an empty namespace.
+        if entry.path in omitted or (is_bytecode and package not in made):
+            continue
+        with suppress(FileExistsError, FileNotFoundError, NotADirectoryError, PermissionError):
+            if parent not in made:
+                os.makedirs(parent, exist_ok=True)
+                made.add(parent)
+            if not os.path.lexists(place):
+                _place(entry, place, copies)
+
+
+def _place(entry: os.DirEntry[str], place: str, copies: str) -> None:
+    if _is_large_library(entry):
+        try:
+            os.link(os.path.realpath(entry), place)  # `Path.resolve()` would see through a symbolic link
+        except OSError:  # another file system, or another user's file
+            os.symlink(entry, place)
+        return
+    copy = os.path.join(copies, _signature(entry))
+    with suppress(OSError):
+        if os.stat(copy).st_mtime_ns == entry.stat().st_mtime_ns:
+            os.link(copy, place)
+            return
+        os.unlink(copy)  # a trial wrote to it
+    shutil.copy2(entry, place)
+    with suppress(OSError):
+        os.link(place, copy)
+
+
+def _is_large_library(entry: os.DirEntry[str]) -> bool:
+    return entry.stat().st_size >= _LARGE and _LIBRARY.fullmatch(entry.name) is not None
+
+
+def _signature(entry: os.DirEntry[str]) -> str:
+    """Our own link to a library changes its ctime, and keeps its inode from being used again."""
+    stat = entry.stat()
+    return f"{stat.st_dev}-{stat.st_ino}-{0 if _is_large_library(entry) else stat.st_ctime_ns}"
