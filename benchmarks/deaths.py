@@ -60,16 +60,15 @@ def result(folder: Path) -> dict:
     return json.loads((folder / "out.json").read_text())
 
 
-def keep_going(folder: Path, tests: int, body: str, *, whydied: str = WHYDIED, forks: str = "") -> Cost:
+def keep_going(folder: Path, tests: int, body: str, *, whydied: str = WHYDIED) -> Cost:
     (folder / "test_it.py").write_text(TESTS.format(tests, body))
-    return cost([whydied, "run", "--json", "out.json", "--keep-going", "--", *PYTEST], folder, WHYDIED_FORKS=forks)
+    return cost([whydied, "run", "--json", "out.json", "--keep-going", "--", *PYTEST], folder)
 
 
 def each(folder: Path) -> None:
     rows, passing = [], keep_going(folder, 200, "pass")
-    ways = [(name, whydied, "") for name, whydied in RELEASES.items()] + [("whydied, no forks", WHYDIED, "never")]
-    for name, whydied, forks in ways:
-        dying = keep_going(folder, 200, "ctypes.string_at(8)", whydied=whydied, forks=forks)
+    for name, whydied in RELEASES.items():
+        dying = keep_going(folder, 200, "ctypes.string_at(8)", whydied=whydied)
         assert sum(bool(death["stack"]) for death in result(folder)["deaths"]) == 200
         rows.append([name, f"{(dying.cpu - passing.cpu) / 200:.3f} s"])
     print_table(["200 deaths under --keep-going", "CPU for each"], rows)

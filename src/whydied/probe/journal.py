@@ -94,13 +94,6 @@ class JournalWriter:
                 self.note(LineKind.CAPPED, cap)
             self.measure()
 
-    def stand_down(self) -> None:
-        """Be a runner no more, so that a fork can be the leading one."""
-        self.close_session()
-        self._environ.pop(RUNNER, None)
-        self._reset()
-        self.introduce()
-
     def leads(self) -> bool:
         """Whether no runner is above this process. A forked child still has its parent's hooks and plan."""
         return self._environ.get(RUNNER, str(self.pid)) == str(self.pid)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 
 FORKS = "WHYDIED_FORKS"
-"""The user's `never` keeps forks from standing in for new processes."""
+"""The user's `never` keeps a search for tests from using forks."""
 
 # Variables that the supervisor sets.
 

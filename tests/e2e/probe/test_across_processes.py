@@ -210,10 +210,9 @@ class TestState:
         source = "def test_a(snapshot): assert 1 == snapshot\ndef test_b(snapshot): assert 2 == snapshot"
         project.write("test_it.py", source)
         env = extras("syrupy")
-        run_pytest(project, RECYCLED, "--snapshot-update", env=env)
+        project.execute("pytest", "test_it.py", "--snapshot-update", env=env)
 
         assert run_pytest(project, RECYCLED, env=env).status == 0
-        assert "would delete" in run_pytest(project, ["--keep-going"], "--snapshot-update", "-n1", env=env).stderr
 
         project.write("test_it.py", source.replace("1 == snapshot", "1"))
         result = run_pytest(project, RECYCLED, env=env)

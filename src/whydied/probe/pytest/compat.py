@@ -144,12 +144,6 @@ def cache_writers(config: Any) -> list[Any]:
     return list(filter(None, map(config.pluginmanager.get_plugin, ("lfplugin", "nfplugin", "stepwiseplugin"))))
 
 
-def discard_captured(config: Any) -> None:
-    """What a fork wrote to the capture files, which it shared with this process."""
-    if manager := config.pluginmanager.get_plugin("capturemanager"):
-        manager.read_global_capture()
-
-
 def log_handler(config: Any) -> Any:
     """The one that keeps a test's records for its report. None under `-p no:logging`."""
     return getattr(config.pluginmanager.get_plugin("logging-plugin"), "report_handler", None)

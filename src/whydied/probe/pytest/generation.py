@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..protocol import LineKind
 from ..survive.checks import remarks
 from ..survive.dead_process import explanation
 from ..survive.identity import name_of
-from ..survive.template import Template, is_worthwhile
+from ..survive.recycling import recycles
 from .assignment import Assignment, check_expression
-from .compat import backdate, cache_writers, discard_captured, items_of
+from .compat import backdate, cache_writers, items_of
 from .options import ONE_PROCESS, override, seeds_of
 from .results import REVIVED, Results
-from .snapshots import spare_snapshots
+from .snapshots import SourceGuard, refuse_rewriting_options, spare_snapshots
 from .status import SessionStatus
 from .terminal import Terminal
 
@@ -46,8 +45,8 @@ class PytestGeneration:
         self._is_first = not (log.losses or log.collected)
         self._controller: ControllerPlugin | None = None
         self._status = SessionStatus(log)
+        self._guard: SourceGuard | None = None
         self._cut_short = self._hands_over = False
-        self._template = Template(journal, log) if is_worthwhile(log, self.options) else None
 
     def orders(self) -> dict[str, Any]:
         """For whichever process runs the tests."""
@@ -72,11 +71,6 @@ class PytestGeneration:
         known.update({name: value for name, value in self._overrides().items() if name in known})
         return (yield)
 
-    @pytest.hookimpl(specname="pytest_load_initial_conftests")
-    def pytest_note_capture(self) -> None:
-        if self._template is not None:
-            self._template.start_up.accept_capture()
-
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
         override(config, self._overrides())
@@ -93,6 +87,9 @@ class PytestGeneration:
             if self._hands_over:
                 self._status.pass_on_error(error)
             raise
+        finally:
+            if self._guard is not None:
+                self._guard.stop()
         if self._hands_over:
             self._status.pass_on(status)
             self._keeper.leave()
@@ -103,6 +100,8 @@ class PytestGeneration:
         config = session.config
         self._terminal = Terminal(config)
         check_expression(self.options["serial"], config)
+        if self.options["keep_going"] or self.options["serial"] or recycles(self.options):
+            refuse_rewriting_options(config)
         if self._is_first:
             self.log.add("began", time.time(), seeds_of(config))
         else:
@@ -126,8 +125,6 @@ class PytestGeneration:
         if self._assignment is not None:
             self._assignment.identify(everything, session.config)
             self.results.items = self._assignment.items
-            if self._template is not None and not session.config.option.basetemp:  # each fork would empty that
-                self._serve_forks(self._template, session.config)
             session.items = self._assignment.choose(self._lane.tests, session.config)
             self._assignment.recycle(session.config, 1, self._retire)
         if not self._is_first:
@@ -143,19 +140,6 @@ class PytestGeneration:
             session.items = everything
         self._conclude(session.config)
         return result
-
-    def _serve_forks(self, template: Template, config: Any) -> None:
-        def catch_up() -> None:
-            discard_captured(config)
-            self.results.repeat()
-
-        def resume() -> None:
-            config.pluginmanager.get_plugin("whydied-probe").resume()
-            self._journal.note(LineKind.KEPT)
-            self._lane = self.log.lane()
-
-        self.results.repeat()
-        template.serve(catch_up, resume)
 
     def _retire(self, item: Any) -> None:
         assert self._assignment is not None
@@ -223,6 +207,12 @@ class PytestGeneration:
     def pytest_internalerror(self) -> Wrapper:
         if hasattr(self, "_terminal"):
             self._terminal.unmute()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_sessionfinish")
+    def pytest_guard_sources(self, session: Any) -> Wrapper:
+        if self._hands_over or self.log.losses or not self._is_first:
+            self._guard = SourceGuard(session.config)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, trylast=True)

@@ -102,8 +102,8 @@ class JournalPlugin:
         config = session.config
         manager = config.pluginmanager
         plugins = [(manager.get_name(plugin), dist.project_name) for plugin, dist in manager.list_plugin_distinfo()]
-        self._invocation = config.rootpath, config.option.file_or_dir or (), seeds_of(config), plugins
-        self._journal.note(LineKind.INVOCATION, *self._invocation)
+        paths = config.option.file_or_dir or ()
+        self._journal.note(LineKind.INVOCATION, config.rootpath, paths, seeds_of(config), plugins)
         if (handler := log_handler(config)) is not None:
             self._lost_output.follow_logs(handler)
         if "whydied" in getattr(config, "workerinput", ()):
@@ -112,13 +112,6 @@ class JournalPlugin:
             manager.register(WorkerPlugin(config, self._journal))
         if self._self_capture:
             self._self_capture.take_faulthandler(echo=manager.has_plugin("faulthandler"))
-
-    def resume(self) -> None:
-        """Begin a journal in a process that has collected already, as a fork of a template has."""
-        self._journal.act_as("pytest")
-        self._journal.open_session()
-        self._journal.note(LineKind.INVOCATION, *self._invocation)
-        self._journal.enter(b"between-tests")
 
     @hook(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:

@@ -15,17 +15,11 @@ class JunitExtras:
 
     def __init__(self, config: Any, log: ResultLog) -> None:
         self._xml, self._log = junit_plugin(config), log
-        self._inherited: list[tuple[str, ...]] = []
-        self._saved = 0
-        self.catch_up()
-
-    def catch_up(self) -> None:
-        """With what other processes have saved. This one must have saved nothing yet."""
-        self._attributes = dict(self._log.notes.get("attributes", ()))
+        self._attributes = dict(log.notes.get("attributes", ()))
+        self._inherited = [tuple(each) for each in log.notes.get("property", ())]
+        self._saved = len(self._inherited)
         if self._xml is not None:
-            self._inherited = [tuple(each) for each in self._log.notes.get("property", ())]
-            self._xml.global_properties[: self._saved] = self._inherited
-            self._saved = len(self._inherited)
+            self._xml.global_properties[:0] = self._inherited
 
     def save(self, test: str, report: Any, item: Any) -> None:
         """Before the JUnit plugin gets the report, since that of the teardown closes the test's element."""

@@ -28,7 +28,6 @@ class Results:
         self._open: dict[tuple[str, Any], list[Any]] = {}
         """The reports of the tests that have not ended, by key and worker."""
         self._repeating = False
-        self._repeated_results = self._repeated_warnings = 0
         self.items: dict[str, Any] = {}
         """By key. An xdist controller has none."""
         self.retrying: str | None = None
@@ -86,23 +85,18 @@ class Results:
             self._log.add("warning", nodeid, each.message, each.category.__name__, each.filename, each.lineno)
 
     def repeat(self) -> list[Any]:
-        """Tell every plugin the results of earlier generations that it has not had. Returns the reports that failed."""
+        """Tell every plugin the results of earlier generations. Returns the reports that failed."""
         hook, failed = self._config.hook, []
-        results = self._log.results[self._repeated_results :]
-        warned = self._log.notes.get("warning", [])[self._repeated_warnings :]
-        self._repeated_results += len(results)
-        self._repeated_warnings += len(warned)
-        self._junit.catch_up()
         self._repeating = True
         try:
-            for test, phases in results:
+            for test, phases in self._log.results:
                 item = self.items.get(test)
                 reports = restore(self._config, test, item, phases)
                 self._junit.restore(test, reports[0])
                 for report in reports:
                     (item.ihook if item else hook).pytest_runtest_logreport(report=report)
                     failed += [report] * report.failed
-            for test, text, name, file, line in warned:
+            for test, text, name, file, line in self._log.notes.get("warning", ()):
                 category = type(name, (Warning,), {})
                 message = warnings.WarningMessage(category(text), category, file, line)
                 arguments = {"warning_message": message, "when": "runtest", "nodeid": test, "location": None}

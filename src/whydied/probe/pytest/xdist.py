@@ -26,7 +26,6 @@ from . import compat
 from .assignment import Assignment
 from .reports import KEY
 from .scheduler import Scheduler
-from .snapshots import refuse_snapshot_update
 
 if TYPE_CHECKING:
     from ..journal import JournalWriter
@@ -129,8 +128,6 @@ class ControllerPlugin:
             raise pytest.UsageError("whydied cannot keep a suite alive on remote workers: it sees only this machine.")
         if recycles(self._generation.options) and not compat.can_stop_a_worker():
             raise pytest.UsageError("whydied needs pytest-xdist 3.6 or newer to recycle workers.")
-        if recycles(self._generation.options) or self._generation.options["keep_going"]:
-            refuse_snapshot_update(self._config)
         compat.intercept_test_events(self._dsession, self._last_reports.receive)
         os.environ[KEPT_WORKERS] = "1"
 

@@ -12,17 +12,12 @@ from contextlib import contextmanager
 from typing import Any, Callable, Iterator
 
 
-def measurements() -> list[Any]:
-    """Those of coverage.py that are running."""
-    return list(getattr(getattr(sys.modules.get("coverage"), "Coverage", None), "_instances", ()))
-
-
 class CoverageData:
     """The measurements that were running as a suite began."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
-        self._running = measurements()
+        self._running = list(getattr(getattr(sys.modules.get("coverage"), "Coverage", None), "_instances", ()))
 
     def begin(self) -> None:
         """Erase the data of an earlier run now, unless told to append, so that whatever is found later is ours."""

@@ -14,10 +14,6 @@ _OTHERS = ("SIGUSR1", "SIGUSR2", "SIGALRM")
 _DISMISSED = b"\0"
 
 
-def forwarded_signals() -> list[int]:
-    return [getattr(signal, name) for name in (*_STOPS, *_OTHERS) if hasattr(signal, name)]
-
-
 class Forwarding:
     """While it is entered, passes signals on to a process. Calls `on_stop` for those that ask it to stop."""
 
@@ -30,7 +26,7 @@ class Forwarding:
 
     def __enter__(self) -> Forwarding:
         with suppress(ValueError):  # the runner was called outside the main thread
-            for number in forwarded_signals():
+            for number in (getattr(signal, name) for name in (*_STOPS, *_OTHERS) if hasattr(signal, name)):
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     self._handlers[number] = signal.signal(number, self._handle)
         if self._handlers and hasattr(os, "fork"):

@@ -123,8 +123,6 @@ class Keeper:
                 return
             pid, status = ended
             log.refresh()
-            for (fork,) in log.notes.pop("last fork", ()):  # it was a template, and has ended as that fork did
-                pid = fork
             loss = find_loss(pid)
             if fatal is not None:
                 _exit(fatal)
