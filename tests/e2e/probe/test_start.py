@@ -55,3 +55,20 @@ def test_journal_survives_a_test_that_closes_its_descriptor(project):
     death = project.run("pytest", "test_closes.py", "faults.py::test_segfault").death
 
     assert death["test"] == "faults.py::test_segfault"
+
+
+@pytest.mark.parametrize("workers", [[], ["-n1"]], ids=["alone", "xdist"])
+def test_a_death_after_a_subinterpreter_keeps_its_test(project, mode, workers):
+    project.write(
+        "test_sub.py",
+        """
+        import pytest, sys
+        def test_it():
+            module = pytest.importorskip("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+            module.destroy(module.create())
+        """,
+    )
+
+    result = project.run("pytest", *workers, "test_sub.py", "faults.py::test_segfault", options=mode)
+
+    assert (result.death["test"], result.json["run"]["tests"]["passed"]) == ("faults.py::test_segfault", 1)

@@ -16,13 +16,25 @@ def _load_probe(folder):
     probe.start.start()
 
 
+def _is_main_interpreter():
+    # type: () -> bool
+    """Each subinterpreter imports this file again, and a second probe would take the journal and faulthandler over."""
+    set_wakeup_fd = __import__("_signal").set_wakeup_fd
+    try:
+        set_wakeup_fd(set_wakeup_fd(-1))  # changes nothing, and only the main interpreter may call it
+    except ValueError:
+        return False
+    return True
+
+
 def _main():
     # type: () -> None
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     if sys.version_info >= (3, 8) and os.environ.get("WHYDIED_PROBE"):
         try:
-            _load_probe(os.path.dirname(here))
+            if _is_main_interpreter():
+                _load_probe(os.path.dirname(here))
         except Exception as error:
             sys.stderr.write("whydied: the probe did not start, so tests go unnamed: %r\n" % (error,))
 
