@@ -2,6 +2,7 @@
 
 import base64
 import html
+import itertools
 import json
 import shlex
 from urllib.parse import quote, quote_plus
@@ -93,6 +94,11 @@ def test_secrets_of_a_command(command, expected):
         "test_urls.py::test_it[http://user:password@host/]",
         "connect(password=None, token=self.next_token())",
         "Invalid password: expected a string",
+        "password = os.environ['DB_PASSWORD']",
+        "if token == 'IDENTIFIER' or token in ('+', 'while'): load(tokenizer='bert-base-uncased')",
+        "fields = ('user', 'password', 'host_name'); author = 'Somebody'",
+        "url = 'token=' + quote(value) + '&page=1'",
+        "login(password=f'{word}', key='temperature')",
         "could not connect to postgres",
         "/home/runner/work/runner.py in test_runner_starts",
         "pytest --tokenizer=bert-base --max-tokens 100000 --no-token tests/unit -k password",
@@ -103,6 +109,40 @@ def test_ordinary_text_stays(text):
     command = text.split() if text.startswith("pytest ") else ()
 
     assert Masker(Secrets(environ, command)).text(text) == text
+
+
+@pytest.mark.parametrize("name", ["password", "self.api_key", "DB_PASS", "token", "clientSecret", "secret_2"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "connect({name}={string}, mode='fast')",
+        "connect({name} = {string}, mode = 'fast')",
+        "{name}: dict[str, bytes] | None = {string}; mode = 'fast'",
+        "if ({name} := {string}): run('fast')",
+        "{{'{name}': {string}, 'mode': 'fast'}}",
+        "settings['{name}'] = {string}  # 'fast'",
+        "assert {name} == {string} and mode == 'fast'",
+        "assert {name} in ({string}, {string}) and mode == 'fast'",
+        "{name} = SecretStr({string} {string}); mode = 'fast'",
+        "{name} = os.environ.get('NAME', {string}) or {string}; mode = 'fast'",
+        "user, {name} = 'me', {string}; mode = 'fast'",
+        "monkeypatch.setenv('{name}', {string}); mode = 'fast'",
+        "assert {string} != {name} and mode == 'fast'",
+    ],
+)
+def test_a_literal_in_a_source_line_is_masked_and_its_neighbours_stay(name, line):
+    for prefix, quote_mark in itertools.product(["", "b", "f", "Rb", "u"], ["'", '"', "'''", '"""']):
+        string = f"{prefix}{quote_mark}a {CORE} @&)], {CORE}{quote_mark}"
+        hidden = Masker(Secrets({})).text(line.format(name=name, string=string))
+
+        assert CORE not in hidden
+        assert "'fast'" in hidden
+        assert Masker(Secrets({})).text(hidden) == hidden
+
+
+@pytest.mark.parametrize("text", ['password = """Zq7Xk9', 'secret = """\nZq7Xk9\nZq7Xk9"""', r"pwd = 'a\'b Zq7Xk9'"])
+def test_a_literal_that_is_cut_or_spans_lines_or_holds_a_quote(text):
+    assert CORE not in Masker(Secrets({})).text(text)
 
 
 def test_a_password_that_is_a_word_is_masked_where_it_stands_alone():
