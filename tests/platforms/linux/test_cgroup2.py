@@ -33,17 +33,15 @@ def wait_until(condition):
 
 @pytest.fixture
 def container():
-    """A group with a bystander in it, inside a pod, inside the group that we were started in."""
+    """An empty group inside a pod, inside the group that we were started in."""
     (JOB / "runner").mkdir(exist_ok=True)
     for pid in (JOB / "cgroup.procs").read_text().split():
         (JOB / "runner/cgroup.procs").write_text(pid)
     (group := JOB / "pod/container").mkdir(parents=True)
     for parent in (JOB, group.parent):
         (parent / "cgroup.subtree_control").write_text("+memory +pids")
-    with subprocess.Popen(["sleep", "3600"]) as bystander:
-        (group / "cgroup.procs").write_text(str(bystander.pid))
-        yield group
-        (group / "cgroup.kill").write_text("1")
+    yield group
+    (group / "cgroup.kill").write_text("1")
     wait_until(lambda: "populated 0" in (group / "cgroup.events").read_text())
     for folder, _, _ in os.walk(group.parent, topdown=False):
         os.rmdir(folder)
@@ -69,6 +67,23 @@ def test_limits_are_real_and_leave_our_group_as_it_was(whydied, container, test,
     assert "approximation" not in ran.stderr
     assert state(container) == before
     assert (container / "someone-elses/cgroup.type").read_text() == "domain\n"
+
+
+def test_the_shell_that_started_us_stays_in_its_group(whydied, container):
+    shell = [*enter(container), "sh", "-c", 'SHELL_PID=$$ "$@"; exit', "sh"]
+
+    ran = whydied("run", "--max-memory=500M", "--", "sh", "-c", "cat /proc/$SHELL_PID/cgroup >&2", prefix=shell)
+
+    assert "0::/system.slice/job.service/pod/container\n" in ran.stderr
+    assert "approximation by ulimit -d" in ran.stderr
+    assert state(container)[1] == []
+
+
+def test_an_experiment_that_is_alone_in_its_group_has_real_limits(whydied, container):
+    ran = whydied("repro", "--max-memory=60M", "--budget=1", "--", *GLUTTON, prefix=enter(container))
+
+    assert ran.report["findings"][0]["deaths"] == 1
+    assert "approximation" not in ran.stderr + str(ran.report)
 
 
 def test_the_last_of_two_runs_restores_the_group_even_when_it_is_killed(container, tmp_path):

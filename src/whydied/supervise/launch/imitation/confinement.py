@@ -11,6 +11,8 @@ from whydied.model.spec import Imitation
 from whydied.supervise.limits.cgroups import cgroups_of
 from whydied.supervise.limits.user_threads import is_exempt, unseen_threads, visible_threads
 
+_OWN_GROUP = "systemd-run --user --scope -p Delegate=yes"
+
 
 class Confinement:
     """The variables, cgroups and rlimits to start the command in, and where they fall short of what was asked."""
@@ -75,6 +77,9 @@ def _impose_limits(confinement: Confinement, stack: ExitStack, imitation: Imitat
             "no cgroup can be made here, so --max-memory is an approximation by ulimit -d: it counts reserved "
             "memory, for each process alone, and allocations fail where the OOM killer would strike."
         )
+    for controller, option in (("pids", "--max-threads"), ("memory", "--max-memory")):
+        if option in confinement.caveats and controller in ours and ours[controller].version == 2:
+            confinement.caveats[option] += f' For the real limit, start whydied with "{_OWN_GROUP}".'
 
 
 def _approximate_threads(confinement: Confinement, threads: int) -> None:

@@ -1,16 +1,19 @@
 """Makes the command a cgroup inside our own, so that the limits on us still hold, and leaves ours as it was.
 
-In cgroup v2, a group that holds processes cannot give its children limits. So its processes wait in a child with no
-limits, `ASIDE`, until the last run that needs this has ended. Runs take turns by a lock on the group's folder.
+In cgroup v2, a group that holds processes cannot give its children limits. If they are all whydied's, they wait in a
+child with no limits, `ASIDE`, until the last run that needs this has ended. No other process is ever moved, so a group
+that has one cannot be used. Runs take turns by a lock on the group's folder.
 """
 
 import fcntl
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from whydied.supervise.limits.cgroups import ASIDE, Cgroup, memory_file, read
 
@@ -77,20 +80,33 @@ def _enabled(home: Path) -> list[str]:
 def _enable(home: Path, controller: str) -> None:
     if controller in _enabled(home):
         return
-    if "0" in read(home / "cgroup.procs").split():
-        raise PermissionError("the group has processes of another pid namespace, which we cannot move")
+    if not all(map(_is_ours, read(home / "cgroup.procs").split())):
+        raise PermissionError("the group has processes that whydied did not start")
     (home / ASIDE).mkdir(exist_ok=True)
     (home / ASIDE / "cgroup.procs").write_text("0")  # with a child in use, `home` cannot turn into a threaded domain
     for _ in range(_TRIES):  # they may be forking
-        if not _move(home, home / ASIDE):
+        if not _move(home, home / ASIDE, only=_is_ours):
             break
     (home / "cgroup.subtree_control").write_text(f"+{controller}")
 
 
-def _move(source: Path, destination: Path) -> int:
+def _is_ours(pid: str) -> bool:
+    """Whether it is whydied, such as the experiment above a trial, or was started by it."""
+    try:
+        process, python = psutil.Process(int(pid)), psutil.Process().exe()
+        return any(
+            each.pid == os.getpid()
+            or ("whydied" in map(os.path.basename, each.cmdline()[1:3]) and each.exe() == python)
+            for each in (process, *process.parents())
+        )
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess) and pid != "0"  # 0 stands for one of another pid namespace
+
+
+def _move(source: Path, destination: Path, only: Callable[[str], bool] = bool) -> int:
     """Returns how many processes moved."""
     moved = 0
-    for pid in read(source / "cgroup.procs").split():
+    for pid in filter(only, read(source / "cgroup.procs").split()):
         if pid != "0":  # which is read for a process that we cannot see, and written for ourselves
             with suppress(OSError):
                 (destination / "cgroup.procs").write_text(pid)
