@@ -14,10 +14,6 @@ def main() -> None:
             os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
     gc.set_threshold(50_000)  # collecting while modules load, or at exit, finds nothing
     atexit.register(gc.freeze)
-    if sys.argv[1:3] == ["run", "--"] and sys.argv[3:]:
-        from whydied.cli.runner import run_plainly
-
-        run_plainly(tuple(sys.argv[3:]))
     from whydied.cli.group import cli
 
     sys.exit(cli(prog_name="whydied"))

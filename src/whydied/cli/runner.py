@@ -7,13 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
-from whydied.cli.output import complain, save, save_json
-from whydied.cli.pyproject import find_table
+from whydied.cli.output import save, save_json
 from whydied.model import InputError
 from whydied.model.death import Report
-from whydied.model.run import Evidence, Finished, Notice
+from whydied.model.run import Ending, Evidence, Finished, Notice
 from whydied.model.spec import RunSpec
-from whydied.probe.protocol import REFUSED, as_c_int
+from whydied.probe.protocol import as_c_int
 from whydied.store.masking import masked, masked_xml
 from whydied.store.store import Store
 from whydied.supervise.context import warn
@@ -21,22 +20,9 @@ from whydied.supervise.launch.launcher import LaunchError
 from whydied.supervise.recording import record
 
 
-def run_plainly(command: tuple[str, ...]) -> None:
-    """With no options there is nothing to parse, and loading the parser is a fifth of our fixed cost.
-
-    Returns only if pyproject.toml has options after all.
-    """
-    try:
-        if not find_table()[1]:
-            run(RunSpec(command=command), None, None)
-    except Exception as error:
-        complain(error)
-        sys.exit(REFUSED)
-
-
 def run(spec: RunSpec, json_path: Path | None, junit_path: Path | None) -> NoReturn:
     try:
-        evidence = record(spec, Store())
+        evidence = record(spec, store := Store())
     except LaunchError as error:
         warn(str(error))
         sys.exit(error.status)
@@ -48,6 +34,8 @@ def run(spec: RunSpec, json_path: Path | None, junit_path: Path | None) -> NoRet
 
         report = diagnose(evidence)
         status = exit_status(report, evidence)
+        if evidence.name and evidence.last(Ending) and not report.deaths:
+            store.note_no_death(evidence.name)
         shown = masked(report, evidence) if _has_news(report) else report
     except Exception as error:
         warn(f"could not report on the run: {error!r}")

@@ -1,5 +1,6 @@
 """The folder of numbered runs."""
 
+import mmap
 import os
 import shutil
 import time
@@ -19,6 +20,7 @@ KEEP_RUNS = 50
 KEEP_BYTES = 1 << 30
 _DRAFT, _DISCARDED = ".new.", ".old."
 _DRAFT_SECONDS = 3600
+_NO_DEATH = "no-death"
 
 
 class NoSuchRunError(InputError):
@@ -126,12 +128,21 @@ class Store:
                 draft.unlink(missing_ok=True)
         return path.read_bytes()
 
+    def note_no_death(self, name: str) -> None:
+        """For a run whose processes ended in ways that only a diagnosis can tell from deaths."""
+        with suppress(OSError):
+            (self._runs / name / _NO_DEATH).touch()
+
     def prune(self, keep_runs: int = KEEP_RUNS, keep_bytes: int = KEEP_BYTES) -> None:
-        """Remove the oldest runs beyond either bound, except the latest and those still being recorded."""
-        total = 0
-        for count, run in enumerate(reversed(self.runs()), start=1):
-            total += _size(run)
-            if count > 1 and (count > keep_runs or total > keep_bytes) and not is_recording(run):
+        """Remove runs beyond either bound, except the latest and those still being recorded."""
+        sizes = {run: _size(run) for run in self.runs()}
+
+        def is_too_large() -> bool:
+            return len(sizes) > keep_runs or sum(sizes.values()) > keep_bytes
+
+        for run in _least_needed_first(list(sizes)) if is_too_large() else ():
+            if is_too_large() and not is_recording(run):
+                del sizes[run]
                 with suppress(OSError):
                     run.rename(self._aside(_DISCARDED))  # in one step, however far the removal gets
         for name in os.listdir(self._runs):
@@ -140,6 +151,22 @@ class Store:
                 is_abandoned = name.startswith(_DRAFT) and time.time() - path.stat().st_ctime > _DRAFT_SECONDS
                 if is_abandoned or name.startswith(_DISCARDED):
                     shutil.rmtree(path, ignore_errors=True)
+
+
+def _least_needed_first(runs: list[Path]) -> list[Path]:
+    """The latest run without a death counts as one with a death, since a bad run is compared with it."""
+    needless = [run for run in runs if _has_no_death(run)][:-1]
+    return needless + [run for run in runs[:-1] if run not in needless]
+
+
+def _has_no_death(run: Path) -> bool:
+    """A run that never finished may have been killed together with its tests."""
+    with suppress(OSError, ValueError):
+        if (run / _NO_DEATH).exists():
+            return True
+        with open(run / EVENTS, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as events:
+            return events.find(b'{"event":"ending"') < 0 <= events.rfind(b'{"event":"finished"')
+    return False
 
 
 def begin_run(folder: Path, first_event: bytes) -> None:
