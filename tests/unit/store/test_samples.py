@@ -77,3 +77,19 @@ class TestFirstRelease:
         for record in tried:
             recalled = json.loads(msgspec.json.encode(log.recall(record["design"])))
             assert list(differences(record["trial"], recalled)) == []
+
+
+class TestInvestigatedRun:
+    """A run, its finished investigation and its bundle, as commit b24fe85 wrote them."""
+
+    @pytest.mark.parametrize("name", ["runs/1", "bundle.zip"])
+    def test_all_that_it_showed_is_still_shown(self, tmp_path, monkeypatch, name):
+        store = shutil.copytree(SAMPLES / "b24fe85", tmp_path / "store")
+        monkeypatch.setenv("WHYDIED_DIR", str(store))
+        then = json.loads(gzip.decompress((store / "shown.json.gz").read_bytes()))
+        arguments = ["show", str(store / name), "--json", str(tmp_path / "now.json")]
+        result = CliRunner().invoke(cli, arguments, catch_exceptions=False)
+
+        assert (len(then["deaths"]), len(then["conclusions"]), bool(then["findings"])) == (1, 1, True)
+        assert list(differences(then, json.loads((tmp_path / "now.json").read_bytes()))) == []
+        assert "test_cache.py::test_clears_the_cache" in result.output
