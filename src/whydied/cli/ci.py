@@ -28,7 +28,7 @@ def _tell(commands: Iterable[str], markdown: str) -> None:
         print(line, file=sys.stderr, flush=True)
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
-            with open(summary, "a", encoding="utf-8", errors="replace") as file:
+            with open(summary, "a", encoding="utf-8", errors="backslashreplace") as file:
                 file.write(f"\n{markdown}")
         except OSError as error:
             warn(f"cannot write the job summary to {summary}: {error.strerror}.")

@@ -67,7 +67,7 @@ def spec_from(options: dict[str, Any]) -> RunSpec:
         options.pop(output, None)
     replay = Replay()
     if file := options.pop("tests"):
-        replay = Replay(tests=tuple(filter(None, map(str.strip, read_text(file).split("\n")))))
+        replay = Replay(tests=tuple(filter(None, map(str.strip, read_text(file, "surrogateescape").split("\n")))))
     imitation, survival, conditions = take_imitation(options), take_survival(options), take_conditions(options)
     options["check_memory"] = _take_memory_check(options)
     options["record_text"] = options["record_text"] or UNSET

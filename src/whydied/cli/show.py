@@ -45,7 +45,7 @@ def command(run: str | None, style: str, full: bool, json_path: Path | None) -> 
     elif style == "text":
         terminal.write(terminal.stored_lines(report, full=full), sys.stdout)
     else:
-        save(_STDOUT, _to_share(style, report, evidence).encode(errors="replace"))
+        save(_STDOUT, _to_share(style, report, evidence).encode(errors="backslashreplace"))
 
 
 def _to_share(style: str, report: Report, evidence: Evidence) -> str:

@@ -36,7 +36,7 @@ def pasteable(trial: TrialSpec, target: Target, tests_file: Path | None = None) 
     options = spell_options(replace(run, hang_timeout=target.spec.hang_timeout, trace=is_traced))
     if run.replay.tests is not None and tests_file is not None:
         with suppress(OSError):
-            tests_file.write_text("".join(f"{test}\n" for test in run.replay.tests), encoding="utf-8")
+            tests_file.write_text("".join(f"{test}\n" for test in run.replay.tests), "utf-8", "surrogateescape")
         is_here = trial.directory == os.getcwd()
         options += ["--tests", os.path.relpath(tests_file) if is_here else str(tests_file.absolute())]
     is_hidden = target.death is not None and target.report is not None and _exited_zero(target)

@@ -14,13 +14,13 @@ from contextlib import closing, contextmanager, suppress
 from random import Random
 from typing import NamedTuple, TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from whydied.experiment.commands import with_variables
 from whydied.experiment.lab import Lab
 from whydied.experiment.target import Target
 from whydied.experiment.trials.local import LocalExecutor
+from whydied.model import codec
 from whydied.model.signals import signal_name
 from whydied.model.trial import Trial
 from whydied.probe.protocol import FORK_FOLDER, FORK_SOCKET, FORKS, TEST_BEGINS
@@ -84,7 +84,7 @@ class _Forks:
     def _dies(self, design: Design) -> bool:
         assert self._target.death is not None
         tests = self._target.tests_of(design)
-        self._channel.sendall(msgspec.json.encode(tests) + b"\n")
+        self._channel.sendall(codec.encode(tests) + b"\n")
         reply, deadline = b"", time.monotonic() + self._patience
         while not reply.endswith(b"\n"):
             if not (more := _wait(self._lab, lambda: self._channel.recv(1 << 16), lambda: time.monotonic() > deadline)):

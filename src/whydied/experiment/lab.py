@@ -9,7 +9,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
@@ -17,7 +16,7 @@ from whydied.diagnose.sameness import variant
 from whydied.experiment.trials.hurry import Hurry
 from whydied.experiment.trials.local import Executor
 from whydied.experiment.trials.validity import CureStandard, Problem, Standard
-from whydied.model import InputError
+from whydied.model import InputError, codec
 from whydied.model.death import Death
 from whydied.model.finding import Rate, Tally
 from whydied.model.trial import Trial, TrialSpec
@@ -291,7 +290,7 @@ def ask(lab: Lab, questions: Sequence[tuple[TrialOracle[D], D]]) -> list[bool]:
 
 
 def _design(spec: TrialSpec) -> str:
-    return hashlib.blake2b(msgspec.json.encode(spec, order="deterministic"), digest_size=8).hexdigest()
+    return hashlib.blake2b(codec.encode(spec, order="deterministic"), digest_size=8).hexdigest()
 
 
 def _essence(spec: TrialSpec) -> str:

@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from whydied.diagnose.run import diagnose
@@ -20,7 +19,7 @@ from whydied.experiment.lab import Budget, Display, Lab
 from whydied.experiment.target import Target, in_order_of, target_from_run
 from whydied.experiment.trials.local import Executor, LocalExecutor
 from whydied.experiment.trials.offline import skipped_downloads, without_debuginfod
-from whydied.model import InputError
+from whydied.model import InputError, codec
 from whydied.model.run import Evidence
 from whydied.model.spec import RunSpec
 from whydied.model.trial import Findings
@@ -116,7 +115,7 @@ class Session:
         settings = sorted((k, v) for k, v in os.environ.items() if not _DIFFERS_BY_SHELL.fullmatch(k))
         began = target.report.run.start if target.report and target.report.run else None
         identity = (f"whydied {name}", topic, target.trial(), began, checkout, self.confidence)
-        encoded = msgspec.json.encode(identity, order="deterministic") + ascii(settings).encode()
+        encoded = codec.encode(identity, order="deterministic") + ascii(settings).encode()
         return hashlib.blake2b(encoded, digest_size=6).hexdigest()
 
     def _latest_death(self) -> Evidence:

@@ -27,13 +27,16 @@ def runnable(line: str) -> str:
             name = variable_for(match)
             reference = f"${name}" if name in os.environ and quote != '"' else f"${{{name}:?}}"
             return reference if quote == '"' else f'{quote}"{reference}"{quote}'
+        if match[0] >= "\udc80":  # bytes that are not UTF-8, which no terminal would paste back
+            reference = "$(printf '{}')".format("".join(f"\\{byte:o}" for byte in os.fsencode(match[0])))
+            return reference if quote == '"' else f'{quote}"{reference}"{quote}'
         if match[0][-1] == quote and (quote == "'" or len(match[0]) == 1):
             quote = ""
         elif not quote and len(match[0]) == 1:
             quote = match[0]
         return match[0]
 
-    spelt = re.sub(rf"""{PLACEHOLDER}|\\?['"]|\\\\""", spell, line)
+    spelt = re.sub(rf"""{PLACEHOLDER}|\\?['"]|\\\\|[\udc80-\udcff]+""", spell, line)
     return line if spelt == line else re.sub(r"""(?<!\S)''(?="\$)|(?<=[\w}]")''(?!\S)""", "", spelt)
 
 

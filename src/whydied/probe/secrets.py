@@ -69,11 +69,10 @@ class Secrets:
         return other
 
     def mask(self, text: str) -> str:
-        """The text without secrets, and without the lone surrogates that JSON cannot hold."""
         for spelling in self._longest_first:
             if spelling in text:
                 text = _replaced(text, spelling, self._placeholders[spelling])
-        return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+        return text
 
     def unmask(self, text: str) -> str:
         for placeholder, value in self._values.items():

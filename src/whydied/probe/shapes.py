@@ -46,7 +46,8 @@ _COMPARED = re.compile(
 _EXPRESSION = re.compile(
     rf"""{_STRING}(?P<text>(?:(?!(?P=quote))(?:\\.|.|(?<=["']{{3}})\n|\n(?=[^"']*["']{{3}})))*)(?:(?P=quote))?"""
     r"""|(?P<open>[(\[{])|(?P<close>[)\]}])"""
-    r"""|(?P<end>,(?! *(?i:[rbfu]{0,2})(?P<next>"{3}|'{3}|"|')[^"']*(?P=next)(?![ "']*:))|[:;#\n"']|(?<=\w)=(?!=)| and )"""
+    r"""|(?P<end>,(?! *(?i:[rbfu]{0,2})(?P<next>"{3}|'{3}|"|')[^"']*(?P=next)(?![ "']*:))"""
+    r"""|[:;#\n"']|(?<=\w)=(?!=)| and )"""
 )
 _LONGEST_EXPRESSION = 4000
 _HARMLESS = re.compile(r"<(?:secret|password)[\w:]*>|\$?\{[^{}]*\}|\$\w+|\*+|utf-?8|ascii")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import msgspec
 
+from whydied.model import codec
 from whydied.model.journal import Checked, Invocation, Journal, Outcome, Phase, Readings, Recycling, Test, Time
 from whydied.probe.protocol import LineKind
 
@@ -176,7 +177,7 @@ class _CheckedLine(_JournalLine, tag=LineKind.CHECKED):
     problem: str | None
 
 
-_decode = msgspec.json.Decoder(
+_decode = codec.decoder(
     _PythonLine
     | _RunnerLine
     | _InvocationLine
@@ -201,7 +202,7 @@ _decode = msgspec.json.Decoder(
     | _RecycledLine
     | _CappedLine
     | _CheckedLine
-).decode
+)
 
 _NO_PROGRESS = {_ReapedLine, _ForkedLine, _SignalledLine}
 """A test that polls its children is not getting anywhere."""

@@ -13,7 +13,7 @@ def encoding_of(head: bytes) -> str:
     return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "replace") -> str:
     try:
         with open(path, "rb") as file:
             data = file.read(MOST_BYTES + 1)
@@ -23,4 +23,6 @@ def read_text(path: Path) -> str:
         raise InputError(
             f"{path} is larger than {MOST_BYTES >> 20} MiB, which is the most that we read of such a file."
         )
-    return data.decode(encoding_of(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    encoding = encoding_of(data)
+    text = data.decode(encoding, "replace" if encoding == "utf-16" else errors)
+    return text.replace("\r\n", "\n").replace("\r", "\n")

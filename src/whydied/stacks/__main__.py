@@ -12,9 +12,8 @@ import time
 from contextlib import closing, suppress
 from typing import IO
 
-import msgspec
-
 from whydied.diagnose.frames import collapse_recursion, is_interpreter_module
+from whydied.model import codec
 from whydied.model.bug import Bug
 from whydied.model.stack import Frame, Stack, Thread
 from whydied.stacks.core import Snapshot
@@ -46,7 +45,7 @@ def read(snapshot: Snapshot, core: int, unwinder: Unwinder, output: IO[bytes]) -
         first = snapshot.threads[0]
         searched, runs_python = first.registers in unwinder.searched, bool(python.get(first.id))
         gap = gap_in(native[first.id], snapshot.executable, runs_python=runs_python, searched=searched)
-        output.write(msgspec.json.encode(ReadStacks(threads, problem, bug(threads[0].stack), gap)) + b"\n")
+        output.write(codec.encode(ReadStacks(threads, problem, bug(threads[0].stack), gap)) + b"\n")
         output.flush()
 
     is_python = bool(snapshot.segments) and any(is_interpreter_module(mapping.path) for mapping in snapshot.mappings)
@@ -73,7 +72,7 @@ def serve(channel: socket.socket) -> None:
             hard = resource.getrlimit(resource.RLIMIT_CPU)[1]
             resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + CPU_SECONDS, hard))
         with open(descriptors[0], "rb") as request, open(descriptors[1]) as core, open(descriptors[2], "wb") as output:
-            snapshot = msgspec.json.decode(request.read(), type=Snapshot)
+            snapshot = codec.decode(request.read(), Snapshot)
             with closing(Unwinder(snapshot.mappings)) as unwinder:
                 read(snapshot, core.fileno(), unwinder, output)
         channel.send(b".")

@@ -174,7 +174,7 @@ def _notes(
         [
             struct.pack("<QQ", len(files), PAGE),
             *(struct.pack("<QQQ", file.start, file.end, file.offset // PAGE) for file in files),
-            *(file.path.encode() + b"\0" for file in files),
+            *(os.fsencode(file.path) + b"\0" for file in files),
         ]
     )
     process = [

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from whydied.diagnose.frames import is_interpreter_module
 from whydied.model.stack import Frame, Stack
@@ -56,6 +56,8 @@ _LOCALS = {(3, 8): 360, (3, 9): 360, (3, 10): 352, (3, 11): 72, (3, 12): 72}
 """Where a frame's variables begin. Later releases publish that, next after the instruction's offset."""
 _NAMES_BEFORE_3_11 = (72, 88, 80)
 """co_varnames, co_cellvars and co_freevars, in the order of their slots."""
+_IS_ENTRY = 68
+"""The flag of a 3.11 frame that C code called. Later releases put a frame of their own above such a one."""
 _TAGS = 3
 """From 3.14, a slot's low bits are tags. With both set it holds no object."""
 
@@ -89,13 +91,31 @@ class Runtime:
 
     def frames(self, memory: Readable, state: int) -> Iterator[tuple[int, Frame]]:
         """Each with its address, innermost first. Whatever does not look like a frame is left out."""
+        return ((address, frame) for address, frame in self._links(memory, state) if _is_real(frame))
+
+    def activations(self, memory: Readable, state: int) -> list[list[Frame]]:
+        """The same frames, grouped by the call of the C evaluation loop that runs them."""
+        groups: list[list[Frame]] = [[]]
+        for address, frame in self._links(memory, state):
+            if _is_real(frame):
+                groups[-1].append(frame)
+            if self.version >= (3, 12):
+                is_entry = frame is None or frame.file == _TRAMPOLINES[0]
+            else:
+                is_entry = self.version < (3, 11) or memory.read(address + _IS_ENTRY, 1) == b"\1"
+            if is_entry:
+                groups.append([])
+        return [group for group in groups if group]
+
+    def _links(self, memory: Readable, state: int) -> Iterator[tuple[int, Frame | None]]:
         innermost = _word(memory, state + self.layout.frame)
         if self.version in _IN_CFRAME:
             innermost = _word(memory, innermost + _IN_CFRAME[self.version])
         for address in _chain(memory, innermost, self.layout.caller):
-            with suppress(ValueError, struct.error):
-                if (frame := self._frame(memory, address)).file not in _TRAMPOLINES:
-                    yield address, frame
+            try:
+                yield address, self._frame(memory, address)
+            except (ValueError, struct.error):
+                yield address, None
 
     def variables(self, memory: Readable, frame: int) -> tuple[int, list[tuple[str, int]]]:
         """The size of an object's header, and the name and the address of each variable that has a value."""
@@ -138,7 +158,7 @@ class Runtime:
             raise ValueError("not a plain string")
         wider_header = 0 if is_ascii else (2 if self.version >= (3, 12) else 3) * WORD
         data = _exactly(memory, address + self.layout.ascii_text + wider_header, length * width)
-        return data.decode({1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}[width], "replace")
+        return data.decode({1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}[width], "surrogatepass")
 
 
 class MainThread:
@@ -152,6 +172,10 @@ class MainThread:
     def stack(self, memory: Readable, depth: int) -> Stack:
         """The innermost frames."""
         return tuple(frame for _, frame in islice(self._runtime.frames(memory, self._state), depth))
+
+
+def _is_real(frame: Frame | None) -> TypeGuard[Frame]:
+    return frame is not None and frame.file not in _TRAMPOLINES
 
 
 def _symbols(mappings: list[Mapping]) -> dict[bytes, int]:

@@ -44,7 +44,7 @@ class Mapping(Struct, frozen=True, array_like=True):
 
 def read_mappings(thread: int) -> list[Mapping]:
     mappings = []
-    with open(f"/proc/{thread}/maps", errors="replace") as lines:
+    with open(f"/proc/{thread}/maps", errors="surrogateescape") as lines:
         for line in lines:
             span, permissions, offset, _, _, *path = line.rstrip("\n").split(maxsplit=5)
             start, end = span.split("-")

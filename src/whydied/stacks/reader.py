@@ -13,6 +13,7 @@ from typing import IO, NamedTuple
 
 import msgspec
 
+from whydied.model import codec
 from whydied.model.bug import Bug
 from whydied.model.stack import Thread
 from whydied.stacks.core import Snapshot
@@ -84,7 +85,7 @@ class _Reader:
 
     def start(self, job: _Job) -> None:
         with memory_file() as request, ExitStack() as unless_started:
-            request.write(msgspec.json.encode(job.snapshot))
+            request.write(codec.encode(job.snapshot))
             request.seek(0)
             self._output = unless_started.enter_context(memory_file())
             with suppress(ConnectionError):  # it has died, as the next poll finds
@@ -110,7 +111,7 @@ class _Reader:
         with self._output as output:
             output.seek(0)
             lines = [line for line in output if line.endswith(b"\n")]
-        reading = msgspec.json.decode(lines[-1], type=ReadStacks) if lines else job.fail(problem)
+        reading = codec.decode(lines[-1], ReadStacks) if lines else job.fail(problem)
         job.finish(reading)
         return is_alive and reading.problem is None and self._jobs_left > 0
 

@@ -33,6 +33,7 @@ def with_values(
         reader = _Variables(version, core, snapshot)
     except LookupError:
         return stacks
+    stacks = stacks | reader.beyond_ascii(stacks)
     frames = {id: [frame for activation in activations for frame in activation] for id, activations in stacks.items()}
     wanted = ((t, _mattering(frames.get(t.id, []), died=t is snapshot.threads[0])) for t in snapshot.threads)
     valued = dict(stacks)
@@ -63,6 +64,21 @@ class _Variables:
         for state in self._runtime.thread_states(self._memory):
             innermost = islice(self._runtime.frames(self._memory, state), _COMPARED)
             self._states.setdefault(tuple(_key(frame) for _, frame in innermost), []).append(state)
+
+    def beyond_ascii(self, stacks: dict[int, list[Activation]]) -> dict[int, list[Activation]]:
+        """Our own reading of each thread that has a name outside ASCII, whose frame pystack drops or garbles."""
+        states, repaired = self._runtime.thread_states(self._memory), {}
+        for thread in self._snapshot.threads[:_MOST_THREADS]:
+            stack = mapping_at(self._snapshot.mappings, thread.registers.sp)
+            is_main = stack is not None and stack.path == "[stack]"
+            for state in states[-1:] if is_main else islice((s for s in states if self._is_of(s, thread)), 1):
+                ours = self._runtime.activations(self._memory, state)
+                if not all(_key(frame).isascii() for activation in ours for frame in activation):
+                    qualified = {
+                        (_key(frame), frame.line): frame for each in stacks.get(thread.id, ()) for frame in each
+                    }
+                    repaired[thread.id] = [[qualified.get((_key(f), f.line), f) for f in each] for each in ours]
+        return repaired
 
     def fill(self, thread: StoppedThread, frames: list[Frame], indexes: set[int]) -> Iterator[Frame]:
         states = self._states.get(tuple(map(_key, frames[:_COMPARED])), [])

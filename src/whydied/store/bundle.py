@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from whydied.model import FORMAT, InputError
+from whydied.model import FORMAT, InputError, codec
 from whydied.model.conclusion import Conclusion
 from whydied.model.finding import Finding
 from whydied.model.run import Ending, Evidence
@@ -55,7 +55,7 @@ def write_bundle(
     run: Path, findings: Sequence[Finding], output: Path, *, with_cores: bool, conclusions: Sequence[Conclusion] = ()
 ) -> None:
     masker = Masker.of(load_folder(run, journals=False).started)
-    manifest = msgspec.json.encode(_BundleManifest(FORMAT, __version__, tuple(findings), tuple(conclusions)))
+    manifest = codec.encode(_BundleManifest(FORMAT, __version__, tuple(findings), tuple(conclusions)))
     draft = output.with_name(f".{output.name}.{os.getpid()}")
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -79,14 +79,14 @@ def write_bundle(
 def load_bundle(path: Path) -> Evidence:
     with _opened(path) as bundle:
         manifest = checked(bundle.read(MANIFEST))
-        check_format(msgspec.json.decode(manifest, type=Version).format, path)
+        check_format(codec.decode(manifest, Version).format, path)
         with bundle.open(EVENTS) as file:
             evidence = read_events(file, str(path), path)
         for name in filter(_JOURNAL.fullmatch, bundle.namelist()):
             with bundle.open(name) as file:
                 evidence.journals += read_journals(file, name)
         evidence.foreign = True
-        _add_findings(msgspec.json.decode(manifest, type=_BundleManifest), evidence)
+        _add_findings(codec.decode(manifest, _BundleManifest), evidence)
     evidence.journals.sort(key=lambda journal: journal.start)
     # The path of a core is one on the other machine.
     evidence.events = [msgspec.structs.replace(e, core=None) if isinstance(e, Ending) else e for e in evidence.events]

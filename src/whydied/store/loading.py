@@ -7,7 +7,7 @@ from typing import IO, get_args
 
 import msgspec
 
-from whydied.model import FORMAT, InputError
+from whydied.model import FORMAT, InputError, codec
 from whydied.model.journal import Journal
 from whydied.model.run import AnyEvent, Evidence, Notice, Started
 from whydied.model.wording import count, some
@@ -17,7 +17,7 @@ from whydied.read.numbers import checked
 from whydied.store.store import EVENTS, JOURNALS, NoSuchRunError, is_recording
 from whydied.version import __version__
 
-_decode = msgspec.json.Decoder(AnyEvent).decode
+_decode = codec.decoder(AnyEvent)
 _KINDS = {kind.__struct_config__.tag for kind in get_args(AnyEvent)}
 
 
@@ -78,7 +78,7 @@ def note_unread(evidence: Evidence, what: str) -> None:
 def _newer_kind(line: bytes, release: str) -> str | None:
     """A later release may add kinds of event, and values to the kinds that we know."""
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        kind = msgspec.json.decode(line, type=_Tagged).event
+        kind = codec.decode(line, _Tagged).event
         if kind not in _KINDS or is_newer(release):
             return kind
     return None
@@ -103,9 +103,9 @@ def check_format(version: int, place: Path) -> None:
 def _read_start(line: bytes, folder: Path) -> Started:
     version = Version(FORMAT)
     try:
-        version = msgspec.json.decode(line, type=Version)
+        version = codec.decode(line, Version)
         check_format(version.format, folder)
-        return msgspec.json.decode(checked(line), type=Started)
+        return codec.decode(checked(line), Started)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         if is_newer(version.whydied):
             raise InputError(f"{folder} was recorded by whydied {version.whydied}. Upgrade to read it.") from None

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from whydied.model import InputError
+from whydied.model import InputError, codec
 from whydied.model.run import Evidence, Sender, Started
 from whydied.model.shell import PLACEHOLDER, runnable, variable_for
 from whydied.model.stack import Frame
@@ -26,6 +26,7 @@ _SWITCHES = {"", "0", "1", "true", "false", "yes", "no", "on", "off"}
 _LITERAL = re.compile(r"""b?['"]|-?\d{6}""")
 _KNOWN_FRAMES = 4096
 """The runner's are the same in every death."""
+_decode = codec.decoder(Any)
 _NUMBERS_ONLY = (b'["phase",', b'["done",', b'["usage",')
 
 
@@ -115,15 +116,15 @@ class Masker:
         kept = []
         for line in data.split(b"\n")[:-1]:
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                kept.append(line if line.startswith(_NUMBERS_ONLY) else self._line(msgspec.json.decode(line)))
+                kept.append(line if line.startswith(_NUMBERS_ONLY) else self._line(_decode(line)))
         return b"".join(line + b"\n" for line in kept)
 
     def _line(self, record: Any) -> bytes:
         if isinstance(record, list):  # a journal's, which begins with its kind
             for words in (each for each in record if isinstance(each, list)):
                 self.secrets.learn({}, map(str, words) if record[0] == "python" else ())
-            return msgspec.json.encode([*record[:1], *self.value(record[1:])])
-        return msgspec.json.encode(self.value(record))
+            return codec.encode([*record[:1], *self.value(record[1:])])
+        return codec.encode(self.value(record))
 
 
 def _filled(struct: msgspec.Struct) -> list[tuple[str, Any]]:

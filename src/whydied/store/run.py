@@ -4,15 +4,14 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-import msgspec
-
+from whydied.model import codec
 from whydied.model.run import AnyEvent, Evidence, Started
 from whydied.store.store import EVENTS
 from whydied.store.store import JOURNALS as JOURNALS
 
 
 def encode_event(event: AnyEvent) -> bytes:
-    return msgspec.json.encode(event) + b"\n"
+    return codec.encode(event) + b"\n"
 
 
 class Recorder:

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from whydied.model import FORMAT
+from whydied.model import FORMAT, codec
 from whydied.model.conclusion import Conclusion
 from whydied.model.finding import Finding
 from whydied.model.trial import Trial
@@ -71,7 +71,7 @@ class _Closed(_Entry, frozen=True, tag="closed"):
     """The experiment ran to its end, and is not resumed."""
 
 
-_decode = msgspec.json.Decoder(_Opened | _Subject | _Built | _Tried | _Found | _Concluded | _Closed).decode
+_decode = codec.decoder(_Opened | _Subject | _Built | _Tried | _Found | _Concluded | _Closed)
 
 
 class TrialLog:
@@ -153,7 +153,7 @@ class TrialLog:
         try:
             if self._writable:
                 with open(self.path, "ab") as file:
-                    file.write((msgspec.json.encode(entry) if entry else b"") + b"\n")
+                    file.write((codec.encode(entry) if entry else b"") + b"\n")
         except OSError as error:
             self._writable = False
             self._warn(f"cannot write {self.path} ({error.strerror}), so this experiment cannot be resumed.")

@@ -13,7 +13,7 @@ import msgspec
 
 from whydied.experiment.checkout import Checkout, mismatches, survey
 from whydied.experiment.trials.local import TrialProcesses
-from whydied.model import InputError
+from whydied.model import InputError, codec
 from whydied.model.trial import Trial, TrialSpec
 from whydied.probe.secrets import is_secret
 from whydied.supervise.host.environment import is_steering
@@ -88,7 +88,7 @@ class ClusterExecutor:
                 continue
             if not isinstance(answer, bytes):
                 raise InputError(f"The worker {worker} cannot run whydied: {answer!r}. Install it beside Dask there.")
-            if problems := list(mismatches(self._ours, msgspec.json.decode(answer, type=Checkout))):
+            if problems := list(mismatches(self._ours, codec.decode(answer, Checkout))):
                 more = f"; and {len(problems) - 5} more" if problems[5:] else ""
                 raise InputError(f"The worker {worker} differs from this machine: {'; '.join(problems[:5])}{more}.")
             self._checked.add(worker)
@@ -100,7 +100,7 @@ def _travels(name: str, value: str) -> bool:
 
 
 def _survey(directory: str, python: str | None) -> bytes:
-    return msgspec.json.encode(survey(directory, python))
+    return codec.encode(survey(directory, python))
 
 
 def _run(experiment: str, spec: TrialSpec, settings: dict[str, str]) -> Trial:

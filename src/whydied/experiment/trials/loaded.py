@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 
 import msgspec
 
+from whydied.model import codec
 from whydied.model.run import Ending, Evidence
 from whydied.model.trial import TrialSpec
 from whydied.probe import loaded as onlooker
@@ -62,7 +63,7 @@ def swap(name: str, version: str | None, site: Path | None, own: Iterable[Path],
 def watch(environment: Path, site: Path, swaps: list[Swap], roots: Iterable[Path]) -> None:
     """Has each Python of this environment note what it loads."""
     manifest = _Swapped(swaps, [os.path.realpath(root) for root in roots])
-    (environment / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
+    (environment / _MANIFEST).write_bytes(codec.encode(manifest))
     modules = [module for each in swaps for module in each.modules]
     shutil.copy(onlooker.__file__, site / "_whydied_loaded.py")
     # Last of the .pth files, to be ahead of the finders that the others install.
@@ -80,7 +81,7 @@ def problem(spec: TrialSpec, evidence: Evidence, folder: Path) -> str | None:
     environment = spec.variables.get("VIRTUAL_ENV")
     if not environment or not (file := Path(environment, _MANIFEST)).exists():
         return None
-    manifest = msgspec.json.decode(file.read_bytes(), type=_Swapped)
+    manifest = codec.decode(file.read_bytes(), _Swapped)
     notes = (os.fsdecode(each.read_bytes()) for each in folder.glob("loaded/*"))
     records = {record.partition(":")[::2] for text in notes for record in text.split("\0")[:-1]}
     records |= {("", library) for ending in evidence.all(Ending) for library in ending.libraries}

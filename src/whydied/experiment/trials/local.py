@@ -11,6 +11,7 @@ from typing import Protocol
 import msgspec
 
 from whydied.experiment.trials.run import end_descendants
+from whydied.model import codec
 from whydied.model.trial import Trial, TrialSpec
 from whydied.supervise.launch.imitation.confinement import tidy_groups
 from whydied.version import IMPORT_ROOT
@@ -55,13 +56,13 @@ class TrialProcesses:
                 pipe = subprocess.PIPE
                 process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
                 self._running.add(process)
-            answer, errors = process.communicate(msgspec.json.encode(spec))
+            answer, errors = process.communicate(codec.encode(spec))
             with self._lock:
                 self._running.discard(process)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
         try:
-            return msgspec.json.decode(answer, type=Trial)
+            return codec.decode(answer, Trial)
         except msgspec.DecodeError:
             detail = errors.decode(errors="replace").strip().rpartition("\n")[2]
             return Trial(

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from whydied.diagnose.frames import Owners
+from whydied.model import codec
 from whydied.model.run import Evidence, Interpreter
 from whydied.model.stack import Frame
 from whydied.model.watch import Observation, Watch
@@ -20,7 +21,7 @@ _Row = tuple[str, str | None, str, int, list[tuple[str, int | None, str]], list[
 
 def variables(watch: Watch, folder: Path) -> dict[str, str]:
     (folder / _FOLDER).mkdir()
-    return {WATCH: msgspec.json.encode([str(folder / _FOLDER), watch]).decode()}
+    return {WATCH: codec.encode([str(folder / _FOLDER), watch]).decode()}
 
 
 def read(folder: Path, evidence: Evidence) -> tuple[Observation, ...]:
@@ -30,7 +31,7 @@ def read(folder: Path, evidence: Evidence) -> tuple[Observation, ...]:
     owners, sources, observations = Owners(known or list_packages(paths, with_roots=True)), Sources(), []
     for line in (line for file in sorted(folder.glob(f"{_FOLDER}/*")) for line in file.read_bytes().splitlines()):
         with suppress(msgspec.DecodeError):
-            kind, test, text, number, places, callees, values = msgspec.json.decode(line, type=_Row)
+            kind, test, text, number, places, callees, values = codec.decode(line, _Row)
             stack = sources.with_code([Frame("python", name or None, file, at) for file, at, name in places])
             called = tuple(Frame("python", file=file) for file in callees)
             fields = (test, text[:_LONGEST_TEXT], number, owners.annotate(stack), owners.annotate(called))

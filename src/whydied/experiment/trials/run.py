@@ -16,7 +16,7 @@ from whydied.diagnose.frames import layer
 from whydied.diagnose.run import diagnose
 from whydied.experiment.trials import bindings, loaded, observations, scratch, validity
 from whydied.experiment.trials.leftovers import copy_without
-from whydied.model import InputError
+from whydied.model import InputError, codec
 from whydied.model.bug import Site
 from whydied.model.death import Death
 from whydied.model.run import Ending, Notice
@@ -143,7 +143,7 @@ def main(path: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     answer = os.dup(1)
     try:
-        spec = msgspec.json.decode(sys.stdin.buffer.read(), type=TrialSpec)
+        spec = codec.decode(sys.stdin.buffer.read(), TrialSpec)
         with open(folder / "output", "wb") as output, open(os.devnull) as nothing:
             for source, descriptor in ((nothing, 0), (output, 1), (output, 2)):
                 os.dup2(source.fileno(), descriptor)
@@ -152,7 +152,7 @@ def main(path: str) -> None:
         except Exception as error:
             trial = Trial(seconds=0.0, problem=f"internal error: {error!r}")
         with open(answer, "wb") as file:
-            file.write(msgspec.json.encode(trial))
+            file.write(codec.encode(trial))
     finally:
         end_descendants(os.getpid())
         shutil.rmtree(folder, ignore_errors=True)

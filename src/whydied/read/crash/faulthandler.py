@@ -30,7 +30,7 @@ _FILLER = re.compile(
     r"\s*$|\s+\.\.\.$|\s+<[\w '-]+>$|\s+Garbage-collecting$|\s+Binary file \"|Extension modules: "
     r"|Current thread's C stack trace|<Cannot show all threads"
 )
-_ESCAPE = re.compile(r"\\(?:x[019a-f][0-9a-f]|u(?!d[89a-f])[0-9a-f]{4}|U(?:000[1-9a-f]|0010)[0-9a-f]{4})")
+_ESCAPE = re.compile(r"\\(?:x[019a-f][0-9a-f]|u(?!d[89abd-f]|dc[0-7])[0-9a-f]{4}|U(?:000[1-9a-f]|0010)[0-9a-f]{4})")
 
 
 class FatalError(Struct, frozen=True):

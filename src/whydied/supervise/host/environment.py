@@ -28,17 +28,17 @@ def is_steering(name: str) -> bool:
 
 def record_environment(environ: Mapping[str, str], wanted: Iterable[str], key: bytes) -> Environment:
     """`wanted` are the names, or patterns, whose values the user asked us to keep."""
-    mask, clean = Secrets(environ).mask, Secrets({}).mask
+    mask = Secrets(environ).mask
     values, digests = {}, {}
     for name, value in sorted(environ.items()):
         if name.startswith("WHYDIED_"):
             continue
         if any(fnmatchcase(name, pattern) for pattern in wanted):
-            values[clean(name)] = clean(value)
+            values[name] = value
         elif is_steering(name) and not is_secret(name, value):
             values[name] = mask(value)
         else:
-            digests[clean(name)] = digest(name, value, key)
+            digests[name] = digest(name, value, key)
     return Environment(values, digests)
 
 

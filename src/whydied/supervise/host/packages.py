@@ -61,7 +61,7 @@ def _editable_project(metadata: Path) -> Path | None:
         if origin["dir_info"]["editable"]:
             from urllib.parse import unquote, urlparse
 
-            return Path(unquote(urlparse(origin["url"]).path))
+            return Path(unquote(urlparse(origin["url"]).path, errors="surrogateescape"))
     return None
 
 

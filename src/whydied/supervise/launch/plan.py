@@ -5,9 +5,7 @@ import re
 from itertools import takewhile
 from pathlib import Path
 
-import msgspec
-
-from whydied.model import InputError
+from whydied.model import InputError, codec
 from whydied.model.spec import Replay, RunSpec, Survival
 from whydied.probe.protocol import FREQUENT_GC, PLAN, PLAN_FILE, PLAN_REPLAY, PLAN_SURVIVAL, START_METHOD
 
@@ -24,7 +22,7 @@ def write_plan(spec: RunSpec, scratch: Path) -> dict[str, str]:
         return variables
     path = scratch / PLAN_FILE
     try:
-        path.write_bytes(msgspec.json.encode(plan))
+        path.write_bytes(codec.encode(plan))
     except OSError as error:
         raise InputError(f"cannot write to the temporary folder: {error.strerror}. Set TMPDIR.") from None
     return {**variables, PLAN: str(path)}

@@ -55,7 +55,9 @@ class SurvivalUpdates:
                 lines = death_lines([explain_ending(evidence, ending)], evidence.started.directory)
                 text = "\n".join(map(str, lines))
             finally:  # someone is waiting for the file
-                self._publish(DEATH_FILE.format(pid=ending.pid), text.encode(), is_awaited=True)
+                self._publish(
+                    DEATH_FILE.format(pid=ending.pid), text.encode(errors="backslashreplace"), is_awaited=True
+                )
 
     def _measure_room(self) -> None:
         runners = [journal for journal in self._context.journals.known() if journal.kept or journal.worker]
