@@ -13,11 +13,11 @@ def test_an_option_that_rewrites_snapshots_is_refused_before_any_test(project, e
 
     result = project.run("pytest", "test_it.py", "--snapshot-update", options=options, env=extras("syrupy"))
 
-    assert (result.status, result.json["run"]["tests"]) == (4, {})
-    assert "refuses --snapshot-update" in result.stderr
+    assert (result.status, result.json["run"]["tests"], result.deaths) == (125, {}, [])
+    assert "--snapshot-update is refused" in result.stderr
 
 
-@pytest.mark.parametrize(("flags", "status"), [("report,trim", 4), ("report", 0)])
+@pytest.mark.parametrize(("flags", "status"), [("report,trim", 125), ("report", 0)])
 def test_only_the_values_that_rewrite_are_refused(project, flags, status):
     project.write("inline_snapshot.py", "def pytest_addoption(parser): parser.addoption('--inline-snapshot')")
     project.write("test_it.py", TESTS)

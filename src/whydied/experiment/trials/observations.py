@@ -31,7 +31,8 @@ def read(folder: Path, evidence: Evidence) -> tuple[Observation, ...]:
     owners, sources, observations = Owners(known or list_packages(paths, with_roots=True)), Sources(), []
     for line in (line for file in sorted(folder.glob(f"{_FOLDER}/*")) for line in file.read_bytes().splitlines()):
         with suppress(msgspec.DecodeError):
-            kind, test, text, number, places, callees, values = codec.decode(line, _Row)
+            row: _Row = codec.decoder(_Row)(line)
+            kind, test, text, number, places, callees, values = row
             stack = sources.with_code([Frame("python", name or None, file, at) for file, at, name in places])
             called = tuple(Frame("python", file=file) for file in callees)
             fields = (test, text[:_LONGEST_TEXT], number, owners.annotate(stack), owners.annotate(called))

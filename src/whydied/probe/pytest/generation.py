@@ -11,18 +11,18 @@ import pytest
 from ..survive.checks import remarks
 from ..survive.dead_process import explanation
 from ..survive.identity import name_of
+from ..survive.keeper import Keeper, refuse
 from ..survive.recycling import recycles
 from .assignment import Assignment, check_expression
 from .compat import backdate, cache_writers, items_of
 from .options import ONE_PROCESS, override, seeds_of
 from .results import REVIVED, Results
-from .snapshots import SourceGuard, refuse_rewriting_options, spare_snapshots
+from .snapshots import SourceGuard, rewriting_option, spare_snapshots
 from .status import SessionStatus
 from .terminal import Terminal
 
 if TYPE_CHECKING:
     from ..journal import JournalWriter
-    from ..survive.keeper import Keeper
     from ..survive.result_log import ResultLog
     from .compat import Wrapper
     from .xdist import ControllerPlugin
@@ -73,6 +73,10 @@ class PytestGeneration:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
+        is_spread = self.options["keep_going"] or self.options["serial"] or recycles(self.options)
+        if is_spread and (reason := rewriting_option(config)):
+            self._journal.close_session()
+            refuse(reason)
         override(config, self._overrides())
         if not self._is_first and os.path.isdir(getattr(config.option, "basetemp", None) or ""):  # pytest empties it
             config.option.basetemp = os.path.join(config.option.basetemp, f"whydied-{self._journal.pid}")
@@ -100,8 +104,6 @@ class PytestGeneration:
         config = session.config
         self._terminal = Terminal(config)
         check_expression(self.options["serial"], config)
-        if self.options["keep_going"] or self.options["serial"] or recycles(self.options):
-            refuse_rewriting_options(config)
         if self._is_first:
             self.log.add("began", time.time(), seeds_of(config))
         else:

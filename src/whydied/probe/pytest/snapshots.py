@@ -28,14 +28,16 @@ _REASON = "from the tests that one process ran, and whydied spreads the suite ov
 _CHANGED_ARGUMENTS = {"os.remove": (0,), "os.rename": (0, 1), "os.truncate": (0,), "shutil.rmtree": (0,)}
 
 
-def refuse_rewriting_options(config: Any) -> None:
+def rewriting_option(config: Any) -> str | None:
+    """Why one of the given options must be refused, if any must."""
     for (module, option), unsafe in _REWRITING_OPTIONS.items():
         value = config.getoption(option, None) if module in sys.modules else None
         if value and (not unsafe or set(value.split(",")) & set(unsafe)):
-            raise pytest.UsageError(
-                f"whydied refuses {option}{f'={value}' if unsafe else ''}: it rewrites files {_REASON}. "
+            return (
+                f"{option}{f'={value}' if unsafe else ''} is refused: it rewrites files {_REASON}. "
                 "Run it without --keep-going, --retry, --recycle and --serial."
             )
+    return None
 
 
 class SourceGuard:
