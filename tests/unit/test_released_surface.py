@@ -9,6 +9,7 @@ UNRELEASED_TAGS = {
     "event crash-report",
     "event gpu-memory",
     "journal checked",
+    "journal kills",
     "event concluded",
     "event built",
     "event pressure",

@@ -8,6 +8,7 @@ from whydied.diagnose.clues import Clues, Verdict
 from whydied.diagnose.exhaustion import describe, group_kill, limit_reached, nearest_limit, oom_kill
 from whydied.diagnose.frames import deepest_cycle, layer
 from whydied.model.death import Cause
+from whydied.model.run import Instruction
 from whydied.model.signals import CRASHES
 from whydied.model.wording import duration
 
@@ -22,11 +23,20 @@ _COMPLAINT = re.compile(
     r"|mismatch|exceed|overflow|\b(bad|must|cannot|not|no|out of|too)\b|n't",
     re.IGNORECASE,
 )
+_INSTRUCTIONS: dict[Instruction | None, tuple[str, str | None]] = {
+    "unsupported": (
+        "An instruction that this CPU does not have",
+        "The code was built for a newer CPU than this one. Use a build that suits it.",
+    ),
+    "trap": ("A trap that the compiler put where the code should never come", None),
+    "invalid": ("The CPU was sent to bytes that are no instruction, as by a damaged pointer", None),
+    None: ("An instruction that this CPU does not have, or a trap that the compiler put there", None),
+}
 _CPP_EXCEPTION = 0xE06D7363
 _WINDOWS: dict[int, tuple[Cause, str]] = {
     0xC0000374: ("heap-corruption", "Windows found the heap damaged"),
     0xC00000FD: ("stack-overflow", "The thread ran out of stack"),
-    0xC000001D: ("illegal-instruction", "The CPU met an instruction that it does not have"),
+    0xC000001D: ("illegal-instruction", _INSTRUCTIONS[None][0]),
     0xC0000094: ("arithmetic-fault", "An integer was divided by zero"),
     0x80000003: ("failed-check", "Native code stopped at a breakpoint, as some checks do when they fail"),
     0xC0000409: ("unknown", "The process ended itself at once, as abort() does on Windows"),
@@ -81,7 +91,7 @@ def known_message(clues: Clues) -> Verdict | None:
         return None  # PyTorch only guesses, and we measured
     limit = nearest_limit(message.cause, clues)
     evidence = (f"It printed: {clues.heard.line}", *([f"The nearest limit: {describe(limit)}."] if limit else []))
-    return Verdict(message.cause, message.summary, evidence, message.advice, clues.heard, limit)
+    return Verdict(message.cause, message.summary, evidence, clues.advice_for_message(), clues.heard, limit)
 
 
 def stack_overflow(clues: Clues) -> Verdict | None:
@@ -131,6 +141,16 @@ def bus_error(clues: Clues) -> Verdict | None:
         return None
     if delivery and delivery.code == _BUS_ADRALN:
         return Verdict("bus-error", "Misaligned memory access")
+    if delivery and delivery.full_file_system:
+        return Verdict(
+            "bus-error",
+            f"The file system at {delivery.full_file_system} is full, so a mapped file could not grow",
+            (
+                f"The file was {delivery.mapped_file}.",
+                "The code on the stack only touched it, and gets no error to handle.",
+            ),
+            "Free some space there, or keep the file elsewhere, as TMPDIR does for temporary ones.",
+        )
     if delivery and delivery.mapped_file:
         return Verdict(
             "bus-error",
@@ -144,8 +164,7 @@ def bad_instruction(clues: Clues) -> Verdict | None:
     if clues.delivery and clues.delivery.sender:
         return None
     if clues.signal == "SIGILL":
-        advice = "If it happens only on some machines, the library was built for a newer CPU than theirs."
-        summary = "An instruction that this CPU does not have, or a trap that the compiler put there"
+        summary, advice = _INSTRUCTIONS[clues.death.instruction]
         return Verdict("illegal-instruction", summary, advice=advice)
     if clues.signal == "SIGFPE":
         return Verdict("arithmetic-fault", "Arithmetic fault, nearly always an integer division by zero")
@@ -167,14 +186,18 @@ def sent_signal(clues: Clues) -> Verdict | None:
     if sender is not None:
         who = "itself" if sender.pid == death.pid else f"process {sender.pid}"
         named = f" ({sender.command})" if sender.command and sender.pid != death.pid else ""
-        return Verdict("killed", f"Sent {clues.signal} by {who}{named}")
-    if clues.signal == "SIGKILL":
-        return Verdict(
-            "killed",
-            "Killed by SIGKILL, which does not name its sender",
-            ("Nothing shows that memory ran out.",),
-            "Look for a timeout in the CI system or the job scheduler, and at the kernel's log (dmesg).",
+        summary = (
+            f"Sent {clues.signal} by {who}{named}{', which is part of the run' if named and sender.in_run else ''}"
         )
+        line = next((frame for frame in sender.stack if layer(frame) == "code"), None)
+        sent_at = (f"It was sent at {line.file}:{line.line}: {line.code or line.function}",) if line else ()
+        return Verdict("killed", summary, sent_at)
+    if clues.signal == "SIGKILL":
+        # A CI system kills the whole job, and not one process whose end we live to record.
+        source = "a program that sends SIGKILL" if death.time else "a timeout in the CI system or the job scheduler"
+        summary = "Killed by SIGKILL, which does not name its sender"
+        advice = f"Look for {source}, and at the kernel's log (dmesg)."
+        return Verdict("killed", summary, ("Nothing shows that memory ran out.",), advice)
     reason = {
         "SIGXCPU": ": it used up its CPU time (ulimit -t)",
         "SIGALRM": ": a timer ran out with no handler",

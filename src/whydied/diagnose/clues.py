@@ -33,7 +33,18 @@ class Clues(Struct, frozen=True):
     interrupted_signal: str | None = None
     """faulthandler was answering this one when it faulted itself."""
     presumed: bool = False
-    """Nobody saw it die: the record stops near the memory limit in `limits`."""
+    """Nobody saw it die: the record stops near the memory limit in `limits`, or as its group is sent SIGKILL."""
+    loaded: str = ""
+    """The paths of its libraries and the names of its extension modules, as far as they were seen."""
+
+    def advice_for_message(self) -> str | None:
+        """That about one package is given only if the process had loaded the package."""
+        if self.heard is None:
+            return None
+        message, death = self.heard.message, self.death
+        paths = (frame.path for stack in (death.stack, *(each.stack for each in death.threads)) for frame in stack)
+        has_it = message.package and re.search(rf"[/\\ ]{message.package}(lib)?[/\\.]", " ".join([self.loaded, *paths]))
+        return " ".join(filter(None, [message.advice, message.package_advice if has_it else None])) or None
 
     @property
     def signal(self) -> str | None:

@@ -42,7 +42,7 @@ def oom_kill(clues: Clues) -> Verdict | None:
 
 
 def group_kill(clues: Clues) -> Verdict | None:
-    if not clues.presumed:
+    if not (clues.presumed and clues.limits):
         return None
     limit = clues.limits[0]
     evidence = (
@@ -73,7 +73,7 @@ def limit_reached(clues: Clues) -> Verdict | None:
         evidence.append("That limit counts the threads of every process that shares it.")
     if said == "thread-exhaustion" and cause != said:
         evidence.append("A new thread needs room for its stack, so this limit also makes starting one fail.")
-    advice = clues.heard.message.advice if clues.heard else None
+    advice = clues.advice_for_message()
     return Verdict(cause, f"{summary}: {describe(limit)}", tuple(evidence), advice, clues.heard, limit)
 
 

@@ -39,7 +39,8 @@ def explain(clues: Clues) -> Death:
         library=library(clues.death.stack),
         evidence=(*evidence, *clues.death.evidence),
     )
-    death = _with_readings(replace(clues, death=death), keep_advice=bool((verdict.heard or bug) and verdict.advice))
+    is_exact = bool(verdict.heard or bug or death.full_file_system)
+    death = _with_readings(replace(clues, death=death), keep_advice=is_exact and bool(verdict.advice))
     return replace(death, fingerprint=fingerprint(death, verdict.heard))
 
 

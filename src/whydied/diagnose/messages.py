@@ -30,6 +30,8 @@ class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cause: Cause
     summary: str
     advice: str | None = None
+    package: str | None = None
+    package_advice: str | None = None
     survivable: bool = False
     anywhere: bool = False
 

@@ -13,7 +13,7 @@ from whydied.model.limit import Limit, Resource
 from whydied.model.lost import LostRecord
 from whydied.model.reading import Reading
 from whydied.model.requirement import BrokenRequirement
-from whydied.model.run import Environment, Machine, Sender
+from whydied.model.run import Environment, Instruction, Machine, Sender
 from whydied.model.stack import Stack, Thread
 
 MOST_SUSPECTS = 200
@@ -108,6 +108,10 @@ class Death(Struct, frozen=True, kw_only=True):
     """The warnings and log records that pytest never got to show, oldest first."""
     broken_requirements: tuple[BrokenRequirement, ...] = ()
     """Those of the packages on its stack. Each has a sentence in `warnings` too."""
+    full_file_system: str | None = None
+    """The mount point that had no room for a mapped file. The code that touched the file is then not at fault."""
+    instruction: Instruction | None = None
+    """What kind a SIGILL struck, if it was seen."""
 
     @property
     def related_warnings(self) -> tuple[str, ...]:

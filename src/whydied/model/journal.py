@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from whydied.model.stack import Stack
+
 Time = Annotated[float, Meta(ge=0, lt=2**36)]
 """Seconds since 1970, within what a calendar can show."""
 Phase = Literal["startup", "collection", "setup", "call", "teardown", "between-tests", "shutdown"]
@@ -88,6 +90,16 @@ class Checked(Struct, frozen=True):
     problem: str | None
 
 
+class Kill(Struct, frozen=True):
+    """A signal that Python code was about to send."""
+
+    time: float
+    target: int
+    """A pid, or 0 for the sender's own process group."""
+    signal: str
+    stack: Stack
+
+
 class Journal(Struct):
     """All that one Python process has said of itself."""
 
@@ -118,6 +130,7 @@ class Journal(Struct):
     """Time, pid and return code of each child that it waited for, when nothing traced it."""
     signalled: set[int] = field(default_factory=set)
     """The children that it killed on purpose. SIGKILL itself does not name its sender."""
+    kills: list[Kill] = field(default_factory=list)
     readings: Readings = field(default_factory=Readings)
     forks: list[tuple[float, int]] = field(default_factory=list)
     """When it forked while native threads were running, and how many."""

@@ -1,7 +1,7 @@
 """The events that the supervisor recorded of a run. Facts only."""
 
 from collections import Counter
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import Struct, field
 
@@ -56,12 +56,19 @@ class Package(Struct, frozen=True, omit_defaults=True):
     """Its requirements that limit a version, less those of its extras. Also read only after a death."""
 
 
+Instruction = Literal["unsupported", "trap", "invalid"]
+"""What SIGILL struck: one from an extension that this CPU lacks, a compiler's trap, or bytes that are no code."""
+
+
 class Sender(Struct, frozen=True):
     """The process that sent a signal."""
 
     pid: int
     command: str | None = None
     in_run: bool = False
+    """It is one of the run's own processes, perhaps the one that died."""
+    stack: Stack = ()
+    """The Python frames that sent the signal, innermost first, where they are known."""
 
 
 class Delivery(Struct, frozen=True, kw_only=True):
@@ -79,6 +86,9 @@ class Delivery(Struct, frozen=True, kw_only=True):
     """The file that was mapped at `address`."""
     protected: bool = False
     """A SIGBUS that was for protected memory, as on macOS."""
+    full_file_system: str | None = None
+    """Where the file system of `mapped_file` is mounted, if it had no room left."""
+    instruction: Instruction | None = None
 
 
 class Stall(Struct, frozen=True):

@@ -155,6 +155,7 @@ class LineKind:
     USAGE = "usage"  # a reading outside any test
     FORKED = "forked"  # beside native threads
     SIGNALLED = "signalled"  # a child, on purpose
+    KILLS = "kills"  # it is about to send a signal that stops a process, or its own process group
     REAPED = "reaped"  # a child's return code, where nothing traces it
     INTERRUPTED = "interrupted"  # by a KeyboardInterrupt
     DEBUGGER = "debugger"  # entered or left

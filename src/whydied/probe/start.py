@@ -9,6 +9,7 @@ from .imports import ImportWatcher
 from .journal import JournalWriter
 from .patching import around
 from .plan import read_plan
+from .processes import note_forks, note_kills
 from .protocol import (
     CHECK_MEMORY,
     FREQUENT_GC,
@@ -20,7 +21,6 @@ from .protocol import (
     WATCH,
     LineKind,
 )
-from .threads import note_forks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ def start() -> None:
         keeper = Keeper(journal, plan[PLAN_SURVIVAL])
     if hasattr(os, "register_at_fork"):
         note_forks(journal)
+        note_kills(journal)
 
     if FREQUENT_GC in os.environ:
         import gc

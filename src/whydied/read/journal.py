@@ -6,7 +6,8 @@ from typing import Annotated
 import msgspec
 
 from whydied.model import codec
-from whydied.model.journal import Checked, Invocation, Journal, Outcome, Phase, Readings, Recycling, Test, Time
+from whydied.model.journal import Checked, Invocation, Journal, Kill, Outcome, Phase, Readings, Recycling, Test, Time
+from whydied.model.stack import Frame
 from whydied.probe.protocol import LineKind
 
 _Count = Annotated[int, msgspec.Meta(ge=-2, lt=2**62)]
@@ -104,6 +105,14 @@ class _ForkedLine(_JournalLine, tag=LineKind.FORKED):
     threads: _Count
 
 
+class _KillsLine(_JournalLine, tag=LineKind.KILLS):
+    """The process is about to send a signal. Each place is a function, a file, a line and its source."""
+
+    target: int
+    signal: str
+    places: list[tuple[str, str, int, str]]
+
+
 class _SignalledLine(_JournalLine, tag=LineKind.SIGNALLED):
     """The process sent a signal to its child."""
 
@@ -193,6 +202,7 @@ _decode = codec.decoder(
     | _SharedLine
     | _ForkedLine
     | _SignalledLine
+    | _KillsLine
     | _InterruptedLine
     | _DebuggerLine
     | _FailureLine
@@ -204,7 +214,7 @@ _decode = codec.decoder(
     | _CheckedLine
 )
 
-_NO_PROGRESS = {_ReapedLine, _ForkedLine, _SignalledLine}
+_NO_PROGRESS = {_ReapedLine, _ForkedLine, _SignalledLine, _KillsLine}
 """A test that polls its children is not getting anywhere."""
 
 _PLAIN_PASS = re.compile(
@@ -304,6 +314,9 @@ def _apply_to_process(line: _JournalLine, journal: Journal) -> None:
             journal.forks.append((time, threads))
         case _SignalledLine(_, pid):
             journal.signalled.add(pid)
+        case _KillsLine(time, target, signal, places):
+            stack = tuple(Frame("python", name, file, number, code=code or None) for name, file, number, code in places)
+            journal.kills.append(Kill(time, target, signal, stack))
         case _InterruptedLine(time):
             journal.interrupted = time
         case _DebuggerLine(_, active):

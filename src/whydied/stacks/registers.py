@@ -1,11 +1,14 @@
 """The one module that knows where each architecture keeps what."""
 
 import os
+import re
 import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec import Struct
+
+from whydied.model.run import Instruction
 
 
 class Architecture(NamedTuple):
@@ -158,3 +161,25 @@ class Registers(Struct, frozen=True):
 
     def pack(self) -> bytes:
         return struct.pack(f"<{HOST.words}Q", *self.words)
+
+
+_X86_TRAP = re.compile(rb"\x67?\x0f[\x0b\xb9\xff]")  # ud2, ud1, ud0
+_X86_EXTENSION = re.compile(
+    rb"[\x64\x65\x67]?[\x62\xc4\xc5\x8f\xd5]"  # EVEX, VEX, XOP and REX2
+    rb"|[\x66\xf2\xf3]{0,2}[\x40-\x4f]?\x0f[\x38\x3a\x78\x79\xb8\xc7]"  # SSSE3 to SSE4, AES, SHA, POPCNT, RDRAND
+)
+
+
+def instruction_kind(code: bytes, machine: str = os.uname().machine) -> Instruction | None:
+    """`code` is what the CPU refused. If it is encoded as an extension's instruction, the CPU lacks that extension."""
+    if len(code) < 4:
+        return None
+    if machine == "x86_64":
+        return "trap" if _X86_TRAP.match(code) else "unsupported" if _X86_EXTENSION.match(code) else "invalid"
+    word = int.from_bytes(code[:4], "little")
+    if word >> 16 == 0:  # udf
+        return "trap"
+    group = word >> 25 & 0b1111
+    is_scalable = group == 0b0010 or (group == 0 and word >> 31)  # SVE, SME
+    is_vector_or_atomic = group & 0b0111 == 0b0111 or group & 0b0111 == 0b0100
+    return "unsupported" if (is_scalable or is_vector_or_atomic) and word != 0xFFFFFFFF else "invalid"

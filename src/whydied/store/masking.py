@@ -69,7 +69,7 @@ class Masker:
         if key in _OUR_WORDS and isinstance(value, str):
             return value
         if isinstance(value, Sender):  # its command is a description, and no line to run
-            return replace(value, command=value.command and self.text(value.command))
+            return replace(value, command=value.command and self.text(value.command), stack=self.value(value.stack))
         if isinstance(value, str):
             if key in _SHELL_LINES:
                 return self.shell_line(value)

@@ -29,11 +29,13 @@ def clues_of(it: Candidate) -> Clues:
     if timed_out_by or _was_stopped_from_outside(it):
         threads = tuple(sorted(threads, key=lambda t: (phase_on(t.stack) is None, t.id != ending.pid)))
     test, phase = _test_in_flight(place, threads, run.evidence.started.directory)
-    stacks, delivery, sender = run.stacks.get(ending.id), ending.delivery, it.sender
+    stacks, delivery, sender = run.stacks.get(ending.id), ending.delivery, run.sender(ending, threads)
     evidence = list(_gaps_in_stacks(ending, stacks, phase))
     if (interruption := run.interruption(ending)) and ending.signal not in CRASHES:
-        sender = interruption.sender or sender
-        evidence.append(f"The whole run was sent {interruption.signal}, as when CI cancels a job.")
+        is_from_within = sender is not None and bool(sender.stack)
+        sender = sender if is_from_within else interruption.sender or sender
+        reason = "" if is_from_within else ", as when CI cancels a job"
+        evidence.append(f"The whole run was sent {interruption.signal}{reason}.")
     evidence += report_evidence(ending, run.crash_reports.get(ending.id), run.evidence.started.machine)
     evidence += _other_gaps(ending, place, test)
     death = Death(
@@ -57,6 +59,8 @@ def clues_of(it: Candidate) -> Clues:
         core=ending.core,
         bug=run.bug(ending),
         executable=stacks.executable if stacks else None,
+        full_file_system=delivery.full_file_system if delivery else None,
+        instruction=delivery.instruction if delivery else None,
     )
     root = place.runner.invocation.root if place.runner else None
     death = replace(death, test_file=victim_file(death, root or run.evidence.started.directory))
@@ -71,6 +75,7 @@ def clues_of(it: Candidate) -> Clues:
         collecting=COLLECTING in ending.dump,
         interrupted_signal=interrupted_signal(ending.dump),
         presumed=ending.presumed,
+        loaded=" ".join([*ending.libraries, ending.dump]),
     )
 
 

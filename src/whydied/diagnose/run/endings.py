@@ -1,14 +1,21 @@
 """How a run's processes ended, indexed for the rules that judge one ending by the others."""
 
+import re
+
 from msgspec.structs import replace
 
 from whydied.diagnose.bug import with_owners
 from whydied.diagnose.frames import Owners, collapse_recursion
 from whydied.diagnose.run.crash_reports import merged_threads, with_report
 from whydied.model.bug import Bug
-from whydied.model.run import CrashReport, Ending, Evidence, Finished, Interrupted, Stacks
+from whydied.model.run import CrashReport, Ending, Evidence, Finished, Interrupted, Sender, Stacks
+from whydied.model.signals import CRASHES
 from whydied.model.stack import Thread
 from whydied.read.crash.faulthandler import read_dump
+
+_EARLY, _LATE = 0.01, 5.0
+"""Seconds from a kill to the end that it explains. A large process takes long to go, and clocks are rounded."""
+_SENDS = re.compile(r"_*(GI_+)?(kill|killpg|raise|tgkill|pthread_kill\w*)")
 
 
 class Endings:
@@ -29,6 +36,24 @@ class Endings:
         # When a whole process group is signalled, the command may die before we have read our own copy.
         before = [each for each in self._interruptions if each.time < ending.time + (0 if ending.cancelled else 0.5)]
         return min(before, key=lambda each: each.signal == "SIGINT", default=None)  # CI sends SIGINT, then SIGTERM
+
+    def sender(self, ending: Ending, threads: tuple[Thread, ...]) -> Sender | None:
+        """The kernel's answer, completed by what the run's processes say that they sent."""
+        known = ending.delivery.sender if ending.delivery else None
+        signal = ending.delivery.signal if ending.delivery else ending.signal
+        if ending.stall or any(limit.hit for limit in ending.limits):
+            return known
+        for journal, kill in ((each, kill) for each in self.evidence.journals for kill in each.kills):
+            is_timely = (ending.born or 0) <= kill.time and -_EARLY < ending.time - kill.time < _LATE
+            is_same = kill.signal == signal and kill.target in (0, ending.pid)
+            if is_timely and is_same and (known is None or known.pid == journal.pid):
+                return Sender(journal.pid, " ".join(journal.command), True, self._owners.annotate(kill.stack))
+        if known is None and signal == "SIGKILL":  # native code that kills its own process is stopped in the call
+            senders = [each for each in threads if each.stack and _SENDS.fullmatch(each.stack[0].function or "")]
+            known, threads = (Sender(ending.pid, None, True), tuple(senders)) if senders else (None, ())
+        if known and known.pid == ending.pid and signal not in CRASHES and threads:
+            return replace(known, stack=tuple(frame for frame in threads[0].stack if frame.kind == "python")[:8])
+        return known
 
     def bug(self, ending: Ending) -> Bug | None:
         stacks = self.stacks.get(ending.id)

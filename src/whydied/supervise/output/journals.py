@@ -92,7 +92,8 @@ class Journals:
         file = self._files[pid]
         file.live = False
         is_first = len(journal.ancestors) == 1 and journal is self.every[0]
-        file.must_keep |= keep or is_first or any(each.runner for each in file.reader.journals)
+        killed_upwards = any(kill.target in (0, *journal.ancestors) for kill in journal.kills)
+        file.must_keep |= keep or is_first or killed_upwards or any(each.runner for each in file.reader.journals)
         if not file.must_keep:
             with suppress(OSError):
                 os.unlink(f"{self.folder}/{JOURNAL_FILE.format(pid=pid)}")

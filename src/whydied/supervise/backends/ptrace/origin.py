@@ -5,19 +5,23 @@ a handler. JVMs catch faults and carry on, so an earlier signal may be long sett
 unsettled if the thread is exactly where it struck, or the kernel's frame for it is on the stack.
 """
 
+import os
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
 from whydied.model.bug import Access
 from whydied.model.run import Delivery, Sender
 from whydied.model.signals import CRASHES, FAULTS, signal_name
-from whydied.stacks.memory import Memory, mapping_at
-from whydied.stacks.registers import Registers
+from whydied.stacks.memory import Mapping, Memory, mapping_at
+from whydied.stacks.registers import Registers, instruction_kind
 from whydied.supervise.backends.ptrace.tracer import Process, Received
 
 _HANDLER_STACK = 128 << 10
 _GUARD = 1 << 20
 """How far below its stack a thread can land with one large frame."""
 _SI_KERNEL = 128
+_NO_ROOM = 1 << 20
 _RECENT = 2.0
 """Seconds within which a signal counts as the reason for a re-raise, when there is no memory to look at."""
 
@@ -78,7 +82,24 @@ def describe(received: Received, memory: Memory | None) -> Delivery:
         stack_exhausted=name == "SIGSEGV" and _stack_exhausted(received.registers.sp, address, memory),
         bad_jump=code is None or "x" not in code.permissions,
         mapped_file=touched.path if touched and touched.is_file else None,
+        full_file_system=_full_file_system(touched, address or 0) if name == "SIGBUS" and touched else None,
+        instruction=instruction_kind(memory.read(received.registers.pc, 8)) if name == "SIGILL" else None,
     )
+
+
+def _full_file_system(mapping: Mapping, address: int) -> str | None:
+    """It is measured while the process is held, since its end frees the space of a file that was deleted."""
+    with suppress(OSError):
+        if mapping.offset + address - mapping.start >= os.stat(mapping.path).st_size:
+            return None  # the file was truncated
+    folder = Path(mapping.path).parent
+    with suppress(OSError):
+        space = os.statvfs(folder)
+        free = (space.f_bfree if os.geteuid() == 0 else space.f_bavail) * space.f_frsize
+        is_nameless = str(folder) == "/" and mapping.path.endswith(" (deleted)")  # as for memfd_create
+        if mapping.is_file and space.f_blocks and free < _NO_ROOM and not (space.f_flag & os.ST_RDONLY or is_nameless):
+            return str(next(each for each in (folder, *folder.parents) if each.is_mount()))
+    return None
 
 
 def _stack_exhausted(sp: int, address: int | None, memory: Memory) -> bool:
