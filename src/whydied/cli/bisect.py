@@ -76,7 +76,7 @@ def env(good: str | None, json_path: Path | None, **options: Any) -> None:
 @click.argument("run", required=False)
 @click.option("--good", metavar="REF", help="A commit from before it died. By default, that of the last good run.")
 @click.option("--bad", metavar="REF", help="By default, the commit of the run, or HEAD.")
-@click.option("--build", metavar="COMMAND", help="A shell line that builds a commit in place, at its root.")
+@click.option("--build", metavar="COMMAND", help="A shell line that builds or installs a commit, at its root.")
 @experiment_options()
 def commits(good: str | None, bad: str | None, build: str | None, json_path: Path | None, **options: Any) -> None:
     """Find which commit brought the death.

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from whydied.diagnose.run import diagnose
 from whydied.experiment import investigation
+from whydied.experiment.commits.question import find_commit
+from whydied.experiment.commits.repository import Repository
 from whydied.experiment.deps.environments import NO_DOWNLOADS
 from whydied.experiment.first_death import nothing_died
 from whydied.experiment.inquiry import Answer, Good, Inquiry
-from whydied.experiment.questions import amplify, any_death, commits, deps, env, fix, good_run, rate, tests, upgrade
+from whydied.experiment.questions import amplify, any_death, deps, env, fix, good_run, rate, tests, upgrade
 from whydied.experiment.questions import shrink as shrinking
-from whydied.experiment.repository import Repository
 from whydied.experiment.script_file import ScriptFile
 from whydied.experiment.session import Session
 from whydied.experiment.steps import TO_A_REPRODUCER
@@ -74,7 +75,7 @@ def bisect_commits(session: Session, good: str | None, bad: str | None, build: s
         raise InputError("No stored run of this command passed at another commit. Give one with --good.")
     recorded = target.evidence.started.commit if target.evidence else None
     line = repository.line(repository.commit(good), repository.commit(bad or recorded or "HEAD"))
-    ask = _only(lambda inquiry: commits.find_commit(inquiry, repository, line, build))
+    ask = _only(lambda inquiry: find_commit(inquiry, repository, line, build))
     return session.conduct("bisect commits", (line[0], line[-1], build), target, ask)
 
 

@@ -129,7 +129,9 @@ class Environments:
         folder = self._cache / "environments" / digest(self._python.identity, wanted, releases)
         if not folder.exists():
             with _drafting(folder) as draft:
-                self._python.clone(draft, self._cache / "copies", wanted, [site_of(each) for each in releases])
+                own = self._python.packages
+                replaced = {str(path) for name in wanted.keys() & own.keys() for path in files_of(own[name])}
+                self._python.clone(draft, self._cache / "copies", replaced, [site_of(each) for each in releases])
                 swaps = [self._swap(name, version, fetched.get(name)) for name, version in wanted.items()]
                 loaded.watch(draft, site_of(draft), swaps, [self._cache, *self._python.sites])
         for used in (self._cache, folder, *releases):

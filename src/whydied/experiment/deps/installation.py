@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import Distribution, distributions
@@ -32,6 +32,7 @@ Tree = dict[str, os.DirEntry[str]]
 
 _BYTECODE = "__pycache__"
 _LIBRARY = re.compile(r".*\.(so(\.\d+)*|dylib|a)")
+_DATA = ("etc", "include", "share")
 _LARGE = 1 << 20
 """Libraries of this size are linked, not copied. They are most of an environment's gigabytes, and are only read."""
 _ASK = """
@@ -83,18 +84,17 @@ class Installation:
     def _trees(self) -> list[tuple[Tree, Tree]]:
         return [_trees(site) for site in self.sites]
 
-    def clone(self, folder: Path, copies: Path, without: Collection[str] = (), releases: Sequence[Path] = ()) -> None:
-        """An environment that lacks some packages, and has those in the sites `releases`. `copies` is a cache."""
+    def clone(self, folder: Path, copies: Path, omitted: Container[str], releases: Sequence[Path] = ()) -> None:
+        """An environment that lacks some files, and has the packages in the sites `releases`. `copies` is a cache."""
         made = subprocess.run([self.executable, "-Im", "venv", "--without-pip", folder], capture_output=True, text=True)
         if made.returncode:
             raise InputError(
                 f"Cannot make an environment from {self.executable}: {(made.stderr + made.stdout).strip()}"
             )
         copies.mkdir(parents=True, exist_ok=True)
-        omitted = {str(path) for name in without if name in self.packages for path in files_of(self.packages[name])}
-        for packages, libraries in (*map(_trees, releases), *self._trees):
+        for packages, others in (*map(_trees, releases), *self._trees):
             _fill(site_of(folder), packages, omitted, str(copies))
-            _fill(folder / "lib", libraries, omitted, str(copies))
+            _fill(folder, others, omitted, str(copies))
         for each in distributions(path=[str(site_of(folder))]):
             for point in each.entry_points.select(group="console_scripts"):
                 script = folder / "bin" / os.path.basename(point.name)
@@ -116,13 +116,14 @@ class Installation:
         return with_variables(replace(trial, run=run), activation(folder))
 
 
-def activation(folder: Path) -> dict[str, str]:
+def activation(folder: Path) -> dict[str, str | None]:
     """The variables that make shells and installers use this environment."""
     return {
         "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}",
         "VIRTUAL_ENV": str(folder),
         "UV_PROJECT_ENVIRONMENT": str(folder),
         "UV_NO_SYNC": "1",
+        **dict.fromkeys(("UV_PYTHON", "UV_SYSTEM_PYTHON", "PIP_PYTHON", "PIP_PREFIX", "PIP_TARGET", "PIP_USER")),
     }
 
 
@@ -134,10 +135,14 @@ def prune(cache: Path, days: int) -> bool:
     """Removes the folders that have not been used for so long, and says whether there were any."""
     old = []
     with suppress(OSError):
-        old = [folder for folder in cache.iterdir() if folder.stat().st_mtime < time.time() - days * 86400]
+        old = [folder for folder in cache.iterdir() if is_unused(folder, days)]
     for folder in old:
         shutil.rmtree(folder, ignore_errors=True)
     return bool(old)
+
+
+def is_unused(folder: Path, days: int) -> bool:
+    return folder.stat().st_mtime < time.time() - days * 86400
 
 
 def digest(*values: object) -> str:
@@ -167,13 +172,17 @@ def files_of(distribution: Distribution) -> list[Path]:
 
 
 def _trees(site: Path) -> tuple[Tree, Tree]:
-    """The site's files, and the rest of its `lib`, where conda and some wheels, such as MKL's, put libraries."""
-    lib, beside = site.parent.parent, {}
-    if lib.name == "lib" and site.parent.name.startswith("py"):
-        is_own = is_environment(str(lib.parent))  # and not /usr/lib
-        tops = [each for each in os.scandir(lib) if not each.name.startswith("py") and (is_own or each.is_file())]
-        beside = dict(_walk(tops, "", frozenset()))
-    return dict(_walk(list(os.scandir(site)), "", frozenset([os.path.realpath(site)]))), beside
+    """The site's files, and the prefix's libraries and data, as from conda and from wheels such as MKL's."""
+    prefix, others = site.parent.parent.parent, {}
+    if site.parent.parent.name == "lib" and site.parent.name.startswith("py"):
+        is_own = is_environment(str(prefix))  # and not /usr
+        tops = [
+            each for each in os.scandir(prefix / "lib") if not each.name.startswith("py") and (is_own or each.is_file())
+        ]
+        others = dict(_walk(tops, f"lib{os.sep}", frozenset()))
+        if (prefix / "pyvenv.cfg").exists():
+            others |= _walk([each for each in os.scandir(prefix) if each.name in _DATA], "", frozenset())
+    return dict(_walk(list(os.scandir(site)), "", frozenset([os.path.realpath(site)]))), others
 
 
 def _walk(
@@ -210,6 +219,9 @@ def _place(entry: os.DirEntry[str], place: str, copies: str) -> None:
             os.link(os.path.realpath(entry), place)  # `Path.resolve()` would see through a symbolic link
         except OSError:  # another file system, or another user's file
             os.symlink(entry, place)
+        return
+    if entry.name.endswith(".pth"):  # an installer edits these in place
+        shutil.copy2(entry, place)
         return
     copy = os.path.join(copies, _signature(entry))
     with suppress(OSError):

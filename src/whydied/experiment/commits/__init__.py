@@ -1,0 +1,1 @@
+"""`bisect commits`: which commit brought the death? Only `question` knows how trials are run and judged."""
