@@ -118,6 +118,15 @@ def test_what_is_no_change(good, bad):
     assert differences(good, bad) == differences(bad, good) == []
 
 
+def test_the_options_of_a_requirements_file(monkeypatch):
+    monkeypatch.setenv("HOST", "b.example")
+    text = "-i https://a.example --pre  # -f no\n--no-index --extra-index-url='https://${HOST}/s'\n-f 'open\na==1"
+    [indexes] = side(text).indexes
+
+    assert [place.url for place in indexes.defaults + indexes.extras] == ["https://a.example", "https://b.example/s"]
+    assert indexes.is_closed
+
+
 def test_another_commit_is_a_change():
     line = "a @ git+https://a.example/a@"
     assert differences(line + COMMIT, line + "f" * 40) == [("a", "@0123456789ab", "@ffffffffffff")]

@@ -69,6 +69,14 @@ def test_a_death_in_a_flood_of_statuses_is_found():
         ("_ZN5brisk4nameB5cxx11Ev", "brisk::name"),
         ("_ZN12_GLOBAL__N_14StepclEv", "(anonymous namespace)::Step::operator()"),
         ("_ZN5brisk4pick17h0123456789abcdefE", "brisk::pick"),
+        ("_ZN3foolsERSoi", "foo::operator<<"),
+        (
+            "_ZN3std2rt10lang_start28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
+            "std::rt::lang_start::{{closure}}",
+        ),
+        ("_RINvNtC3std3mem8align_ofjE", "std::mem::align_of"),
+        ("_RNvMsr_NtCs3ssYzQotkvD_3std4pathNtB5_7PathBuf3newCs15kBYyAo9fc_7mycrate", "std::path::PathBuf::new"),
+        ("_RNvX", "_RNvX"),
         ("_ZN99cut", "_ZN99cut"),
     ],
 )

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Literal
+from urllib.parse import parse_qs, unquote
 
 from msgspec.structs import replace
+from packaging.requirements import Requirement
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
 
 from whydied.read.packages.entry import Entry, Listing, NoList
 from whydied.read.packages.options import without_credentials
-from whydied.read.packages.requirements import read_requirement
 
 Table = Literal["pip", "conda"] | None
 
@@ -45,6 +48,8 @@ _CONDA_HEADER = re.compile(r"(#\s*)?Name\s+Version\s+Build(\s+Channel)?", re.IGN
 _ROW = re.compile(r"(\w[\w.+-]*)\s+(v?\d[\w.+!-]*)(?:\s+(\S.*))?")
 _CONDA_COLUMNS = re.compile(r"([\w.+]+|<\w+>)(\s+\S+)?")
 _EXPORTED = re.compile(r"(\w[\w.+-]*)=(\w[\w.+!-]*)=([\w.+]+)")
+_EDITABLE = re.compile(r"^(-e|--editable)[\s=]+")
+_LOCATION = re.compile(r"(\w+\+)?(https?|file|git|ssh)://\S+|git\+git@\S+|(\.\.?|[A-Z]:)?[/\\]\S+|\.(\[.*\])?|\S+\.whl")
 _PATH = re.compile(r"(/|[A-Za-z]:[/\\]).*")
 
 
@@ -115,7 +120,37 @@ def _entry(line: str, table: Table) -> Entry | None:
         return Entry(exported[1], exported[2], build=exported[3], inventoried=True)
     if row := _ROW.fullmatch(line):
         return _row(row[1], row[2], row[3] or "", table)
-    return read_requirement(line)
+    return _requirement(line)
+
+
+def _requirement(line: str) -> Entry | None:
+    """A line of `pip freeze` or of a requirements file. pip also takes a bare path or URL, which PEP 508 does not."""
+    line, is_editable = _EDITABLE.subn("", line)
+    line = line.partition(" --")[0]  # its own options
+    location, requirement = line.partition(";")[0].strip(), None
+    with suppress(ValueError, RecursionError):
+        requirement = Requirement(line)
+    marker = str(requirement.marker) if requirement and requirement.marker else None
+    if requirement and requirement.url:
+        return replace(_located(requirement.url), name=requirement.name, marker=marker)
+    if is_editable or _LOCATION.fullmatch(location):
+        return _located(location)
+    if requirement is None:
+        return None
+    pins = (each.version for each in requirement.specifier if each.operator in ("==", "==="))
+    version = min((pin for pin in pins if not pin.endswith("*")), default="")
+    return Entry(requirement.name, version, marker, ranged=bool(requirement.specifier) and not version)
+
+
+def _located(location: str) -> Entry:
+    path, _, fragment = location.partition("#")
+    last = re.split(r"[/\\]", unquote(re.split(r"[?\[]", path)[0]).rstrip("/\\"))[-1]
+    with suppress(ValueError):
+        name, version, *_rest = (parse_wheel_filename if last.endswith(".whl") else parse_sdist_filename)(last)
+        return Entry(name, str(version), local=True)
+    egg = re.split(r"-\d|[\[=]", parse_qs(fragment).get("egg", [""])[0])[0]
+    commit = re.search(r"@([0-9a-f]{7,64})$", path)
+    return Entry(egg, local=True, folder=last.partition("@")[0].removesuffix(".git"), commit=commit and commit[1])
 
 
 def _row(name: str, version: str, rest: str, table: Table) -> Entry | None:

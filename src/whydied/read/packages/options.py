@@ -2,31 +2,32 @@
 
 import os
 import re
+import shlex
+from argparse import ArgumentError, ArgumentParser
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from whydied.model.side import Indexes, PackageSource
 
-_OPTION = re.compile(
-    r"""(?P<flag>-[if]|--(?:(?:extra-)?index-url|find-links|trusted-host)(?=[\s=])|--no-index\b)
-    [\s=]*["']?(?P<value>[^\s"']*)""",
-    re.VERBOSE,
-)
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_LONG = {"-i": "--index-url", "-f": "--find-links"}
+_PARSER = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+for _flags in (["--index-url", "-i"], ["--find-links", "-f"], ["--extra-index-url"], ["--trusted-host"]):
+    _PARSER.add_argument(*_flags, action="append", default=[], dest=_flags[0][2:])
+_PARSER.add_argument("--no-index", action="append_const", const="", default=[], dest="no-index")
 
 Option = tuple[str, str]
 """pip's long name for it, without the dashes, and its value."""
 
 
 def read_options(lines: Iterable[str]) -> Iterator[Option]:
-    for line in lines:
-        rest = line
-        while match := _OPTION.match(rest):
-            value = _VARIABLE.sub(lambda name: os.environ.get(name[1], name[0]), match["value"])
-            yield _LONG.get(match["flag"], match["flag"])[2:], value
-            rest = rest[match.end() :].lstrip("\"' \t")
+    for line in (line for line in lines if line.startswith("-")):
+        with suppress(ValueError, ArgumentError):
+            words = shlex.split(line.partition(" #")[0].replace("\\", "/"))
+            for name, values in vars(_PARSER.parse_known_args(words)[0]).items():
+                for value in values:
+                    yield name, _VARIABLE.sub(lambda match: os.environ.get(match[1], match[0]), value)
 
 
 def indexes_from(options: Iterable[Option], folder: Path) -> Indexes:
