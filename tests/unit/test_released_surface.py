@@ -5,6 +5,8 @@ from paths import SAMPLES
 from surface import PARTS, stored_records
 
 UNRELEASED_TAGS = {
+    "journal again",
+    "journal looped",
     "journal shared",
     "event crash-report",
     "event gpu-memory",

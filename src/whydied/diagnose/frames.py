@@ -18,7 +18,8 @@ DOCTEST = re.compile(r"<doctest (.+)\[\d+\]>")
 
 _SYSTEM = re.compile(
     r"(?:^|/)(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|[alt]san|ubsan)(?:-[\d.]+)?\.so"
-    r"|native/libguard\.so|ld-(?:linux|musl|2\.)|\[vdso\]|libsystem_\w+\.dylib|libc\+\+(?:abi)?(?:\.1)?\.dylib|(?:lib)?dyld)[^/]*$"
+    r"|native/lib(?:guard|pause)\.so|ld-(?:linux|musl|2\.)|\[vdso\]"
+    r"|libsystem_\w+\.dylib|libc\+\+(?:abi)?(?:\.1)?\.dylib|(?:lib)?dyld)[^/]*$"
 )
 _INTERPRETER = re.compile(
     r"(?:^|/)(?:(?:lib)?python[\d.]*[dtm]*(?:\.so[\d.]*|\.dylib)?|Python3?|libffi[^/]*|_ctypes\.[^/]*"

@@ -142,6 +142,10 @@ class Journal(Struct):
     cap: int | None = None
     """On its thread pools."""
     checked: Checked | None = None
+    rounds: int = 0
+    """How many a loop has begun. Of those after the first, `tests` has only the test in flight, or one that failed."""
+    loop_cut_short: str | None = None
+    """Why the loop ended before its time, as a clause."""
     in_debugger: bool = False
     last_entry: float = 0.0
     silenced_faulthandler: bool = False

@@ -10,7 +10,7 @@ __all__ = ["NotBuiltError", "library"]
 
 
 def library(name: str) -> Path:
-    """The file of `guard` or `cpus`. Raises NotBuiltError, with the reason, if there is none."""
+    """The file of one of `building.NAMES`. Raises NotBuiltError, with the reason, if there is none."""
     path = building.FOLDER / building.file_name(name)
     if building.sources(name):  # only a checkout has them
         building.refresh(name, path)

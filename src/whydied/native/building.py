@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-NAMES = ("cpus", "guard")
+NAMES = ("cpus", "guard", "pause")
 REASON_SUFFIX = ".missing"
 """In place of a library that could not be built, a wheel holds the reason."""
 

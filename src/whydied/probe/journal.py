@@ -20,6 +20,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable, Protocol
 
+    class LaterRounds(Protocol):
+        """Takes each test's steps in the journal's place, so that a loop does not make the journal grow."""
+
+        def begin_test(self, test: str) -> None: ...
+
+        def enter(self, phase: bytes) -> None: ...
+
+        def end_test(self) -> None: ...
+
     class Watcher(Protocol):
         """Told of each test, while the journal has it open."""
 
@@ -48,6 +57,7 @@ class JournalWriter:
         # Tests mock these, so they are bound before any test runs.
         self._write, self._now, self._getpid, self._getppid = os.write, time.time_ns, os.getpid, os.getppid
         self._rename, self._unlink, self._environ = os.rename, os.unlink, os.environ
+        self._seek = os.lseek
         self.files = Opener()
         self.secrets = OwnSecrets(self.files, _command())
         self.mask = self.secrets.in_ids.mask
@@ -55,7 +65,6 @@ class JournalWriter:
         self._prefix = os.path.join(folder, "")
         self._descriptor: int | None = None
         self.meter = Meter(self.files)
-        self.after_test: Callable[[], object] | None = None
         self.watchers: list[Watcher] = []
         self.plugins: list[Callable[[], object]] = []
         """Each makes one more to register, once pytest has been imported."""
@@ -76,6 +85,9 @@ class JournalWriter:
         self.in_session = False
         self.test: str | None = None
         self._shared: list[str] = []
+        self.rounds: LaterRounds | None = None
+        self._last_line: tuple[int, int] | None = None
+        """Its offset and its length, while it can be rewritten."""
 
     def introduce(self) -> None:
         """Say which Python this is. A forked child does so only once it has something else to say."""
@@ -110,11 +122,14 @@ class JournalWriter:
             self.enter(phase)
 
     def enter(self, phase: bytes) -> None:
-        self._append(_PHASE_LINE % (self._now(), phase))
+        if self.rounds is None:
+            self._append(_PHASE_LINE % (self._now(), phase))
+        else:
+            self.rounds.enter(phase)
 
     def share_fixtures(self, names: list[str]) -> None:
         """For the tests that follow. Neighbours mostly share the same ones, so only a change is written."""
-        if names != self._shared:
+        if names != self._shared and self.rounds is None:
             self._shared = names
             self.note(LineKind.SHARED, names)
 
@@ -122,18 +137,22 @@ class JournalWriter:
         if self.test is not None:
             self.end_test("failed")
         self.test, self.secrets.testing = test, True
-        self._append(_TEST_LINE % (self._now(), encode_basestring_ascii(self.mask(test)).encode()))
+        if self.rounds is None:
+            self._append(_TEST_LINE % (self._now(), encode_basestring_ascii(self.mask(test)).encode()))
+        else:
+            self.rounds.begin_test(self.mask(test))
         for watcher in self.watchers:
             watcher.test_begins(self.mask(test))
 
     def end_test(self, outcome: str, *, next_follows: bool = False) -> None:
         """When the next test follows at once, the two lines share a write, which is the dearest part of either."""
         if self.test is not None:
-            if self.after_test is not None:
-                self.after_test()
             for watcher in self.watchers:
                 watcher.test_ends()
             self.test = None
+            if self.rounds is not None:
+                self.rounds.end_test()
+                return
             self._held = _DONE_LINE % (self._now(), outcome.encode(), self.meter.read())
             if not next_follows:
                 self._append(b"")
@@ -148,6 +167,24 @@ class JournalWriter:
             self.introduce()
         rest = "".join([f",{self._encode(value)}" for value in values])
         self._append(f'["{kind}",{self._now()}e-9{rest}]\n'.encode())
+
+    def rewrite_last_line(self, line: bytes) -> None:
+        """Write a line without its end, over the last such line unless another has followed that one."""
+        if (last := self._last_line) is not None and len(line) <= last[1]:
+            try:
+                descriptor = self.files.open(self.path, os.O_WRONLY)  # our own descriptor can only append
+                try:
+                    self._seek(descriptor, last[0], os.SEEK_SET)
+                    self._write(descriptor, line.ljust(last[1]))
+                    return
+                finally:
+                    self.files.close(descriptor)
+            except OSError:
+                pass
+        line = line.ljust(2 * len(line))
+        self._append(line)
+        if self._descriptor is not None:
+            self._last_line = self._seek(self._descriptor, 0, os.SEEK_CUR) - len(line), len(line)
 
     def mask_message(self, text: str) -> str:
         """For a failure's message, before it is cut: a part of a secret could not be found."""
@@ -172,6 +209,8 @@ class JournalWriter:
             return
         if self._held:
             data, self._held = self._held + data, b""
+        if self._last_line is not None:
+            data, self._last_line = b"\n" + data, None
         for _attempt in (1, 2):  # a test may have closed our descriptor
             try:
                 if self._descriptor is None:

@@ -37,6 +37,15 @@ START_METHOD = "WHYDIED_START_METHOD"
 FREQUENT_GC = "WHYDIED_FREQUENT_GC"
 """Set to collect garbage early and after every test."""
 
+GC_ELSEWHERE = "WHYDIED_GC_ELSEWHERE"
+"""Set to collect garbage on a thread of our own."""
+
+SWITCH_OFTEN = "WHYDIED_SWITCH_OFTEN"
+"""Set to make threads hand the GIL over as often as they can."""
+
+PARALLEL_THREADS = "WHYDIED_PARALLEL_THREADS"
+"""The number of threads in which to run each test's body."""
+
 CHECK_MEMORY = "WHYDIED_CHECK_MEMORY"
 """The three numbers with which to start the memory checker: its flags, the exact size and its budget."""
 
@@ -78,10 +87,13 @@ RECORDING = "recording"
 # Files in the scratch folder that the supervisor writes.
 
 PLAN_FILE = "plan.json"
-"""What to do differently in this run: an object with either key below, or both."""
+"""What to do differently in this run: an object with any of the keys below."""
 
 PLAN_REPLAY = "replay"
 """The tests to run, and their seeds."""
+
+PLAN_LOOP = "loop"
+"""For how many seconds to repeat the tests."""
 
 PLAN_SURVIVAL = "survival"
 """The options for keeping the suite alive."""
@@ -151,6 +163,8 @@ class LineKind:
     FAILURE = "failure"  # the start of its message
     FIXTURES = "fixtures"  # those of a test that left something behind
     SHARED = "shared"  # the fixtures wider than function scope of the tests that follow
+    AGAIN = "again"  # the test in flight in a later round of a loop; while this line is last, it is rewritten in place
+    LOOPED = "looped"  # the loop has ended: in which round, and what cut it short
     UNCOLLECTED = "uncollected"  # a file or a class whose collection failed
     USAGE = "usage"  # a reading outside any test
     FORKED = "forked"  # beside native threads

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 
 from .imports import ImportWatcher
 from .journal import JournalWriter
@@ -13,10 +14,12 @@ from .processes import note_forks, note_kills
 from .protocol import (
     CHECK_MEMORY,
     FREQUENT_GC,
+    GC_ELSEWHERE,
     JOURNALS,
     PLAN_SURVIVAL,
     SCRATCH,
     START_METHOD,
+    SWITCH_OFTEN,
     UNTRACED,
     WATCH,
     LineKind,
@@ -47,11 +50,12 @@ def start() -> None:
         note_forks(journal)
         note_kills(journal)
 
-    if FREQUENT_GC in os.environ:
-        import gc
+    if SWITCH_OFTEN in os.environ:
+        sys.setswitchinterval(1e-6)
+    if GC_ELSEWHERE in os.environ or FREQUENT_GC in os.environ:
+        from .provoke.garbage import CollectorThread, FrequentCollector
 
-        gc.set_threshold(100, 2, 2)
-        journal.after_test = gc.collect
+        journal.watchers.append(CollectorThread() if GC_ELSEWHERE in os.environ else FrequentCollector())
 
     def choose_start_method(context: ModuleType) -> None:
         if method := os.environ.get(START_METHOD):

@@ -99,6 +99,23 @@ class _SharedLine(_JournalLine, tag=LineKind.SHARED):
     names: tuple[str, ...]
 
 
+class _AgainLine(_JournalLine, tag=LineKind.AGAIN):
+    """The test in flight, if any, in a later round of a loop."""
+
+    round: _Count
+    id: str | None
+    start: Time | None
+    call: Time | None
+    teardown: Time | None
+
+
+class _LoopedLine(_JournalLine, tag=LineKind.LOOPED):
+    """The loop has ended."""
+
+    rounds: _Count
+    reason: str | None
+
+
 class _ForkedLine(_JournalLine, tag=LineKind.FORKED):
     """The process forked beside native threads."""
 
@@ -200,6 +217,8 @@ _decode = codec.decoder(
     | _UsageLine
     | _FixturesLine
     | _SharedLine
+    | _AgainLine
+    | _LoopedLine
     | _ForkedLine
     | _SignalledLine
     | _KillsLine
@@ -216,6 +235,9 @@ _decode = codec.decoder(
 
 _NO_PROGRESS = {_ReapedLine, _ForkedLine, _SignalledLine, _KillsLine}
 """A test that polls its children is not getting anywhere."""
+
+_REWRITTEN = f'["{LineKind.AGAIN}",'.encode()
+"""The start of the one line that counts before it has its end."""
 
 _PLAIN_PASS = re.compile(
     rb'\["test",(\d{1,19}e-9),"([ !#-\[\]-~]*)"\]\n'  # an id with no escapes
@@ -236,9 +258,16 @@ class JournalReader:
     def feed(self, data: bytes) -> None:
         """Take more of the file. A line without its end waits for the rest, and a damaged one is skipped."""
         whole, _, self._partial = (self._partial + data).rpartition(b"\n")
-        if not self._brief:
-            self._read(whole)
-            return
+        (self._read_briefly if self._brief else self._read)(whole)
+        if self._partial.startswith(_REWRITTEN):
+            self._read(self._partial)
+
+    def unread_partial(self) -> int:
+        """Forget the line that has no end yet, since it may be rewritten. Returns its length."""
+        length, self._partial = len(self._partial), b""
+        return length
+
+    def _read_briefly(self, whole: bytes) -> None:
         *parts, rest = _PLAIN_PASS.split(whole + b"\n")
         for other, start, name, end in zip(parts[::4], parts[1::4], parts[2::4], parts[3::4], strict=True):
             if other:
@@ -290,6 +319,8 @@ def _apply(line: _JournalLine, journal: Journal) -> None:
             journal.readings.add(time, None, usage[:_COLUMNS])
         case _FixturesLine(_, names) if journal.tests:
             journal.tests[-1].fixtures = names
+        case _AgainLine():
+            _repeat(line, journal, test)
         case _SharedLine(_, names):
             journal.shared_fixtures = names
         case _InvocationLine(_, root, paths, seeds, plugins):
@@ -327,6 +358,8 @@ def _apply_to_process(line: _JournalLine, journal: Journal) -> None:
             journal.reaped.append((time, pid, code))
         case _FaulthandlerLine(_, echo):
             journal.silenced_faulthandler = echo
+        case _LoopedLine(_, rounds, reason):
+            journal.rounds, journal.loop_cut_short = rounds, reason
         case _KeptLine():
             journal.kept = True
         case _RecycledLine(_, resource, used, source):
@@ -335,6 +368,15 @@ def _apply_to_process(line: _JournalLine, journal: Journal) -> None:
             journal.cap = threads
         case _CheckedLine(_, guarded, over_budget, too_large, problem):
             journal.checked = Checked(guarded, over_budget, too_large, problem)
+
+
+def _repeat(line: _AgainLine, journal: Journal, replaced: Test | None) -> None:
+    journal.rounds = line.round
+    if replaced:
+        journal.tests.pop()
+    if line.id is not None and line.start is not None:
+        shared = next((test.shared_fixtures for test in journal.tests if test.id == line.id), ())
+        journal.tests.append(Test(line.id, line.start, line.call, line.teardown, shared_fixtures=shared))
 
 
 def _enter(line: _PhaseLine, journal: Journal, test: Test | None) -> None:

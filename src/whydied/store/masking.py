@@ -114,9 +114,10 @@ class Masker:
     def lines(self, data: bytes) -> bytes:
         """JSON lines. One that is damaged or cut cannot be checked, and goes."""
         kept = []
-        for line in data.split(b"\n")[:-1]:
+        for line in data.split(b"\n"):  # after a death in a loop, the last line has no end
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                kept.append(line if line.startswith(_NUMBERS_ONLY) else self._line(_decode(line)))
+                is_plain = line.startswith(_NUMBERS_ONLY) and line.endswith(b"]")
+                kept.append(line if is_plain else self._line(_decode(line)))
         return b"".join(line + b"\n" for line in kept)
 
     def _line(self, record: Any) -> bytes:

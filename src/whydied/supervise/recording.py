@@ -19,6 +19,7 @@ from whydied.store.store import Store, begin_run, recording
 from whydied.supervise.context import Context, warn
 from whydied.supervise.host.environment import record_environment
 from whydied.supervise.host.machine import describe_machine
+from whydied.supervise.launch.conditions import preload_pauses, remarks
 from whydied.supervise.launch.imitation.confinement import confine
 from whydied.supervise.launch.launcher import LaunchError, original_environment
 from whydied.supervise.launch.plan import write_plan
@@ -32,6 +33,9 @@ from whydied.version import __version__
 
 def record(spec: RunSpec, store: Store) -> Evidence:
     """Run the command to its end. Raises LaunchError if it cannot be started."""
+    if spec.conditions.loop and spec.survival != Survival():
+        warn("--loop stays in one process, so the suite is not kept alive.")
+        spec = replace(spec, survival=Survival())
     with ExitStack() as stack:
         temporary = Scratch()
         stack.callback(temporary.remove)
@@ -39,6 +43,8 @@ def record(spec: RunSpec, store: Store) -> Evidence:
         stack.callback(relay.close)
         scratch = temporary.folder
         confinement = stack.enter_context(confine(spec.imitation, scratch))
+        if spec.conditions.pause_threads:
+            preload_pauses(confinement, scratch)
         plan, checker = write_plan(spec, scratch), _checker(spec, scratch)
         secrets = RunSecrets(spec.command, scratch)
         stack.callback(secrets.close)
@@ -61,6 +67,8 @@ def record(spec: RunSpec, store: Store) -> Evidence:
             raise
         if any(journal.cut for journal in recorder.evidence.journals):
             context.warn(f"the probe could not write to {recorder.folder}, so some tests went unrecorded.")
+        for remark in remarks(spec.conditions, recorder.evidence.journals):
+            context.warn(remark)
         if absent := recorder.evidence.absent_tests():
             context.warn(f"these tests were not collected: {some(absent)}")
         if spec.survival != Survival() and status != REFUSED and not any(j.kept for j in recorder.evidence.journals):

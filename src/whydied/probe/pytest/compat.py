@@ -44,6 +44,18 @@ def has_raised(result: Any) -> bool:
     return getattr(result, "excinfo", None) is not None
 
 
+def filter_hooks(config: Any, lets_through: Callable[[str, dict[str, Any]], bool]) -> None:
+    """Ask before each call of a hook, with the hook's name and arguments. Before 1.0, pluggy passes the hook itself."""
+    call = config.pluginmanager._inner_hookexec
+
+    def filtered(hook: Any, methods: Any, arguments: dict[str, Any], *more: Any) -> Any:
+        __tracebackhide__ = True
+        is_wanted = lets_through(getattr(hook, "name", hook), arguments)
+        return call(hook, methods if is_wanted else [], arguments, *more)
+
+    config.pluginmanager._inner_hookexec = filtered
+
+
 def is_wrapper(implementation: Any) -> bool:
     return bool(implementation.wrapper or implementation.hookwrapper)
 
@@ -100,6 +112,29 @@ def shared_fixtures(info: Any) -> list[str]:
             if name not in definition.argnames:  # else it uses the fixture that it overrides
                 break
     return sorted(shared)
+
+
+def will_rerun(item: Any) -> Callable[[], None]:
+    """Call this before the test first runs. The function that it returns makes the test forget its last run."""
+    properties = list(item.user_properties)
+    doctest = getattr(item, "dtest", None)
+    names = dict(doctest.globs) if doctest else {}
+
+    def reset() -> None:
+        item._report_sections.clear()
+        item.user_properties[:] = properties
+        if doctest:
+            doctest.globs.update(names)
+        elif getattr(item, "cls", None) and isinstance(getattr(item._obj, "__self__", None), item.cls):
+            item._obj = None  # it is bound to the last instance of the test's class
+            vars(item).pop("_instance", None)
+
+    return reset
+
+
+def temporary_folder(config: Any) -> Any:
+    """The one that holds every `tmp_path`. None until a test has asked for one."""
+    return getattr(getattr(config, "_tmp_path_factory", None), "_basetemp", None)
 
 
 def xunit_teardowns(fixturedef: Any, node: Any) -> list[Any]:

@@ -10,7 +10,7 @@ import os
 
 from .. import caps
 from ..journal import BRIEF
-from ..protocol import FORK_FOLDER, KEPT_WORKERS, PLAN_REPLAY, LineKind
+from ..protocol import FORK_FOLDER, KEPT_WORKERS, PARALLEL_THREADS, PLAN_LOOP, PLAN_REPLAY, LineKind
 from .compat import (
     captured_stderr,
     fixture_info,
@@ -61,6 +61,14 @@ def install(
         manager.register(JournalPlugin(journal, self_capture), "whydied-probe")
         for make_plugin in journal.plugins:
             manager.register(make_plugin())
+        if PARALLEL_THREADS in os.environ and (journal.leads() or is_worker_process()):
+            from .parallel import ParallelPlugin
+
+            manager.register(ParallelPlugin(int(os.environ[PARALLEL_THREADS])))
+        if PLAN_LOOP in plan and journal.leads():
+            from .loop import LoopPlugin
+
+            manager.register(LoopPlugin(journal, plan[PLAN_LOOP]))
         if PLAN_REPLAY in plan and journal.leads():
             from .replay import ReplayPlugin
 
@@ -145,7 +153,7 @@ class JournalPlugin:
         result = yield
         if not has_raised(result):  # else the end of the session closes the test
             journal.end_test(self._outcome, next_follows=nextitem is not None and not self._is_worker)
-            if journal.meter.grew:
+            if journal.meter.grew and journal.rounds is None:
                 parameters = getattr(getattr(item, "callspec", None), "params", ())
                 journal.note(LineKind.FIXTURES, [n for n in getattr(item, "fixturenames", ()) if n not in parameters])
         return result

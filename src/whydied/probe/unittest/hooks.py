@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import os
 
 from ..journal import BRIEF
 from ..patching import around
 from ..plan import select
-from ..protocol import PLAN_REPLAY, LineKind
+from ..protocol import PARALLEL_THREADS, PLAN_LOOP, PLAN_REPLAY, LineKind
 from .cases import case_id, cases_of, class_name
 
 TYPE_CHECKING = False
@@ -52,6 +53,8 @@ class UnittestHooks:
         self._journal, self._keeper = journal, keeper
         self._generation: UnittestGeneration | None = None
         self._wanted: list[str] | None = plan.get(PLAN_REPLAY, {}).get("tests")
+        self._loop: float | None = plan.get(PLAN_LOOP)
+        self._threads = int(os.environ.get(PARALLEL_THREADS, 1))
         self._case: Any = None
         self._followed: set[type] = set()
         self._skip = skip
@@ -113,10 +116,19 @@ class UnittestHooks:
             result.failfast = False
         run = functools.partial(original, suite, *args, **kwargs)
         try:
+            if self._loop and self._journal.leads():
+                from .loop import run_in_loop
+
+                seconds, self._loop = self._loop, None
+                return run_in_loop(suite, result, run, self._end_round, self._journal, seconds)
             return kept.run_suite(suite, result, run) if (kept := self._kept()) else run()
         finally:
-            self._end_if_skipped()
+            self._end_round()
             self._journal.close_session()
+
+    def _end_round(self) -> None:
+        self._end_if_skipped()
+        self._journal.end_test("failed")
 
     def set_up_fixtures(self, original: Callable[..., Any], suite: Any, case: Any, result: Any) -> Any:
         """setUpModule and setUpClass count as the setup of the first test that needs them."""
@@ -186,6 +198,11 @@ class UnittestHooks:
     def _in_phase(self, phase: bytes, original: Callable[..., Any], case: Any, /, *args: Any) -> Any:
         if case is self._case and self._journal.test is not None:
             self._journal.enter(phase)
+            if phase == b"call" and self._threads > 1 and self._journal.leads():
+                from ..provoke.parallel import can_share, run_together
+
+                if can_share(args[0]):
+                    return run_together(self._threads, lambda _: original(case, *args))
         return original(case, *args)
 
 

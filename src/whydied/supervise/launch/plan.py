@@ -7,7 +7,8 @@ from pathlib import Path
 
 from whydied.model import InputError, codec
 from whydied.model.spec import Replay, RunSpec, Survival
-from whydied.probe.protocol import FREQUENT_GC, PLAN, PLAN_FILE, PLAN_REPLAY, PLAN_SURVIVAL, START_METHOD
+from whydied.probe.protocol import PLAN, PLAN_FILE, PLAN_LOOP, PLAN_REPLAY, PLAN_SURVIVAL
+from whydied.supervise.launch.conditions import condition_variables
 
 
 def write_plan(spec: RunSpec, scratch: Path) -> dict[str, str]:
@@ -16,8 +17,9 @@ def write_plan(spec: RunSpec, scratch: Path) -> dict[str, str]:
     if spec.survival != Survival():
         _check_runner(spec)
         plan[PLAN_SURVIVAL] = spec.survival
-    conditions = {START_METHOD: spec.conditions.start_method, FREQUENT_GC: "1" * spec.conditions.frequent_gc}
-    variables = {name: value for name, value in conditions.items() if value}  # for workers and children too
+    if spec.conditions.loop:
+        plan[PLAN_LOOP] = spec.conditions.loop
+    variables = condition_variables(spec.conditions)
     if not plan:
         return variables
     path = scratch / PLAN_FILE

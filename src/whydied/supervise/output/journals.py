@@ -53,6 +53,7 @@ class Journals:
     def _read(self, name: str, file: _File) -> bool:
         try:
             with open(f"{self.folder}/{name}", "rb", buffering=0) as source:
+                file.position -= file.reader.unread_partial()
                 source.seek(file.position)
                 while block := source.read(1 << 16):
                     file.position += len(block)
@@ -73,12 +74,13 @@ class Journals:
         """The same, as last read."""
         return [file.reader.journals[-1] for file in self._files.values() if file.live and file.reader.journals]
 
-    def length(self, pid: int) -> int:
-        """A cheap way to tell whether the process has moved on."""
+    def stamp(self, pid: int) -> int:
+        """A cheap way to tell whether the process has moved on. In a loop, its journal changes without growing."""
         try:
-            return os.stat(f"{self.folder}/{JOURNAL_FILE.format(pid=pid)}").st_size
+            status = os.stat(f"{self.folder}/{JOURNAL_FILE.format(pid=pid)}")
         except OSError:
             return -1
+        return status.st_size + status.st_mtime_ns
 
     def is_runner(self, pid: int) -> bool:
         journal = self.refresh(pid)

@@ -12,7 +12,7 @@ from whydied.probe.protocol import SECRETS_PIPE, LineKind
 from whydied.store.masking import Masker, secrets_of
 
 _WITHOUT_USERS_TEXT = (Sample, Limits, Launched, Finished)
-_IDS = (f'["{LineKind.TEST}",', f'["{LineKind.ABSENT}",')
+_IDS = tuple(f'["{kind}",' for kind in (LineKind.TEST, LineKind.AGAIN, LineKind.ABSENT))
 _STRING = r'"(?:[^"\\]|\\.)*"'
 
 

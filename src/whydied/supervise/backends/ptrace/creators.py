@@ -56,7 +56,7 @@ class _ThreadHistory(Struct):
     alive: dict[int, _StartedThread] = field(default_factory=dict)
     departed: list[_StartedThread] = field(default_factory=list)
     sites: dict[int, tuple[int, _Site]] = field(default_factory=dict)
-    """By the creator's stack pointer: the journal's length at the time, and the site."""
+    """By the creator's stack pointer: the journal's stamp at the time, and the site."""
     mappings: list[Mapping] = field(default_factory=list)
     copied: int = 0
     main_thread: MainThread | None = None
@@ -106,7 +106,7 @@ class Creators:
 
     def _site(self, process: Process, history: _ThreadHistory, creator: int) -> _Site | None:
         """Within one test, the same stack pointer all but always means the same chain of calls."""
-        registers, step = ptrace.registers(creator), self._context.journals.length(process.pid)
+        registers, step = ptrace.registers(creator), self._context.journals.stamp(process.pid)
         seen_at, site = history.sites.get(registers.sp, (None, None))
         if seen_at == step:
             return site
