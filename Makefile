@@ -26,7 +26,7 @@ test-releases: .venv/ready
 # In emulated machines. docs/platforms.md lists what they need. ONLY is pytest's -k.
 test-cgroup2: .venv/ready
 	.venv/bin/python -m compileall -q src
-	cd tests/platforms/linux && ../../../.ci/guest-run 'PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -v test_cgroup2.py -k "$(ONLY)"'
+	cd tests/platforms/linux && ../../../.ci/guest-run 'PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -v test_{cgroup2,older_kernel}.py -k "$(ONLY)"'
 
 test-arm: .venv/ready
 	.ci/test-arm -k "$(ONLY)"

@@ -49,11 +49,13 @@ static void remap(void) {
 }
 
 int main(int count, char **arguments) {
-  int (*start)(int, int64_t, int64_t) = dlsym(RTLD_DEFAULT, "whydied_guard_start");
+  int (*start)(const uint64_t *) = dlsym(RTLD_DEFAULT, "whydied_guard_start");
   void (*arm)(int) = dlsym(RTLD_DEFAULT, "whydied_guard_arm");
   void (*sweep)(int) = dlsym(RTLD_DEFAULT, "whydied_guard_sweep");
   int64_t (*counted)(int) = dlsym(RTLD_DEFAULT, "whydied_guard_count");
-  assert(count == 3 && start(atoi(arguments[1]), 0, atoi(arguments[2])) == 0);
+  assert(count == 3);
+  uint64_t settings[32] = {atoi(arguments[1]), atoi(arguments[2])};
+  assert(start(settings) == 0);
   arm(1);
 
   errno = EDOM;

@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import click
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET
 
 from whydied.cli.conditions import CommandWithConditions, condition_options, take_conditions
+from whydied.cli.memory import memory_options, take_memory_check
 from whydied.cli.options import hang_option, imitation_options, json_option, take_imitation
 from whydied.cli.runner import run
 from whydied.cli.survival import survival_options, take_survival
-from whydied.model.spec import MemoryCheck, Replay, RunSpec
+from whydied.model.spec import Replay, RunSpec
 from whydied.read.text import read_text
 
 
@@ -22,14 +23,7 @@ from whydied.read.text import read_text
 @click.option("--keep-status", is_flag=True, help="Exit 0 if COMMAND did, even when a runner or worker died.")
 @click.option("--record-env", metavar="NAME", multiple=True, help="Store this variable's value too.")
 @click.option("--record-text", is_flag=True, help="Show the text and bytes in frames. They may hold secrets.")
-@click.option("--check-memory", is_flag=True, help="Stop at the first overflow, use after free or bad free.")
-@click.option("--check-underflow", is_flag=True, help="Check memory, with the guard before each block.")
-@click.option(
-    "--check-size",
-    type=click.IntRange(1, 1 << 47),
-    metavar="BYTES",
-    help="Check memory, with no slack after blocks of this size.",
-)
+@memory_options
 @click.option(
     "--tests",
     type=click.Path(path_type=Path),
@@ -69,13 +63,6 @@ def spec_from(options: dict[str, Any]) -> RunSpec:
     if file := options.pop("tests"):
         replay = Replay(tests=tuple(filter(None, map(str.strip, read_text(file, "surrogateescape").split("\n")))))
     imitation, survival, conditions = take_imitation(options), take_survival(options), take_conditions(options)
-    options["check_memory"] = _take_memory_check(options)
+    options["check_memory"] = take_memory_check(options)
     options["record_text"] = options["record_text"] or UNSET
     return RunSpec(imitation=imitation, survival=survival, conditions=conditions, replay=replay, **options)
-
-
-def _take_memory_check(options: dict[str, Any]) -> MemoryCheck | UnsetType:
-    check = MemoryCheck(underflow=options.pop("check_underflow"), exact=options.pop("check_size"))
-    if check.underflow and check.exact:
-        raise click.UsageError("--check-underflow and --check-size guard opposite ends of a block. Use one in a run.")
-    return check if options.pop("check_memory") or check != MemoryCheck() else UNSET

@@ -1,5 +1,6 @@
 """What a memory checker saw, in the user's words."""
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from whydied.diagnose.clues import Clues, Verdict
@@ -20,11 +21,13 @@ def checked_memory(clues: Clues) -> Verdict | None:
     if (bug := clues.death.bug) is None:
         return None
     cause: Cause = "memory-fault" if clues.signal in ("SIGSEGV", "SIGBUS") and not clues.heard else "heap-corruption"
-    return Verdict(cause, describe(bug), _caveats(bug), _advice(bug), clues.heard)
+    return Verdict(cause, describe(bug), (*_why_freed(bug), *_caveats(bug)), _advice(bug), clues.heard)
 
 
 def describe(bug: Bug) -> str:
-    what = {"read": "Read", "write": "Write", "free": "Free", None: "Access"}[bug.access]
+    if bug.kind == "uninitialized":
+        return "Use of a pointer that was never written"
+    what = {"read": "Read", "write": "Write", "free": "Free", "call": "Call", None: "Access"}[bug.access]
     if bug.size is None or bug.offset is None:
         return f"{what} of memory that belongs to no live block" if bug.kind != "overflow" else f"{what} out of bounds"
     block = block_of(bug)
@@ -43,6 +46,8 @@ def describe(bug: Bug) -> str:
 
 def block_of(bug: Bug) -> str:
     size = count(bug.size or 0, "byte")
+    if bug.generated_code:
+        return f"generated machine code ({size})"
     if is_mapping(bug):
         return f"a mapping of {base_name(bug.file or 'shared memory')} ({size})"
     return f"an object of type {bug.object} ({size})" if bug.object else f"a block of {size}"
@@ -50,16 +55,19 @@ def block_of(bug: Bug) -> str:
 
 def is_mapping(bug: Bug) -> bool:
     freed = bug.freed.stack[:1] if bug.freed else ()
-    return bug.file is not None or any(frame.function in ("munmap", "mremap") for frame in freed)
+    return bool(bug.file or bug.generated_code) or any(frame.function in ("munmap", "mremap") for frame in freed)
 
 
 def is_by_canary(bug: Bug) -> bool:
     return bug.kind == "overflow" and bug.access == "write" and not (bug.used and bug.used.stack)
 
 
-def exact_check(bug: Bug) -> MemoryCheck:
-    """The layout in which a write that only a canary showed would fault."""
-    return MemoryCheck(underflow=True) if (bug.offset or 0) < 0 else MemoryCheck(exact=bug.size)
+def exact_check(bug: Bug, check: MemoryCheck | UnsetType = UNSET) -> MemoryCheck:
+    """`check`, with the layout in which a write that only a canary showed would fault."""
+    check = check or MemoryCheck()
+    if (bug.offset or 0) < 0:
+        return replace(check, underflow=True, exact=None, no_slack=False, tolerate=None)
+    return replace(check, underflow=False, exact=bug.size)
 
 
 def is_miscounted(bug: Bug) -> bool:
@@ -77,7 +85,18 @@ def may_be_reused(bug: Bug) -> bool:
     return is_in_body and (bug.size or 0) < _POOLED_BYTES
 
 
+def _why_freed(bug: Bug) -> tuple[str, ...]:
+    """An object's own free says nothing of who lost a reference to it."""
+    if bug.kind != "use-after-free" or bug.object or bug.freed_by not in ("drop", "collector"):
+        return ()
+    if bug.freed_by == "drop":
+        return ("The project's own Python dropped the object that owned it, while its address was still in use.",)
+    return ("The garbage collector or a finalizer disposed of the object that owned it.",)
+
+
 def _caveats(bug: Bug) -> tuple[str, ...]:
+    if bug.kind == "uninitialized":
+        return ("The pointer holds the checker's own fill. Without the checker it holds whatever was there before.",)
     if is_by_canary(bug):
         when = "during this test" if bug.used and bug.used.test else "outside any test"
         when = when if bug.used else "in one of the last 16 tests"
@@ -91,13 +110,17 @@ def _caveats(bug: Bug) -> tuple[str, ...]:
     if is_miscounted(bug):
         return ("Its reference count reached zero while it was still in use.",)
     if bug.size is None:
-        return ("The address is far from any block, so the block that was meant is unknown.",)
+        return ("The checker cannot tell which block was meant.",)
     return ()
 
 
 def _advice(bug: Bug) -> str | None:
     if is_miscounted(bug) and bug.object not in POOLED:
         return "Look for a missing Py_INCREF, or one Py_DECREF too many, in native code that handled this object."
+    if bug.kind == "uninitialized":
+        return "Look for a field or an element that is not set after malloc, realloc or new."
+    if _why_freed(bug):
+        return "Keep a reference to the owner for as long as anything uses its memory."
     return None
 
 

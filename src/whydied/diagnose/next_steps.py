@@ -37,7 +37,11 @@ def next_steps(death: Death, evidence: Evidence, number: int = 1) -> tuple[str, 
         steps.append(step(rerun(spec, "--recycle"), "keep the suite running meanwhile"))
     elif death.role == "main" and death.test and not survival.keep_going:
         steps.append(step(rerun(spec, "--keep-going"), "run the other tests too"))
-    if death.bug and is_by_canary(death.bug) and (check := exact_check(death.bug)) != spec.check_memory:
+    if (
+        death.bug
+        and is_by_canary(death.bug)
+        and (check := exact_check(death.bug, spec.check_memory)) != spec.check_memory
+    ):
         steps.append(step(rerun(replace(spec, check_memory=check)), "stop at the write itself"))
     elif (
         may_be_damage(death) and not spec.check_memory and not death.bug and evidence.started.machine.system == "linux"

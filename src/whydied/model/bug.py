@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from whydied.model.stack import Stack
 
-BugKind = Literal["overflow", "use-after-free", "invalid-free"]
-Access = Literal["read", "write", "free"]
+BugKind = Literal["overflow", "use-after-free", "invalid-free", "uninitialized"]
+Access = Literal["read", "write", "free", "call"]
 FreedBy = Literal["drop", "collector", "call"]
 Gap = Literal[
     "not-started", "untraced", "unloaded", "refused", "other-allocator", "over-budget", "too-large", "nothing-chosen"
@@ -27,7 +27,8 @@ class Bug(Struct, frozen=True, kw_only=True):
     """The first bad access to a block of memory, or the first bad free."""
 
     kind: BugKind
-    """An overflow may be at either end, and an unmapped file counts as freed."""
+    """An overflow may be at either end, and an unmapped file counts as freed. `uninitialized` is the use of a
+    pointer that was never written."""
     access: Access | None = None
     size: int | None = None
     """Of the block, in bytes."""
@@ -41,6 +42,8 @@ class Bug(Struct, frozen=True, kw_only=True):
     """The file that was mapped there."""
     object: str | None = None
     """The type of the Python object that was freed there."""
+    generated_code: bool = False
+    """The block is machine code that was made at run time, as by a JIT compiler."""
     freed_by: FreedBy | None = None
     """`drop`: the project's Python let go of the block's owner, by a `del`, a rebinding or the end of a scope.
     `collector`: the garbage collector or a finalizer disposed of the owner, at a time that no line chose.

@@ -18,6 +18,7 @@ Kind = Literal[
     "overflow",
     "use-after-free",
     "invalid-free",
+    "uninitialized",
     "shutdown",
     "deadlock",
     "bad-input",

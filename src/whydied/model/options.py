@@ -2,7 +2,7 @@
 
 from msgspec.structs import asdict
 
-from whydied.model.spec import RunSpec
+from whydied.model.spec import MemoryCheck, RunSpec
 
 
 def spell_options(spec: RunSpec) -> list[str]:
@@ -17,17 +17,30 @@ def spell_options(spec: RunSpec) -> list[str]:
         **asdict(spec.conditions),
         "loop": spec.conditions.loop and f"{spec.conditions.loop:.1f}".removesuffix(".0"),
         **asdict(spec.survival),
-        "check_memory": bool(spec.check_memory),
-        "check_underflow": spec.check_memory and spec.check_memory.underflow,
-        "check_size": spec.check_memory and spec.check_memory.exact,
+        **(_checker_options(spec.check_memory) if spec.check_memory else {}),
         "no_trace": not spec.trace,
     }
     del given["explain"]  # only the pytest plugin sets it
     words = []
     for name, value in given.items():
-        if value:
-            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+        for each in value if isinstance(value, tuple) else filter(None, [value]):
+            words += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]
     return words
+
+
+def _checker_options(check: MemoryCheck) -> dict[str, object]:
+    return {
+        "check_memory": True,
+        "check_light": check.light,
+        "check_only_test": check.tests,
+        "check_only_package": check.packages,
+        "check_only_sizes": check.sizes and "{}-{}".format(*check.sizes),
+        "check_underflow": check.underflow,
+        "check_size": check.exact,
+        "check_no_slack": check.no_slack,
+        "check_tolerate": check.tolerate,
+        "check_spare": check.spare,
+    }
 
 
 def rerun(spec: RunSpec, *more: str) -> list[str]:

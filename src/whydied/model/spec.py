@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+MOST_SPARED = 16
+MOST_PACKAGES = 100
+
 
 class Imitation(Struct, frozen=True, kw_only=True):
     """Another machine's cores and limits."""
@@ -77,6 +80,15 @@ class MemoryCheck(Struct, frozen=True, kw_only=True):
     """`reads` lets a short read past a block's end pass. `all` pads the blocks, never reuses them, and never stops."""
     spare: tuple[int, ...] = ()
     """Treat blocks of these sizes as `tolerate="all"` does, and guard the others."""
+
+    def __post_init__(self) -> None:
+        if self.underflow and (self.exact or self.no_slack or self.tolerate == "reads"):
+            raise ValueError(
+                "--check-underflow moves the guard page before each block, and --check-size, --check-no-slack and "
+                "--check-tolerate reads are about the other end. Use them in separate runs."
+            )
+        if len(self.spare) > MOST_SPARED or len(self.packages) > MOST_PACKAGES:
+            raise ValueError(f"The memory checker takes at most {MOST_SPARED} sizes and {MOST_PACKAGES} packages.")
 
 
 class RunSpec(Struct, frozen=True, kw_only=True):

@@ -6,11 +6,15 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
+import dis
 import errno
+import json
 import os
 import sys
 
-from .protocol import CHECK_MEMORY, LineKind
+from . import layouts
+from .protocol import CHECK_MEMORY, LineKind, is_chosen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,76 +24,79 @@ if TYPE_CHECKING:
 
 _GUARDED, _OVER_BUDGET, _TOO_LARGE = range(3)
 _LIBRARY, _STDLIB, _RUNNER, _IMPORT = range(2, 6)
+_CHOSEN = 8
 _TOOLS = ("_pytest", "pluggy", "xdist", "execnet", "coverage", "pygments", "pip", "setuptools", "tox", "virtualenv")
 _CALL_THROUGH = ("/_pytest/python_api.py", "/_pytest/raises.py", "/_pytest/recwarn.py", "/_pytest/monkeypatch.py")
 """As in pytest.raises(Error, function), where the function is the test's."""
-
-# The first six fields of GuardLayout, by minor version. A newer Python gets the last row, if it passes the check.
-_FRAMES = {
-    8: (24, -1, 24, 32, 104, 1),
-    9: (24, -1, 24, 32, 104, 1),
-    10: (24, -1, 24, 32, 96, 2),
-    11: (56, 8, 48, 32, 56, 1),
-    12: (56, 0, 8, 0, 56, 1),
-    13: (72, -1, 8, 0, 56, 1),
-}
+_DROPS = (
+    *(f"{verb}_{kind}" for verb in ("STORE", "DELETE") for kind in ("FAST", "DEREF", "NAME", "GLOBAL")),
+    *("POP_TOP", "POP_EXCEPT", "POP_ITER", "END_FOR", "RETURN_VALUE", "RETURN_CONST"),
+)
+"""How the names begin of the opcodes that let go of a reference and call nothing."""
 
 
 class MemoryChecker:
     """Notes in the journal how much was guarded, and whatever weakens the check."""
 
     def __init__(self, journal: JournalWriter) -> None:
-        import ctypes
-
-        self._journal, self._ctypes = journal, ctypes
+        try:
+            with open(os.environ[CHECK_MEMORY], encoding="utf-8") as file:
+                wanted = json.load(file)
+        except OSError:  # a daemon has outlived the run, or has become another user
+            journal.note(LineKind.CHECKED, 0, 0, 0, "unloaded")
+            return
+        self._journal, self._tests = journal, frozenset(map(journal.mask, wanted["tests"]))
         self._guard: Any = ctypes.PyDLL(None)
-        self._unguarded = (0, 0)
         self._is_first = True
-        self._problem: str | None = None
         if not hasattr(self._guard, "whydied_guard_start"):
             journal.note(LineKind.CHECKED, 0, 0, 0, "unloaded")
             return
-        flags, exact, budget = map(int, os.environ[CHECK_MEMORY].split())
-        if error := self._guard.whydied_guard_start(flags, ctypes.c_int64(exact), ctypes.c_int64(budget)):
+        settings = wanted["settings"]
+        if error := self._guard.whydied_guard_start((ctypes.c_uint64 * len(settings))(*settings)):
             if error != errno.EALREADY:  # as in a subinterpreter
-                journal.note(LineKind.CHECKED, 0, 0, 0, "refused")
+                journal.note(LineKind.CHECKED, 0, 0, 0, "other-allocator" if error == errno.ENOTSUP else "refused")
             return
         self._guard.whydied_guard_count.restype = ctypes.c_int64
-        self._name_owners()
-        self._read_frames()
-        if os.environ.get("PYTHONMALLOC") not in ("malloc", "malloc_debug") or sys.flags.ignore_environment:
+        self._name_owners(wanted["packages"])
+        self._problem: str | None = "free-threaded" if "t" in sys.abiflags else None
+        if not self._problem and not self._read_frames():
+            self._problem = "frames"
+        self._sees_imports = not self._problem  # without frames, an import looks like any other code
+        uses_malloc = os.environ.get("PYTHONMALLOC") in ("malloc", "malloc_debug") and not sys.flags.ignore_environment
+        if not (self._problem or uses_malloc or wanted["light"]):
             self._problem = "pymalloc"
         self._note()
         journal.watchers.append(self)
         atexit.register(self._finish)
-        self._guard.whydied_guard_arm(self._problem != "frames")
+        self._guard.whydied_guard_arm(self._sees_imports)
 
     def test_begins(self, test: str) -> None:
         if self._is_first:  # damage from the collection is not this test's
             self._is_first = False
             self._guard.whydied_guard_sweep(True)
         self._guard.whydied_guard_set_test(test.encode(errors="replace"))
-        self._guard.whydied_guard_arm(1)
+        self._guard.whydied_guard_arm(not self._tests or is_chosen(test, self._tests))
 
     def test_ends(self) -> None:
         self._guard.whydied_guard_sweep(False)
         self._guard.whydied_guard_set_test(None)
-        self._guard.whydied_guard_arm(self._problem != "frames")  # without frames, an import looks like any other code
-        if self._count_unguarded() != self._unguarded:
+        self._guard.whydied_guard_arm(self._sees_imports and not self._tests)
+        guarded, *unguarded = self._counts()
+        if unguarded != self._noted[1:] or guarded > 2 * self._noted[0]:  # a worker may leave without exit hooks
             self._note()
 
     def _finish(self) -> None:
         self._guard.whydied_guard_sweep(True)
         self._note()
 
-    def _count_unguarded(self) -> tuple[int, int]:
-        return self._guard.whydied_guard_count(_OVER_BUDGET), self._guard.whydied_guard_count(_TOO_LARGE)
+    def _counts(self) -> list[int]:
+        return [self._guard.whydied_guard_count(which) for which in (_GUARDED, _OVER_BUDGET, _TOO_LARGE)]
 
     def _note(self) -> None:
-        self._unguarded = self._count_unguarded()
-        self._journal.note(LineKind.CHECKED, self._guard.whydied_guard_count(_GUARDED), *self._unguarded, self._problem)
+        self._noted = self._counts()
+        self._journal.note(LineKind.CHECKED, *self._noted, self._problem)
 
-    def _name_owners(self) -> None:
+    def _name_owners(self, packages: list[str]) -> None:
         library = os.path.dirname(os.__file__)
         owners = [
             *((text, _IMPORT) for text in ("<frozen importlib", "<frozen zipimport", "<frozen site")),
@@ -101,33 +108,40 @@ class MemoryChecker:
             (f"{library}/test/", _LIBRARY),
             (f"{library}/", _STDLIB),
             ("<", _STDLIB),  # generated code, as for a dataclass
+            *((f"/{name.replace('.', '/')}{end}", _CHOSEN) for name in packages for end in "/."),
         ]
         for text, owner in owners:
             self._guard.whydied_guard_add_owner(os.fsencode(text), owner)
 
-    def _read_frames(self) -> None:
+    def _read_frames(self) -> bool:
+        """Returns whether the checker can."""
         try:
-            layout = self._layout()
-            self._guard.whydied_guard_read_python((self._ctypes.c_int64 * len(layout))(*layout))
-            is_right = self._sees_own_frames()
-        except ValueError:
-            is_right = False
-        if not is_right:
+            self._guard.whydied_guard_read_python(_guard_layout())
+        except (LookupError, ValueError):
+            return False
+        if not (is_right := self._sees_own_frames()):
             self._guard.whydied_guard_read_python(None)
-            self._problem = "frames"
-
-    def _layout(self) -> tuple[int, ...]:
-        """What can be found by looking at a code object is not in the table."""
-        code = sys._getframe().f_code
-        size = type(code).__basicsize__
-        words = list((self._ctypes.c_uint64 * (size // 8)).from_address(id(code)))
-        file, name = (8 * words.index(id(text)) for text in (code.co_filename, code.co_name))
-        bytecode = size if sys.version_info >= (3, 11) else -1
-        texts = (str.__sizeof__("") - 1, str.__sizeof__(chr(0x100)) - 4)
-        return (*_FRAMES[min(sys.version_info[1], max(_FRAMES))], bytecode, file, name, *texts)
+        return is_right
 
     def _sees_own_frames(self) -> bool:
         sees, own, caller = self._guard.whydied_guard_sees_frame, sys._getframe(), sys._getframe(1)
         file = os.fsencode(own.f_code.co_filename)
         sees_caller = sees(1, file, caller.f_code.co_name.encode(), caller.f_lineno)
         return bool(sees_caller and sees(0, file, own.f_code.co_name.encode(), own.f_lineno))
+
+
+def _guard_layout() -> bytes:
+    def runtime_word(offset: int) -> int:
+        runtime = ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_PyRuntime"))
+        return ctypes.c_uint64.from_address(runtime + offset).value
+
+    known, header = layouts.layout_of(sys.version_info[:2], runtime_word), layouts.HEADER
+    offsets = (
+        *(known.frame, -1 if known.frame_holder is None else known.frame_holder),
+        *(known.caller, known.code, known.instruction, known.index_scale, known.bytecode, known.file, known.name),
+        *(header - layouts.WORD, header + layouts.TYPE_FLAGS, header + layouts.BYTES_DATA),
+        *(header + layouts.TEXT_LENGTH, header + layouts.TEXT_STATE, known.ascii_text, known.other_text),
+    )
+    opcodes = getattr(dis, "_all_opmap", dis.opmap)  # from 3.11, the first has the specialised forms too
+    drops = {number for name, number in opcodes.items() if name.startswith(_DROPS)}
+    return bytes((ctypes.c_int64 * len(offsets))(*offsets)) + bytes(number in drops for number in range(256))

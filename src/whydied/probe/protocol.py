@@ -47,7 +47,10 @@ PARALLEL_THREADS = "WHYDIED_PARALLEL_THREADS"
 """The number of threads in which to run each test's body."""
 
 CHECK_MEMORY = "WHYDIED_CHECK_MEMORY"
-"""The three numbers with which to start the memory checker: its flags, the exact size and its budget."""
+"""Names a JSON file with the memory checker's `settings`, as GuardSettings has them, and its `tests` and `packages`."""
+
+GUARD_RESERVED = 142 << 30
+"""The addresses that the memory checker takes, and adds to any RLIMIT_AS that its process sets."""
 
 WATCH = "WHYDIED_WATCH"
 """In a trial, as JSON: a folder for observations, and what to watch."""

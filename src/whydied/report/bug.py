@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from whydied.diagnose.bug import is_by_canary, is_mapping
+from whydied.diagnose.bug import describe, is_by_canary, is_mapping
 from whydied.model.bug import Bug
 from whydied.model.stack import Stack
 
@@ -16,9 +16,15 @@ class Step(NamedTuple):
     stack: Stack
 
 
+def hit_in(bug: Bug, pid: int) -> str:
+    """One line, for the moment when it happens."""
+    test = f", in {bug.used.test}" if bug.used and bug.used.test else ""
+    return f"the memory checker stopped process {pid}{test}: {describe(bug)}."
+
+
 def steps_of(bug: Bug) -> Iterator[Step]:
     ended, began = ("unmapped", "mapped") if is_mapping(bug) else ("freed", "allocated")
-    used = {"read": "read", "write": "written", "free": "freed again", None: "used"}[bug.access]
+    used = {"read": "read", "write": "written", "free": "freed again", "call": "called", None: "used"}[bug.access]
     if bug.access == "free" and not bug.freed:
         used = "freed"
     events = [("Used", used, bug.used), ("Freed", ended, bug.freed), ("Made", began, bug.allocated)]

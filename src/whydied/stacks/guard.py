@@ -10,16 +10,25 @@ from msgspec.structs import replace
 
 from whydied.diagnose.frames import is_checker_module
 from whydied.model.bug import Access, Bug, BugKind, Site
+from whydied.model.journal import Checked
+from whydied.model.run import Delivery
 from whydied.model.stack import Frame
+from whydied.probe.layouts import HEADER, TYPE_NAME
 from whydied.stacks.exports import exports
 from whydied.stacks.memory import PAGE, Mapping, Memory, Span, module_bases
+from whydied.stacks.operands import pointers_followed
+from whydied.stacks.registers import HOST, Registers
 
+NATIVE_DEPTH = 24
+"""A site has at most this many return addresses."""
 _SYMBOL = b"whydied_guard_tables"
-_HEAD, _CLASS, _CLASSES = struct.Struct("<11Q"), struct.Struct("<4Q"), 17
-_SLOT, _REGION, _PLACE = struct.Struct("<QQ9I4x"), struct.Struct("<QQ8I"), struct.Struct("<IIi")
+_HEAD, _CLASS, _CLASSES = struct.Struct("<14Q"), struct.Struct("<4Q"), 17
+_SLOT, _REGION, _PLACE = struct.Struct("<QQ9I4x"), struct.Struct("<QQ8IQ"), struct.Struct("<IIiI")
 _LIVE, _FREED = 1, 2
 _BAD_FREE, _DAMAGED_CANARY, _OLD_DAMAGE = 1, 2, 3
-_TYPE_NAME = 24
+_UNWRITTEN, _CANARY = (int.from_bytes(bytes([byte]) * 8) for byte in (0xCD, 0x8B))
+_LARGEST_FIELD = 1 << 16
+"""How far from a pointer an access through it may be."""
 _NEAR = 64
 """How far outside a freed block an access still counts as one to it."""
 _LARGEST_COPIED = 1 << 20
@@ -34,6 +43,8 @@ class Sighting(Struct, frozen=True):
     allocated: tuple[int, ...] = ()
     by_canary: bool = False
     """The thread that stopped only found the damage."""
+    drops: tuple[bool, ...] = ()
+    """For each Python frame of the free, whether its instruction only lets go of a reference."""
 
 
 class _Head(NamedTuple):
@@ -48,6 +59,9 @@ class _Head(NamedTuple):
     live_count: int
     regions: int
     region_count: int
+    guarded: int
+    over_budget: int
+    too_large: int
 
 
 class _Class(NamedTuple):
@@ -67,6 +81,7 @@ class _Block(NamedTuple):
     freed: tuple[int, ...]
     type: int = 0
     file: int = 0
+    is_code: bool = False
 
     def distance(self, address: int) -> int:
         return max(self.start - address, address - self.start - self.size + 1, 0)
@@ -82,11 +97,20 @@ def find_tables(memory: Memory) -> "Tables | None":
     return None
 
 
+def _is_near(address: int, pointer: int) -> bool:
+    """Arm ignores the top byte."""
+    return (address - pointer + _LARGEST_FIELD) % (1 << 56) < 2 * _LARGEST_FIELD
+
+
 class Tables:
     """What the checker knows of one process's blocks."""
 
     def __init__(self, memory: Memory, head: _Head, classes: list[_Class]) -> None:
         self._memory, self._head, self._classes = memory, head, classes
+
+    @property
+    def checked(self) -> Checked:
+        return Checked(self._head.guarded, self._head.over_budget, self._head.too_large, None)
 
     def holds(self, mapping: Mapping) -> bool:
         return mapping.start < self._head.end and self._head.start < mapping.end
@@ -102,9 +126,9 @@ class Tables:
         used = [Mapping(c.base, c.base + c.used * c.stride, "rw-p", 0, "") for c in self._classes if c.used]
         return {part: sorted(span for span in spans if part.start <= span[0] < part.end) for part in used}
 
-    def sighting(self, fault: int | None, access: Access | None) -> Sighting | None:
+    def sighting(self, delivery: Delivery, registers: Registers, access: Access | None) -> Sighting | None:
         """What the checker complained of, or else what it knows of the address that faulted."""
-        head = self._head
+        head, fault = self._head, delivery.address
         if head.complaint == _BAD_FREE:
             block = self._slot(head.slot)
             return self._sight("invalid-free", "free", head.address, block if block.state else None)
@@ -112,8 +136,16 @@ class Tables:
             seen = self._sight("overflow", "write", head.address, self._slot(head.slot))
             bug = replace(seen.bug, used=None) if head.complaint == _OLD_DAMAGE else seen.bug
             return replace(seen, bug=bug, by_canary=True)
+        followed = [] if fault is None else [fault]
+        if fault is None and delivery.signal in ("SIGSEGV", "SIGBUS") and not delivery.sender and HOST.link is None:
+            followed = pointers_followed(registers, self._memory)
+        if any(_is_near(address, _UNWRITTEN) for address in followed):
+            return self._sight("uninitialized", "read", 0, None)
+        if any(_is_near(address, _CANARY) for address in followed):  # the pointer was read from beside a block
+            return self._sight("overflow", "read", 0, None)
         if fault is None:
             return None
+        access = "call" if fault == registers.pc else access
         near = self._nearest(fault) if head.start <= fault < head.end else self._unmapped(fault)
         if near is None and not head.start <= fault < head.end:
             return None
@@ -130,7 +162,7 @@ class Tables:
 
     def _unmapped(self, address: int) -> _Block | None:
         rows = _REGION.iter_unpack(self._memory.read(self._head.regions, self._head.region_count * _REGION.size))
-        regions = (_Block(row[0], row[1], row[2], row[4:7], row[7:], file=row[3]) for row in rows)
+        regions = (_Block(row[0], row[1], row[2], row[4:7], row[7:10], 0, row[3], bool(row[10])) for row in rows)
         return next((region for region in regions if region.state == _FREED and not region.distance(address)), None)
 
     def _slot(self, address: int) -> _Block:
@@ -149,26 +181,31 @@ class Tables:
             freed=self._site(block.freed) if is_freed else None,
             allocated=self._site(block.allocated),
             file=self._text(block.file),
+            generated_code=block.is_code,
             object=self._type_name(block.type) if is_freed else None,
         )
-        return Sighting(bug, self._addresses(block.freed) if is_freed else (), self._addresses(block.allocated))
+        if not is_freed:
+            return Sighting(bug, allocated=self._addresses(block.allocated))
+        drops = tuple(drops for _, drops in self._python_frames(block.freed[1]))
+        return Sighting(bug, self._addresses(block.freed), self._addresses(block.allocated), drops=drops)
 
     def _site(self, ids: tuple[int, ...]) -> Site:
-        return Site(self._text(ids[2]), tuple(self._python_frames(ids[1])))
+        return Site(self._text(ids[2]), tuple(frame for frame, _ in self._python_frames(ids[1])))
 
-    def _python_frames(self, stack: int) -> Iterator[Frame]:
+    def _python_frames(self, stack: int) -> Iterator[tuple[Frame, bool]]:
         for place in memoryview(self._bytes(stack)).cast("I"):
             if place:
-                file, function, line = _PLACE.unpack(self._bytes(place))
-                if (path := self._text(file)) != (name := self._text(function)):  # as in the interpreter's own shims
-                    yield Frame("python", name, path, line if line > 0 else None)
+                file, function, line, drops = _PLACE.unpack(self._bytes(place))
+                path, name = self._text(file), self._text(function)
+                if path not in (name, "<shim>"):  # the interpreter's own frames
+                    yield Frame("python", name, path, line if line > 0 else None), bool(drops)
 
     def _addresses(self, ids: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(memoryview(self._bytes(ids[0])).cast("Q"))
 
     def _type_name(self, address: int) -> str | None:
         """The type may have been freed since."""
-        pointer = int.from_bytes(self._memory.read(address + _TYPE_NAME, 8), "little") if address else 0
+        pointer = int.from_bytes(self._memory.read(address + HEADER + TYPE_NAME, 8), "little") if address else 0
         name = self._memory.read(pointer, 200).partition(b"\0")[0].decode(errors="replace")
         return name if name.replace(".", "_").isidentifier() else None
 

@@ -9,55 +9,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple, TypeGuard
+from typing import TypeGuard
 
 from whydied.diagnose.frames import is_interpreter_module
 from whydied.model.stack import Frame, Stack
+from whydied.probe.layouts import BYTES_DATA, IS_ENTRY_IN_3_11, NAMES_BEFORE_3_11, TEXT_LENGTH, TEXT_STATE, layout_of
 from whydied.stacks.exports import exports
 from whydied.stacks.memory import Mapping, Readable, module_bases
 from whydied.stacks.registers import WORD
 
-
-class Layout(NamedTuple):
-    """Where CPython keeps each field, as an offset into the structure that has it."""
-
-    interpreters: int
-    next_interpreter: int
-    threads: int
-    next_thread: int
-    frame: int
-    caller: int
-    code: int
-    instruction: int
-    file: int
-    name: int
-    first_line: int
-    lines: int
-    bytecode: int
-    ascii_text: int
-
-
-_LAYOUTS = {
-    (3, 8): Layout(32, 0, 8, 8, 24, 24, 32, 104, 104, 112, 40, 120, 0, 48),
-    (3, 9): Layout(32, 0, 8, 8, 24, 24, 32, 104, 104, 112, 40, 120, 0, 48),
-    (3, 10): Layout(32, 0, 8, 8, 24, 24, 32, 96, 104, 112, 40, 120, 0, 48),
-    (3, 11): Layout(40, 0, 16, 8, 56, 48, 32, 56, 112, 120, 72, 136, 184, 48),
-    (3, 12): Layout(40, 0, 72, 8, 56, 8, 0, 56, 112, 120, 68, 136, 192, 40),
-}
-_PUBLISHED = {
-    (3, 13): Layout(40, 64, 72, 168, 184, 232, 240, 248, 280, 288, 312, 304, 344, 560),
-    (3, 14): Layout(40, 64, 72, 192, 208, 256, 264, 272, 320, 328, 352, 344, 384, 640),
-    (3, 15): Layout(40, 64, 72, 192, 208, 320, 328, 336, 384, 392, 416, 408, 448, 736),
-}
-"""These releases publish their offsets in _Py_DebugOffsets, at the start of _PyRuntime. Here is where."""
-_IN_CFRAME = {(3, 11): 8, (3, 12): 0}
-"""These reach the current frame through one more pointer."""
-_LOCALS = {(3, 8): 360, (3, 9): 360, (3, 10): 352, (3, 11): 72, (3, 12): 72}
-"""Where a frame's variables begin. Later releases publish that, next after the instruction's offset."""
-_NAMES_BEFORE_3_11 = (72, 88, 80)
-"""co_varnames, co_cellvars and co_freevars, in the order of their slots."""
-_IS_ENTRY = 68
-"""The flag of a 3.11 frame that C code called. Later releases put a frame of their own above such a one."""
 _TAGS = 3
 """From 3.14, a slot's low bits are tags. With both set it holds no object."""
 
@@ -76,9 +36,7 @@ class Runtime:
         self.version = version
         symbols = _symbols(mappings)
         self._runtime, self._code_type = symbols[_RUNTIME], struct.pack("<Q", symbols[_CODE_TYPE])
-        self.layout = _LAYOUTS.get(version) or Layout(
-            *(_word(memory, self._runtime + place) for place in _PUBLISHED[version])
-        )
+        self.layout = layout_of(version, lambda place: _word(memory, self._runtime + place))
 
     def thread_states(self, memory: Readable) -> list[int]:
         """Of the main interpreter, newest first."""
@@ -102,15 +60,15 @@ class Runtime:
             if self.version >= (3, 12):
                 is_entry = frame is None or frame.file == _TRAMPOLINES[0]
             else:
-                is_entry = self.version < (3, 11) or memory.read(address + _IS_ENTRY, 1) == b"\1"
+                is_entry = self.version < (3, 11) or memory.read(address + IS_ENTRY_IN_3_11, 1) == b"\1"
             if is_entry:
                 groups.append([])
         return [group for group in groups if group]
 
     def _links(self, memory: Readable, state: int) -> Iterator[tuple[int, Frame | None]]:
         innermost = _word(memory, state + self.layout.frame)
-        if self.version in _IN_CFRAME:
-            innermost = _word(memory, innermost + _IN_CFRAME[self.version])
+        if self.layout.frame_holder is not None:
+            innermost = _word(memory, innermost + self.layout.frame_holder)
         for address in _chain(memory, innermost, self.layout.caller):
             try:
                 yield address, self._frame(memory, address)
@@ -123,13 +81,12 @@ class Runtime:
         header = memory.read(code, 4 * WORD).index(self._code_type) + WORD
         names: list[str] = []
         # Since 3.11, co_localsplusnames is two fields before co_filename.
-        for place in _NAMES_BEFORE_3_11 if self.version < (3, 11) else (self.layout.file - 2 * WORD,):
+        for place in NAMES_BEFORE_3_11 if self.version < (3, 11) else (self.layout.file - 2 * WORD,):
             group = _word(memory, code + place)
             size = _word(memory, group + header) * WORD
             items = _exactly(memory, group + header + WORD * (2 if self.version >= (3, 14) else 1), size)
             names += [self.text(memory, name, header) for (name,) in struct.iter_unpack("<Q", items)]
-        start = _LOCALS.get(self.version) or _word(memory, self._runtime + _PUBLISHED[self.version].instruction + WORD)
-        slots = struct.iter_unpack("<Q", _exactly(memory, frame + start, len(names) * WORD))
+        slots = struct.iter_unpack("<Q", _exactly(memory, frame + self.layout.variables, len(names) * WORD))
         pairs = zip(names, slots, strict=True)
         return header, [(name, slot & ~_TAGS) for name, (slot,) in pairs if slot > _TAGS and slot & _TAGS != _TAGS]
 
@@ -140,24 +97,25 @@ class Runtime:
         code = memory.read(code_address, _CODE_BYTES)
         # An object's header ends with its type, and is longer in a build without the GIL.
         header = code.index(self._code_type, 0, 4 * WORD) + WORD
-        if self.version >= (3, 11):
-            offset = _field(fields, layout.instruction) - code_address - layout.bytecode
+        if layout.index_scale:
+            offset = _field(fields, layout.instruction, "<i") * layout.index_scale
         else:
-            offset = _field(fields, layout.instruction, "<i") * (2 if self.version == (3, 10) else 1)
+            offset = _field(fields, layout.instruction) - code_address - layout.bytecode
         lines = _field(code, layout.lines)
-        table = _exactly(memory, lines + header + 2 * WORD, _word(memory, lines + header))
+        table = _exactly(memory, lines + header + BYTES_DATA, _word(memory, lines + header))
         line = _line(self.version, table, _field(code, layout.first_line, "<i"), max(offset, 0))
         name, file = (self.text(memory, _field(code, place), header) for place in (layout.name, layout.file))
         return _python_frame(name, file, line)
 
     def text(self, memory: Readable, address: int, header: int) -> str:
-        length, _hash, state = struct.unpack("<QQI", memory.read(address + header, 20))
+        fields = memory.read(address + header, TEXT_STATE + 4)
+        length, state = _field(fields, TEXT_LENGTH), _field(fields, TEXT_STATE, "<I")
         state >>= 8 if header > 2 * WORD and self.version >= (3, 14) else 2  # past `interned`
         width, is_compact, is_ascii = state & 7, state & 8, state & 16
         if not is_compact or width not in (1, 2, 4):
             raise ValueError("not a plain string")
-        wider_header = 0 if is_ascii else (2 if self.version >= (3, 12) else 3) * WORD
-        data = _exactly(memory, address + self.layout.ascii_text + wider_header, length * width)
+        start = self.layout.ascii_text if is_ascii else self.layout.other_text
+        data = _exactly(memory, address + start, length * width)
         return data.decode({1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}[width], "surrogatepass")
 
 

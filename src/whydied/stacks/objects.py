@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 
+from whydied.probe.layouts import BYTES_DATA, IS_METATYPE, TYPE_BASE, TYPE_FLAGS, TYPE_NAME
 from whydied.stacks.live import Runtime
 from whydied.stacks.memory import Readable
 from whydied.stacks.registers import WORD
@@ -11,8 +12,6 @@ UNREADABLE = "<unreadable>"
 """It was freed or overwritten, or the core left its memory out."""
 
 # Offsets here count from the end of an object's header, which is longer in a build without the GIL.
-_TYPE_NAME, _TYPE_FLAGS, _TYPE_BASE = 8, 152, 240
-_IS_A_TYPE = 1 << 31
 _ARRAY_RANK, _ARRAY_SHAPE, _ARRAY_DTYPE = 8, 16, 40
 _LENGTHS = {
     **dict.fromkeys(("str", "bytes", "bytearray", "list", "tuple", "dict", "collections.deque", "array.array"), 0),
@@ -96,8 +95,8 @@ class Objects:
     def _text(self, address: int, base: str, length: int) -> str | None:
         if not self._with_text or length > _LONGEST_TEXT:
             return None
-        if base == "bytes":  # after its length and its hash
-            return repr(self._memory.read(address + self._header + 2 * WORD, length))
+        if base == "bytes":
+            return repr(self._memory.read(address + self._header + BYTES_DATA, length))
         if base == "bytearray":  # after its length, its capacity and its block
             return repr(self._memory.read(self._field(address, 3 * WORD), length))
         try:
@@ -109,7 +108,7 @@ class Objects:
         """The names of its type, and of those from which that has its layout."""
         kind = self._field(address, -WORD)
         if kind not in self._lineages:
-            if not self._field(self._field(kind, -WORD), _TYPE_FLAGS) & _IS_A_TYPE:
+            if not self._field(self._field(kind, -WORD), TYPE_FLAGS) & IS_METATYPE:
                 raise ValueError("not an object")
             self._lineages[kind] = [self._type_name(base) for base in self._bases(kind)]
         return self._lineages[kind]
@@ -117,11 +116,11 @@ class Objects:
     def _bases(self, kind: int) -> Iterator[int]:
         for _ in range(_MOST_BASES):
             yield kind
-            if not (kind := self._field(kind, _TYPE_BASE)):
+            if not (kind := self._field(kind, TYPE_BASE)):
                 return
 
     def _type_name(self, kind: int) -> str:
-        name = self._memory.read(self._field(kind, _TYPE_NAME), _LONGEST_NAME).partition(b"\0")[0].decode()
+        name = self._memory.read(self._field(kind, TYPE_NAME), _LONGEST_NAME).partition(b"\0")[0].decode()
         if not name or not name.isprintable():
             raise ValueError("not a type")
         return name

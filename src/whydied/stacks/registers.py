@@ -146,6 +146,10 @@ class Registers(Struct, frozen=True):
     def in_dwarf_order(self) -> list[int]:
         return [self.words[index] for index in HOST.dwarf_order]
 
+    def in_x86_order(self) -> list[int]:
+        """As x86-64's instructions number them."""
+        return [self.words[index] for index in (10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0)]
+
     def in_signal_frame(self) -> bytes:
         """What the kernel leaves on a handler's stack: on both architectures, sp and then pc."""
         return struct.pack("<QQ", self.sp, self.pc)

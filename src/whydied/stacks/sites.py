@@ -1,18 +1,23 @@
-"""Gives a bug that the memory checker saw its three stacks."""
+"""Gives a bug that the memory checker saw its three stacks, and tells from them why the block was freed."""
 
+import re
 from itertools import dropwhile, takewhile
 
 from msgspec.structs import replace
 
-from whydied.diagnose.frames import is_checker_module
-from whydied.model.bug import Bug, Site
-from whydied.model.stack import Frame, Stack
-from whydied.stacks.guard import Sighting
+from whydied.diagnose.frames import is_checker_module, is_installed, is_test_code, layer
+from whydied.model.bug import Bug, FreedBy, Site
+from whydied.model.stack import Frame, Stack, base_name
+from whydied.stacks.guard import NATIVE_DEPTH, Sighting
 from whydied.stacks.native import Unwinder
 from whydied.stacks.source import Sources
 
 _PUBLIC = {"malloc", "calloc", "realloc", "free", "memalign", "aligned_alloc", "posix_memalign"}
-_PUBLIC |= {"mmap", "mmap64", "munmap", "mremap"}
+_PUBLIC |= {"mmap", "mmap64", "munmap", "mremap", "mprotect"}
+_DEALLOCATES = re.compile(r"[dD]ealloc(?!at)|Frame_?Clear|clear_thread_frame")
+"""By convention every tp_dealloc is so named. C++'s `deallocate` is any container's."""
+_CALLS = re.compile(r"cfunction_|method_vectorcall|MakeTpCall")
+_COLLECTS = re.compile(r"_?Py_?GC_Collect|gc_collect|collect$|collect_\w+|delete_garbage|_Py_RunGC")
 
 
 def with_stacks(sighting: Sighting, dying: Stack, unwinder: Unwinder, sources: Sources) -> Bug:
@@ -21,12 +26,71 @@ def with_stacks(sighting: Sighting, dying: Stack, unwinder: Unwinder, sources: S
         return site and replace(site, stack=sources.with_code([*_from_entry(tuple(native)), *site.stack]))
 
     bug = sighting.bug
+    freed = whole(bug.freed, sighting.freed)
     return replace(
         bug,
         used=bug.used and Site(bug.used.test, () if sighting.by_canary else _from_entry(dying)),
-        freed=whole(bug.freed, sighting.freed),
+        freed=freed,
         allocated=whole(bug.allocated, sighting.allocated),
+        freed_by=freed and freed_by(freed.stack, sighting.drops, is_cut=len(sighting.freed) >= NATIVE_DEPTH),
     )
+
+
+def freed_by(stack: Stack, drops: tuple[bool, ...], *, is_cut: bool = False) -> FreedBy | None:
+    """`drops` says of each Python frame whether its instruction only lets go of a reference.
+
+    That needs no symbols. The native frames tell the rest, such as `del table[key]` and a temporary's end.
+    """
+    python = [frame for frame in stack if frame.kind == "python"]
+    if not python:
+        return None
+    called = list(takewhile(lambda frame: not _is_callers(frame), python))
+    finalizers = [index for index, frame in enumerate(called) if _is_finalizer(frame)]
+    reason: FreedBy | None
+    if finalizers:
+        outer = finalizers[-1] + 1
+        if outer == len(python) or not drops[outer]:
+            return "collector"
+        called, reason = called[outer:], "drop"
+    elif drops[0]:
+        reason = "drop"
+    elif is_cut:
+        reason = None
+    else:
+        reason = _native_reason([frame for frame in stack if frame.kind == "native"])
+    is_in_package = any(layer(frame) == "code" for frame in called)
+    return "collector" if reason == "collector" else "call" if is_in_package else reason
+
+
+def _is_callers(frame: Frame) -> bool:
+    """The project's own Python, or the runner that drops a test's arguments and fixtures for it."""
+    return layer(frame) == "runner" or (layer(frame) == "code" and (is_test_code(frame) or not is_installed(frame)))
+
+
+def _is_finalizer(frame: Frame) -> bool:
+    return frame.function == "__del__" or (frame.function == "__call__" and base_name(frame.path) == "weakref.py")
+
+
+def _native_reason(frames: list[Frame]) -> FreedBy | None:
+    """Follows the calls inwards from the interpreter loop, until one shows which way it went."""
+    are_named, was_called = True, False
+    for frame in reversed(frames):
+        name, is_interpreter = frame.function or "", layer(frame) == "interpreter" and not _is_foreign_call(frame)
+        if is_interpreter and _COLLECTS.match(name):
+            return "collector"
+        if _DEALLOCATES.search(name):
+            return "drop"
+        if not is_interpreter:
+            # A deallocator is often entered by a jump, so without its own name it looks like any function.
+            is_call = are_named if layer(frame) == "system" else name or was_called or _is_foreign_call(frame)
+            return "call" if is_call else None
+        are_named &= bool(name)
+        was_called |= bool(_CALLS.search(name))
+    return None
+
+
+def _is_foreign_call(frame: Frame) -> bool:
+    return "ffi" in base_name(frame.path)
 
 
 def _from_entry(stack: Stack) -> Stack:

@@ -85,9 +85,9 @@ def record(spec: RunSpec, store: Store) -> Evidence:
 def _checker(spec: RunSpec, scratch: Path) -> Path | None:
     if not spec.check_memory:
         return None
-    from whydied.supervise.launch.preload import checker_library
+    from whydied.supervise.launch.preload import prepare_checker
 
-    return checker_library(spec, scratch)
+    return prepare_checker(spec, spec.check_memory, scratch)
 
 
 def _relay(scratch: Scratch) -> Relay:
@@ -117,6 +117,8 @@ def _started(spec: RunSpec, key: bytes, secrets: Secrets) -> Started:
     """Only secrets with a name are masked here, so that an experiment can put each of them back."""
     mask, tests = secrets.mask, spec.replay.tests
     replay = replace(spec.replay, tests=tests and tuple(map(mask, tests)))
+    if check := spec.check_memory:
+        spec = replace(spec, check_memory=replace(check, tests=tuple(map(mask, check.tests))))
     return Started(
         time=time.time(),
         format=FORMAT,

@@ -6,6 +6,8 @@ import sys
 import pytest
 from harness import functions, pick
 
+pytestmark = pytest.mark.usefixtures("either_method")
+
 CHECK = ("--check-memory",)
 LOOKS_ONCE_MORE = """
 from whydied.cli import main
@@ -49,9 +51,8 @@ def test_each_misuse(project, test, bug, words):
     assert words in result.stderr
 
 
-@pytest.mark.parametrize("env", [{}, {"WHYDIED_GUARD_MPROTECT": "1"}], ids=["default", "mprotect"])
-def test_the_free_and_the_use_each_have_their_test_and_line(project, env):
-    bug = check(project, "frees", "innocent", "uses", env=env).death["bug"]
+def test_the_free_and_the_use_each_have_their_test_and_line(project):
+    bug = check(project, "frees", "innocent", "uses").death["bug"]
 
     assert [bug[site]["test"][16:] for site in ("used", "freed", "allocated")] == ["uses", "frees", "frees"]
     assert code(bug["freed"]) == 'libc.free(kept["block"])'

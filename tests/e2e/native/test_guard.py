@@ -11,10 +11,14 @@ def churn(build):
     return build("churn", "-x", "c", SUITES / "churn.c", "-ldl")
 
 
+@pytest.mark.parametrize("method", [0, 2], ids=["default", "mprotect"])
 @pytest.mark.parametrize(
-    ("flags", "budget"), [(0, 0), (1, 0), (2, 0), (0, 100)], ids=["after", "before", "mprotect", "over-budget"]
+    ("flags", "budget"),
+    [(0, 0), (1, 0), (16, 0), (32, 0), (0, 100)],
+    ids=["after", "before", "margin", "padded", "few"],
 )
-def test_threads_and_forks_get_whole_blocks(project, churn, flags, budget):
+def test_threads_and_forks_get_whole_blocks(project, churn, method, flags, budget):
+    flags |= method
     result = project.execute(churn, str(flags), str(budget), env={"LD_PRELOAD": str(native.library("guard"))})
 
     assert (result.status, result.stderr) == (0, "")

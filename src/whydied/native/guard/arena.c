@@ -4,23 +4,22 @@
  * the next slot. A live block costs at least a page of memory, and a freed one costs none.
  */
 #define _GNU_SOURCE
-#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "internal.h"
 
 enum {
-  ALIGNMENT = 16,     /* With less, _ctypes crashes. */
-  UNWRITTEN = 0xcd,   /* Fresh pages are zeros, which would hide the use of what was never written. */
-  REGION_CLASSES = 5, /* Guard regions cost page tables, so larger blocks always use mprotect. */
-  MOST_LIVE = 250000,
+  ALIGNMENT = 16,        /* With less, _ctypes crashes. */
+  MOST_FILLED = 1 << 20, /* A program may ask for far more than it will ever touch. */
+  REGION_CLASSES = 5,    /* Guard regions cost page tables, so larger blocks always use mprotect. */
+  DEFAULT_BUDGET = 250000,
+  MOST_SLOTS = 1 << 22,
   MOST_MAPPED = 25000, /* A process may have 65,530 mappings, and mprotect takes two for a block. */
   SMALL_QUARANTINE = 1 << 19,
   BATCH = 32,
   SLOTS_PREPARED = 256,
 };
-#define CLASS_BYTES (8ULL << 30)
 #define QUARANTINE_BYTES (1ULL << 30)
 
 /* What only we need to know of a class. Freed slots queue from `oldest` to `newest`. */
@@ -30,40 +29,28 @@ typedef struct {
   bool by_regions;
 } Supply;
 
-int64_t counts[GUARD_COUNTS];
 static Supply supplies[SIZE_CLASSES];
 static Slot *batch[BATCH]; /* Slots of one page that are already open. */
-static size_t batch_size, exact_size, most_live, mapped;
-static bool guard_comes_first;
+static size_t batch_size, most_live, mapped;
 
-int start_arena(int flags, int64_t exact, int64_t budget) {
-  bool by_regions = !(flags & GUARD_MPROTECT) && has_guard_regions();
-  guard_comes_first = flags & GUARD_UNDERFLOW;
-  exact_size = (size_t)exact;
-  most_live = budget > 0 ? (size_t)budget : MOST_LIVE;
+bool start_arena(void) {
+  bool by_regions = !(settings.flags & GUARD_MPROTECT) && has_guard_regions();
+  most_live = !settings.budget ? DEFAULT_BUDGET : settings.budget < MOST_SLOTS ? settings.budget : MOST_SLOTS;
   char *start = reserve(SIZE_CLASSES * CLASS_BYTES, PROT_NONE);
   tables.live = reserve(most_live * sizeof(Slot *), PROT_READ | PROT_WRITE);
-  if (!start || !tables.live) return ENOMEM;
+  if (!start || !tables.live) return false;
   for (size_t i = 0; i < SIZE_CLASSES; i++) {
     uint64_t stride = (page << i) + page, capacity = (CLASS_BYTES - page) / stride;
     uint64_t quarantine = i ? QUARANTINE_BYTES / stride : SMALL_QUARANTINE;
     Slot *slots = reserve((capacity + 1) * sizeof *slots, PROT_READ | PROT_WRITE);
-    if (!slots) return ENOMEM;
+    if (!slots) return false;
     tables.classes[i] = (SizeClass){start + i * CLASS_BYTES + page, slots, stride, 0};
     supplies[i] =
         (Supply){.capacity = capacity, .quarantine = quarantine, .by_regions = by_regions && i < REGION_CLASSES};
   }
   tables.start = start;
   __atomic_store_n(&tables.end, start + SIZE_CLASSES * CLASS_BYTES, __ATOMIC_RELEASE);
-  return 0;
-}
-
-static size_t class_at(const void *address) { return (size_t)((const char *)address - tables.start) / CLASS_BYTES; }
-
-Slot *slot_at(const void *address) {
-  const SizeClass *class = &tables.classes[class_at(address)];
-  ptrdiff_t offset = (const char *)address - class->base;
-  return class->slots + (offset < 0 ? 0 : (uint64_t)offset / class->stride);
+  return true;
 }
 
 static char *base_of(const SizeClass *class, const Slot *slot) {
@@ -105,7 +92,7 @@ static Slot *take_open_page(void) {
   return batch[--batch_size];
 }
 
-/* Returns the slot with its `start` set and its pages open. */
+/* Returns the slot with its `start` set and its pages open. The size includes any margin. */
 static Slot *place(size_t index, size_t size, size_t alignment) {
   const SizeClass *class = &tables.classes[index];
   bool by_regions = supplies[index].by_regions, is_open = by_regions && index == 0;
@@ -113,6 +100,7 @@ static Slot *place(size_t index, size_t size, size_t alignment) {
   Slot *slot = is_open ? take_open_page() : take_slot(index);
   if (!slot) return NULL;
   char *base = base_of(class, slot);
+  bool guard_comes_first = settings.flags & GUARD_UNDERFLOW;
   char *start = guard_comes_first ? base : (char *)((uintptr_t)(base + class->stride - page - size) & -alignment);
   char *first = page_below(start);
   if (!is_open && !open_pages(first, (size_t)(page_above(start + size) - first), by_regions)) return NULL;
@@ -121,51 +109,46 @@ static Slot *place(size_t index, size_t size, size_t alignment) {
   return slot;
 }
 
-static void *guard(size_t size, size_t alignment, bool zeroed) {
-  size_t index = 0;
-  while (index < SIZE_CLASSES && page << index < size) index++;
-  if (index == SIZE_CLASSES || size > UINT32_MAX || alignment > page) {
-    counts[GUARD_TOO_LARGE] += size < CLASS_BYTES * SIZE_CLASSES; /* Tests ask for absurd sizes, to see them fail. */
-    return NULL;
-  }
-  Trace trace;
-  unwind(&trace);
+static size_t alignment_for(size_t size, size_t asked, const Trace *trace) {
+  if (asked) return asked > ALIGNMENT ? asked : ALIGNMENT;
+  return size == settings.exact || (settings.flags & GUARD_NO_SLACK && !trace->needs_alignment) ? 1 : ALIGNMENT;
+}
+
+void *allocate_guarded(size_t size, size_t alignment, bool zeroed, const Trace *trace) {
+  size_t index = 0, extent = size + margin_after(size);
+  while (index < SIZE_CLASSES && page << index < extent) index++;
+  if (index == SIZE_CLASSES) return NULL;
   lock();
-  Slot *slot = place(index, size, alignment > ALIGNMENT ? alignment : size == exact_size && !alignment ? 1 : ALIGNMENT);
+  Slot *slot = place(index, extent, alignment_for(size, alignment, trace));
   char *start = slot ? slot->start : NULL;
   if (slot) {
-    Site here = site_of(&trace);
+    Site here = site_of(trace);
     *slot = (Slot){start, NULL, (uint32_t)size, LIVE, (uint32_t)tables.live_count, here, {0, 0, 0}};
     tables.live[tables.live_count++] = slot;
     paint_canaries(slot);
   }
-  counts[slot ? GUARD_GUARDED : GUARD_OVER_BUDGET]++;
   unlock();
-  if (start) memset(start, zeroed ? 0 : UNWRITTEN, size < page ? size : page);
+  /* Fresh pages are zeros, which would hide the use of what was never written. */
+  bool is_filled = start && !zeroed && !(settings.flags & GUARD_TOLERATE_READS);
+  if (is_filled) memset(start, UNWRITTEN, size < MOST_FILLED ? size : MOST_FILLED);
   return start;
 }
 
-void *allocate(size_t size, size_t alignment, bool zeroed) {
-  if (!enter()) return NULL;
-  void *block = caller_is_checked() ? guard(size ? size : 1, alignment, zeroed) : NULL;
-  leave();
-  return block;
-}
-
-static void quarantine(size_t index, Slot *slot) {
+static void quarantine(Slot *slot) {
+  size_t index = (size_t)(slot->start - tables.start) / CLASS_BYTES;
   Supply *supply = &supplies[index];
   Slot *slots = tables.classes[index].slots, *last = tables.live[--tables.live_count];
   tables.live[slot->link] = last;
   last->link = slot->link;
-  char *first = page_below(slot->start);
-  close_pages(first, (size_t)(page_above(slot->start + slot->size) - first), supply->by_regions);
+  char *first = page_below(slot->start), *end = page_above(slot->start + slot->size + margin_after(slot->size));
+  close_pages(first, (size_t)(end - first), supply->by_regions);
   mapped -= !supply->by_regions;
   uint32_t number = (uint32_t)(slot - slots);
   *(supply->waiting++ ? &slots[supply->newest].link : &supply->oldest) = number;
   supply->newest = number;
 }
 
-void release(void *block) {
+void release_guarded(void *block) {
   Trace trace = {.count = 0};
   bool entered = enter();
   if (entered) unwind(&trace);
@@ -176,7 +159,7 @@ void release(void *block) {
   slot->type = type_of_dead_object(slot->start, slot->size);
   slot->state = FREED;
   slot->freed = site_of(&trace);
-  quarantine(class_at(block), slot);
+  quarantine(slot);
   unlock();
   if (entered) leave();
 }

@@ -4,7 +4,7 @@
 
 #include "internal.h"
 
-enum { CANARY = 0xfb, WIDTH = 32, LOOKAHEAD = 8, BLOCKS_PER_SWEEP = 16000 };
+enum { WIDTH = 32, MARGIN = 256, LOOKAHEAD = 8, BLOCKS_PER_SWEEP = 16000 };
 
 static uint64_t partial_sweeps; /* Since the last whole one. */
 static uint64_t swept_count;    /* How many blocks were live at the last of either kind. */
@@ -14,8 +14,14 @@ static char *first_canary(const Slot *slot) {
   return slot->start - edge > WIDTH ? slot->start - WIDTH : edge;
 }
 
+size_t margin_after(size_t size) {
+  return settings.flags & GUARD_TOLERATE_READS && size != settings.exact ? MARGIN : 0;
+}
+
+/* The last word of a margin stays zero, which ends a string that is read past its block. */
 static char *canaries_end(const Slot *slot) {
   char *end = slot->start + slot->size, *edge = page_above(end);
+  if (margin_after(slot->size)) return end + MARGIN - sizeof(uint64_t);
   return edge - end > WIDTH ? end + WIDTH : edge;
 }
 

@@ -8,7 +8,7 @@
 enum { WORDS = 1 << 26, BUCKET_BITS = 19 };
 
 static Id *buckets;
-static Id next = 1;
+static Id unused = 1;
 
 bool start_depot(void) {
   tables.depot = reserve(WORDS * sizeof *tables.depot, PROT_READ | PROT_WRITE);
@@ -16,8 +16,8 @@ bool start_depot(void) {
   return tables.depot && buckets;
 }
 
-size_t size_of(Id id) { return (uint32_t)tables.depot[id]; }
-const void *data_of(Id id) { return tables.depot + id + 1; }
+static size_t size_of(Id id) { return (uint32_t)tables.depot[id]; }
+static const void *data_of(Id id) { return tables.depot + id + 1; }
 static Id next_in_bucket(Id id) { return (Id)(tables.depot[id] >> 32); }
 
 static uint64_t hash_of(const char *data, size_t size) {
@@ -38,9 +38,9 @@ Id intern(const void *data, size_t size) {
   for (Id id = *bucket; id; id = next_in_bucket(id))
     if (size_of(id) == size && memcmp(data_of(id), data, size) == 0) return id;
   size_t words = 1 + (size + 7) / 8;
-  if (next + words > WORDS) return 0;
-  Id id = next;
-  next += (Id)words;
+  if (unused + words > WORDS) return 0;
+  Id id = unused;
+  unused += (Id)words;
   tables.depot[id] = (uint64_t)*bucket << 32 | size;
   memcpy(tables.depot + id + 1, data, size);
   return *bucket = id;

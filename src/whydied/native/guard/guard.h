@@ -11,16 +11,33 @@
 
 #define GUARD_EXPORT __attribute__((visibility("default")))
 
-/* For the `flags` of whydied_guard_start. */
+/* The addresses that a started checker takes, whatever its settings. The probe's protocol.py has the same number. */
+#define GUARD_RESERVED (142ULL << 30)
+
 enum {
-  GUARD_UNDERFLOW = 1, /* Put the guard page before each block, not after it. */
-  GUARD_MPROTECT = 2,  /* Use the older method even where the kernel has guard regions. */
+  GUARD_UNDERFLOW = 1,       /* Put the guard page before each block, not after it. */
+  GUARD_MPROTECT = 2,        /* Use the older method even where the kernel has guard regions. */
+  GUARD_NO_SLACK = 4,        /* Treat every size as `exact`, unless the caller is known to need its alignment. */
+  GUARD_ONLY_CHOSEN = 8,     /* Guard only what is allocated under a frame of a GUARD_CHOSEN file. */
+  GUARD_TOLERATE_READS = 16, /* Leave a readable margin after each block, and start it as zeros. */
+  GUARD_SPARE_ALL = 32,      /* Treat every size as `spared`. */
 };
 
-/* For whydied_guard_count. Each counts from the start of the process, or of its parent before a fork. */
+enum { GUARD_MOST_SPARED = 16 };
+
+/* In each field, 0 means none or the default. Sizes are in bytes. */
+typedef struct {
+  uint64_t flags;
+  uint64_t budget;                    /* The most live blocks. */
+  uint64_t exact;                     /* Blocks of this size get no slack, and so no alignment. */
+  uint64_t smallest, largest;         /* Blocks outside these sizes are left to glibc. */
+  uint64_t spared[GUARD_MOST_SPARED]; /* Blocks of these sizes are padded and never freed, and have no guard. */
+} GuardSettings;
+
+/* For whydied_guard_count. Each counts from the start of the process, or from its fork. */
 enum {
-  GUARD_GUARDED = 0,     /* Blocks that got a guard page. */
-  GUARD_OVER_BUDGET = 1, /* Blocks that got none, because too many were live. */
+  GUARD_GUARDED = 0,     /* Blocks that got a guard page, or padding. */
+  GUARD_OVER_BUDGET = 1, /* Blocks that got none, because too many were live or the program had set a limit. */
   GUARD_TOO_LARGE = 2,   /* ... because of their size or alignment. */
   GUARD_COUNTS
 };
@@ -32,6 +49,7 @@ typedef enum {
   GUARD_STDLIB = 3,  /* As its caller. */
   GUARD_RUNNER = 4,  /* Not guarded, though a library that it calls is: tests may be installed. */
   GUARD_IMPORT = 5,  /* Not guarded, nor is a library that it runs. */
+  GUARD_CHOSEN = 8,  /* A mark on top of any of those. It holds for native files too. */
 } GuardOwner;
 
 /* Where an interpreter keeps what, as offsets in bytes. A negative one is a field that it does not have. */
@@ -40,18 +58,23 @@ typedef struct {
   int64_t top_holder;  /* In that holder: the frame. */
   int64_t caller;      /* In a frame. */
   int64_t code;        /* In a frame. */
-  int64_t instruction; /* In a frame: an index, or a pointer if there is a `bytecode`. */
-  int64_t index_scale; /* Bytes for each step of such an index. */
-  int64_t bytecode;    /* In a code object. */
+  int64_t instruction; /* In a frame: an index, or else a pointer into the code object. */
+  int64_t index_scale; /* Bytes for each step of such an index. 0 for a pointer. */
+  int64_t bytecode;    /* In a code object: the bytecode, or with an index the bytes object that has it. */
   int64_t file;        /* In a code object. */
   int64_t name;        /* In a code object. */
+  int64_t type;        /* In any object. */
+  int64_t type_flags;  /* In a type. */
+  int64_t bytes_data;  /* In a bytes object. */
+  int64_t text_length; /* In a str. */
+  int64_t text_state;  /* In a str. */
   int64_t ascii_text;  /* In a str. */
   int64_t other_text;  /* In a str that is not ASCII. */
+  uint8_t drops[256];  /* Set for each opcode that lets go of a reference and calls nothing. */
 } GuardLayout;
 
-/* Reserves the addresses. `exact` is a size whose blocks get no slack, and so no alignment; `budget` is the most
- * live blocks. Either may be 0, for none and for the default. Returns 0 or an errno: EALREADY the second time. */
-GUARD_EXPORT int whydied_guard_start(int flags, int64_t exact, int64_t budget);
+/* Returns 0 or an errno: EALREADY the second time, ENOTSUP if malloc is not glibc's, and ENOMEM without addresses. */
+GUARD_EXPORT int whydied_guard_start(const GuardSettings *settings);
 
 /* Reads Python frames from now on, or stops, given NULL. A wrong layout gives wrong frames, and no fault. */
 GUARD_EXPORT void whydied_guard_read_python(const GuardLayout *layout);

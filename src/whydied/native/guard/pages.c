@@ -14,45 +14,59 @@ enum { POPULATE_WRITE = 23, GUARD_INSTALL = 102, GUARD_REMOVE = 103, PROCESS_MAD
 enum { UNBACKED = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, MOST_AT_ONCE = 64, KNOWN_PAGES = 4096 };
 
 size_t page;
+static char *unreserved;
+static size_t room;
 static uintptr_t known_readable[KNOWN_PAGES];
 
 char *page_below(const char *address) { return (char *)((uintptr_t)address & -page); }
 char *page_above(const char *address) { return page_below(address + page - 1); }
 
-void *raw_mmap(void *address, size_t size, int protection, int flags, int file, int64_t offset) {
-  return (void *)syscall(SYS_mmap, address, size, (long)protection, (long)flags, (long)file, offset);
+static char *map_closed(char *start, size_t size, int flags) {
+  char *got = next()->mmap(start, size, PROT_NONE, UNBACKED | flags, -1, 0);
+  if (got == MAP_FAILED) return NULL;
+  /* The kernel merges neighbours only if they had the same advice. Unmerged, each freed block keeps two mappings. */
+  madvise(got, size, MADV_NOHUGEPAGE);
+  return got;
 }
 
+/* All the addresses are taken at once, so that a limit refuses all of them or none. */
+bool start_pages(void) {
+  page = (size_t)getpagesize();
+  unreserved = map_closed(NULL, GUARD_RESERVED, 0);
+  room = unreserved ? GUARD_RESERVED : 0;
+  return unreserved;
+}
+
+/* A closed page follows each part. */
 void *reserve(size_t size, int protection) {
-  void *start = raw_mmap(NULL, size, protection, UNBACKED, -1, 0);
-  if (start == MAP_FAILED) return NULL;
-  madvise(start, size, MADV_NOHUGEPAGE);
+  char *start = unreserved;
+  size_t taken = (size_t)(page_above(start + size) - start) + page;
+  if (taken > room || next()->mprotect(start, size, protection)) return NULL;
+  unreserved += taken;
+  room -= taken;
   return start;
 }
 
 /* Puts addresses that cannot be touched at `start`. Without MAP_FIXED in `flags`, only if nothing is there. */
 bool keep_closed(char *start, size_t size, int flags) {
-  char *got = raw_mmap(start, size, PROT_NONE, UNBACKED | flags, -1, 0);
-  if (got != start && got != MAP_FAILED) syscall(SYS_munmap, got, size);
+  char *got = map_closed(start, size, flags);
+  if (got && got != start) next()->munmap(got, size);
   return got == start;
 }
 
 bool has_guard_regions(void) {
   char *trial = reserve(page, PROT_READ | PROT_WRITE);
   /* An emulator may accept advice that it does not know. */
-  bool works = trial && madvise(trial, page, GUARD_INSTALL) == 0 && !readable(trial);
-  if (trial) syscall(SYS_munmap, trial, page);
-  forget_readable(trial, page);
-  return works;
+  return trial && madvise(trial, page, GUARD_INSTALL) == 0 && !readable_now(trial);
 }
 
 /* Makes addresses ready for guard regions, all closed. */
 bool prepare_regions(char *start, size_t size) {
-  return mprotect(start, size, PROT_READ | PROT_WRITE) == 0 && madvise(start, size, GUARD_INSTALL) == 0;
+  return open_pages(start, size, false) && madvise(start, size, GUARD_INSTALL) == 0;
 }
 
 bool open_pages(char *start, size_t size, bool by_regions) {
-  return (by_regions ? madvise(start, size, GUARD_REMOVE) : mprotect(start, size, PROT_READ | PROT_WRITE)) == 0;
+  return !(by_regions ? madvise(start, size, GUARD_REMOVE) : next()->mprotect(start, size, PROT_READ | PROT_WRITE));
 }
 
 /* Opens single pages and backs them with memory. Two calls for all are far cheaper than a call and a fault for each. */
@@ -86,13 +100,18 @@ static bool kernel_can_read(const void *address) {
   return can;
 }
 
-/* Frames are read with no lock of the interpreter's, and in the middle of a greenlet's switch they hold anything. */
-bool readable(const void *address) {
+bool readable_now(const void *address) {
   if ((uintptr_t)address < page || (uintptr_t)address % sizeof(void *)) return false;
-  if (in_arena(address)) {
-    const Slot *slot = slot_at(address);
-    return slot->state == LIVE && (size_t)((const char *)address - slot->start) < slot->size;
-  }
+  if (!in_arena(address)) return kernel_can_read(address);
+  const Slot *slot = slot_at(address);
+  return slot->state == LIVE && (size_t)((const char *)address - slot->start) < slot->size;
+}
+
+/* Frames are read with no lock of the interpreter's, and in the middle of a greenlet's switch they hold anything.
+ * The cache does not see glibc give pages back, so it is no good for a pointer that may dangle. */
+bool readable(const void *address) {
+  if (in_arena(address) || (uintptr_t)address < page || (uintptr_t)address % sizeof(void *))
+    return readable_now(address);
   uintptr_t number = (uintptr_t)address >> 12, *known = &known_readable[number % KNOWN_PAGES];
   if (*known == number) return true;
   if (!kernel_can_read(address)) return false;

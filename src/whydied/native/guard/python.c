@@ -10,10 +10,9 @@
 #include "internal.h"
 
 /* These have been the same since Python 3.3. */
-enum { OBJECT_TYPE = 8, STR_LENGTH = 16, STR_STATE = 32, TYPE_FLAGS = 168 };
 enum { STR_COMPACT = 0x20, STR_ASCII = 0x40, POINTER_TAGS = 3 };
 #define IS_METATYPE (1ULL << 31)
-enum { LONGEST_TEXT = 1024, MOST_RULES = 64, DEEPEST = 48, PLACE_BITS = 15, OWNER_BITS = 13, OWNER_MASK = 7 };
+enum { LONGEST_TEXT = 1024, DEEPEST = 48, PLACE_BITS = 15, TYPE_BITS = 10, OWNER_BITS = 13, OWNER_MASK = 15 };
 
 typedef struct {
   const char *next;
@@ -28,11 +27,6 @@ static void *(*thread_state)(void);
 static int (*is_finalizing)(void);
 static int (*line_at)(const void *code, int instruction);
 static pthread_t main_thread;
-static struct {
-  Id text;
-  GuardOwner owner;
-} rules[MOST_RULES];
-static size_t rule_count;
 
 static const char *pointer_at(const char *object, int64_t offset) {
   return object && readable(object + offset) ? *(const char *const *)(object + offset) : NULL;
@@ -65,12 +59,12 @@ static bool step(Cursor *cursor) {
     const char *frame = cursor->next;
     const char *code = (const char *)((uintptr_t)pointer_at(frame, layout.code) & ~(uintptr_t)POINTER_TAGS);
     cursor->next = pointer_at(frame, layout.caller);
-    if (pointer_at(code, OBJECT_TYPE) != code_type || !pointer_at(code, 0)) continue;
+    if (pointer_at(code, layout.type) != code_type || !pointer_at(code, 0)) continue;
     const char *at = pointer_at(frame, layout.instruction);
     cursor->code = code;
     cursor->file = pointer_at(code, layout.file);
     cursor->instruction =
-        (int)(layout.bytecode < 0 ? (int32_t)(uintptr_t)at * layout.index_scale : at - code - layout.bytecode);
+        (int)(layout.index_scale ? (int32_t)(uintptr_t)at * layout.index_scale : at - code - layout.bytecode);
     return true;
   }
   return false;
@@ -88,8 +82,9 @@ static size_t encode(uint32_t point, char *out) {
 }
 
 static size_t utf8_of(const char *text, char out[LONGEST_TEXT]) {
-  uintptr_t state = (uintptr_t)pointer_at(text, STR_STATE), length = (uintptr_t)pointer_at(text, STR_LENGTH);
-  if (pointer_at(text, OBJECT_TYPE) != str_type || !(state & STR_COMPACT) || length > LONGEST_TEXT) return 0;
+  uintptr_t state = (uintptr_t)pointer_at(text, layout.text_state),
+            length = (uintptr_t)pointer_at(text, layout.text_length);
+  if (pointer_at(text, layout.type) != str_type || !(state & STR_COMPACT) || length > LONGEST_TEXT) return 0;
   const char *data = text + (state & STR_ASCII ? layout.ascii_text : layout.other_text);
   size_t width = state >> 2 & 7, size = 0;
   if (width > sizeof(uint32_t)) return 0;
@@ -110,7 +105,14 @@ static Id intern_text(const char *text) {
 static uint64_t identity(const Cursor *cursor) {
   uint64_t key = ((uintptr_t)cursor->code * GOLDEN ^ (uintptr_t)cursor->file) * GOLDEN;
   key = (key ^ (uintptr_t)pointer_at(cursor->code, layout.name)) * GOLDEN;
-  return (key ^ (uintptr_t)pointer_at(cursor->file, STR_LENGTH)) * GOLDEN;
+  return (key ^ (uintptr_t)pointer_at(cursor->file, layout.text_length)) * GOLDEN;
+}
+
+static bool drops(const Cursor *cursor) {
+  const char *bytecode = cursor->code + layout.bytecode;
+  if (layout.index_scale) bytecode = pointer_at(cursor->code, layout.bytecode) + layout.bytes_data;
+  const char *opcode = bytecode + cursor->instruction, *word = opcode - (uintptr_t)opcode % sizeof(void *);
+  return cursor->instruction >= 0 && readable(word) && layout.drops[(uint8_t)*opcode];
 }
 
 static Id place_of(const Cursor *cursor) {
@@ -122,18 +124,19 @@ static Id place_of(const Cursor *cursor) {
   size_t index = key >> (64 - PLACE_BITS);
   if (known[index].key != key) {
     Place place = {intern_text(cursor->file), intern_text(pointer_at(cursor->code, layout.name)),
-                   line_at(cursor->code, cursor->instruction)};
+                   line_at(cursor->code, cursor->instruction), drops(cursor)};
     known[index].key = key;
     known[index].place = intern(&place, sizeof place);
   }
   return known[index].place;
 }
 
-Id python_stack(void) {
+Site site_of(const Trace *trace) {
   Id places[PYTHON_DEPTH];
   size_t count = 0;
   for (Cursor cursor = innermost(); count < PYTHON_DEPTH && step(&cursor);) places[count++] = place_of(&cursor);
-  return count ? intern(places, count * sizeof *places) : 0;
+  Id native = intern(trace->addresses, trace->count * sizeof *trace->addresses);
+  return (Site){native, intern(places, count * sizeof *places), (Id)tables.test};
 }
 
 int whydied_guard_sees_frame(int depth, const char *file, const char *function, int line) {
@@ -147,33 +150,18 @@ int whydied_guard_sees_frame(int depth, const char *file, const char *function, 
   return is_right && line_at(cursor.code, cursor.instruction) == line;
 }
 
-void whydied_guard_add_owner(const char *text, GuardOwner owner) {
-  lock();
-  if (rule_count < MOST_RULES) {
-    rules[rule_count].text = intern(text, strlen(text));
-    rules[rule_count++].owner = owner;
-  }
-  unlock();
-}
-
-static GuardOwner owner_of_file(const char *file) {
-  char path[LONGEST_TEXT];
-  size_t size = utf8_of(file, path);
-  for (size_t i = 0; i < rule_count; i++)
-    if (memmem(path, size, data_of(rules[i].text), size_of(rules[i].text))) return rules[i].owner;
-  return GUARD_PROJECT;
-}
-
-/* Key and answer share a word, so that threads need no lock. */
-static GuardOwner owner_of(const Cursor *cursor) {
+/* The frame's owner, with GUARD_CHOSEN if it is. Key and answer share a word, so that threads need no lock. */
+static int marks_of(const Cursor *cursor) {
   static uint64_t known[1 << OWNER_BITS];
   uint64_t key = identity(cursor) & ~(uint64_t)OWNER_MASK, *slot = &known[key >> (64 - OWNER_BITS)];
   uint64_t entry = __atomic_load_n(slot, __ATOMIC_RELAXED);
   if ((entry & ~(uint64_t)OWNER_MASK) != key) {
-    entry = key | owner_of_file(cursor->file);
+    char path[LONGEST_TEXT];
+    size_t size = utf8_of(cursor->file, path);
+    entry = key | owner_of_path(path, size) | (is_chosen_path(path, size) ? GUARD_CHOSEN : 0);
     __atomic_store_n(slot, entry, __ATOMIC_RELAXED);
   }
-  return (GuardOwner)(entry & OWNER_MASK);
+  return entry & OWNER_MASK;
 }
 
 /* With no frame that says otherwise, as in a native thread, a block is guarded. */
@@ -181,7 +169,7 @@ bool caller_is_checked(void) {
   bool in_library = false;
   Cursor cursor = innermost();
   for (int depth = 0; depth < DEEPEST && step(&cursor); depth++) {
-    GuardOwner owner = owner_of(&cursor);
+    int owner = marks_of(&cursor) & ~GUARD_CHOSEN;
     if (owner == GUARD_PROJECT) return true;
     if (owner == GUARD_IMPORT) return false;
     if (owner == GUARD_RUNNER) return in_library;
@@ -190,14 +178,34 @@ bool caller_is_checked(void) {
   return true;
 }
 
+bool caller_is_chosen(void) {
+  Cursor cursor = innermost();
+  for (int depth = 0; depth < DEEPEST && step(&cursor); depth++) {
+    int marks = marks_of(&cursor);
+    if ((marks & ~GUARD_CHOSEN) == GUARD_RUNNER) return false;
+    if (marks & GUARD_CHOSEN) return true;
+  }
+  return false;
+}
+
+/* The pointer comes from a freed block, so it may lead anywhere. A type that is already known is not read again. */
+static bool is_type(const char *object) {
+  static const char *known[1 << TYPE_BITS];
+  const char **entry = &known[(uintptr_t)object * GOLDEN >> (64 - TYPE_BITS)];
+  if (*entry == object) return true;
+  if (!readable_now(object + layout.type)) return false;
+  const char *flags = *(const char *const *)(object + layout.type) + layout.type_flags;
+  if (!readable_now(flags) || !(*(const uint64_t *)flags & IS_METATYPE)) return false;
+  *entry = object;
+  return true;
+}
+
 /* A dead object has a count of 0, and then its type. Before those may come the collector's links, and a dict. */
 const void *type_of_dead_object(const char *start, size_t size) {
   for (size_t at = 0; is_reading && at <= 32 && at + 16 <= size; at += 16) {
     const char *words[2];
     memcpy(words, start + at, sizeof words);
-    if (words[0] || !words[1]) continue;
-    const char *metatype = pointer_at(words[1], OBJECT_TYPE);
-    if ((uintptr_t)pointer_at(metatype, TYPE_FLAGS) & IS_METATYPE) return words[1];
+    if (!words[0] && words[1] && is_type(words[1])) return words[1];
   }
   return NULL;
 }

@@ -7,6 +7,10 @@
 #include "guard.h"
 
 enum { SIZE_CLASSES = 17 };
+#define CLASS_BYTES (8ULL << 30)
+
+/* Eight of either byte are a pointer that faults. The canary is tiny as a float, so that any addition changes it. */
+enum { UNWRITTEN = 0xcd, CANARY = 0x8b };
 
 /* An index of a word in the depot, which holds a length in its low half. The bytes follow. 0 is empty. */
 typedef uint32_t Id;
@@ -15,6 +19,7 @@ typedef uint32_t Id;
 typedef struct {
   Id file, function;
   int32_t line;
+  uint32_t drops; /* Its instruction is one of the layout's `drops`. */
 } Place;
 
 /* Where something was done: return addresses, the ids of places, and a test's name. */
@@ -22,7 +27,7 @@ typedef struct {
   Id native, python, test;
 } Site;
 
-typedef enum { UNUSED, LIVE, FREED } State;
+typedef enum { UNUSED, LIVE, FREED, SPARED } State;
 
 /* The pages of one block, and a guard page after them. */
 typedef struct {
@@ -40,13 +45,14 @@ typedef struct {
   uint64_t stride, used;
 } SizeClass;
 
-/* A mapping of a file, or a shared one. Once freed, its addresses stay reserved for a while. */
+/* A mapping of a file, a shared one, or generated code. Once freed, its addresses stay reserved for a while. */
 typedef struct {
   char *start;
   uint64_t size;
   uint32_t state;
   Id file;
   Site allocated, freed;
+  uint64_t is_code;
 } Region;
 
 /* A canary that was not checked after the last test may have been damaged before this one. */
@@ -63,6 +69,7 @@ typedef struct {
   uint64_t live_count;
   Region *regions;
   uint64_t region_count;
+  int64_t counts[GUARD_COUNTS];
   SizeClass classes[SIZE_CLASSES];
 } Tables;
 

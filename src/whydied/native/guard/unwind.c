@@ -6,11 +6,16 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
+#include <string.h>
+#include <sys/auxv.h>
 
 #include "eh_frame.h"
 #include "internal.h"
 
-enum { RULE_BITS = 15, LARGEST_FRAME = 1 << 20 };
+enum { RULE_BITS = 15, LARGEST_FRAME = 1 << 20, MODULE_BITS = 9 };
+
+/* More flags of a rule, which say whose code it is for. They are set only if the settings need them. */
+enum { IN_CHECKER = 8, IN_CHOSEN = 16, NEEDS_ALIGNMENT = 32 };
 
 /* As glibc 2.35 declares it. */
 typedef struct {
@@ -22,6 +27,7 @@ typedef struct {
 typedef struct {
   uintptr_t address;
   const uint8_t *header;
+  uint8_t flags;
 } Search;
 
 static int (*find_object)(void *address, FoundObject *found);
@@ -44,28 +50,65 @@ void release_unwinder(bool in_child) {
     pthread_rwlock_unlock(&searching);
 }
 
-static int try_module(struct dl_phdr_info *module, size_t size, void *data) {
-  (void)size;
-  Search *search = data;
-  const uint8_t *header = NULL;
-  bool holds_address = false;
-  for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
-    uintptr_t start = module->dlpi_addr + segment->p_vaddr;
-    if (segment->p_type == PT_GNU_EH_FRAME) header = (const uint8_t *)start;
-    if (segment->p_type == PT_LOAD) holds_address |= search->address - start < segment->p_memsz;
-  }
-  if (holds_address) search->header = header;
-  return holds_address;
+typedef struct dl_phdr_info Module;
+
+static bool holds(const Module *module, uintptr_t address) {
+  for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
+    if (segment->p_type == PT_LOAD && address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz) return true;
+  return false;
 }
 
-static const uint8_t *header_for(uintptr_t address) {
+/* Even when stripped, Rust code has the paths of its standard library, for panics. The loader's lock is held. */
+static bool is_rust(const Module *module) {
+  static const char MARK[] = "library/core/src/";
+  static struct {
+    const void *module;
+    bool is_rust;
+  } known[1 << MODULE_BITS];
+  size_t index = (uintptr_t)module->dlpi_phdr * GOLDEN >> (64 - MODULE_BITS);
+  if (known[index].module != module->dlpi_phdr) {
+    known[index].module = module->dlpi_phdr;
+    known[index].is_rust = false;
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
+      if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R &&
+          memmem((const void *)(module->dlpi_addr + segment->p_vaddr), segment->p_filesz, MARK, sizeof MARK - 1))
+        known[index].is_rust = true;
+  }
+  return known[index].is_rust;
+}
+
+/* Python's objects, the loader's thread-local blocks and Rust's hash tables have odd sizes and need 16 bytes. */
+static uint8_t flags_of(const Module *module) {
+  if (holds(module, (uintptr_t)flags_of)) return IN_CHECKER;
+  bool is_chosen = is_chosen_path(module->dlpi_name, strlen(module->dlpi_name));
+  bool needs_alignment = settings.flags & GUARD_NO_SLACK &&
+                         (holds(module, evaluator) || holds(module, getauxval(AT_BASE)) || is_rust(module));
+  return (is_chosen ? IN_CHOSEN : 0) | (needs_alignment ? NEEDS_ALIGNMENT : 0);
+}
+
+static int try_module(Module *module, size_t size, void *data) {
+  (void)size;
+  Search *search = data;
+  if (!holds(module, search->address)) return false;
+  for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
+    if (segment->p_type == PT_GNU_EH_FRAME) search->header = (const uint8_t *)(module->dlpi_addr + segment->p_vaddr);
+  search->flags = flags_of(module);
+  return true;
+}
+
+static Rule find_rule(uintptr_t address) {
+  Search search = {address, NULL, 0};
   FoundObject found;
-  if (find_object) return find_object((void *)address, &found) == 0 ? found.eh_frame_header : NULL;
-  Search search = {address, NULL};
-  pthread_rwlock_rdlock(&searching);
-  dl_iterate_phdr(try_module, &search);
-  pthread_rwlock_unlock(&searching);
-  return search.header;
+  if (find_object && !(settings.flags & (GUARD_NO_SLACK | GUARD_ONLY_CHOSEN))) {
+    if (find_object((void *)address, &found) == 0) search.header = found.eh_frame_header;
+  } else {
+    pthread_rwlock_rdlock(&searching);
+    dl_iterate_phdr(try_module, &search);
+    pthread_rwlock_unlock(&searching);
+  }
+  Rule rule = rule_at(search.header, address, evaluator);
+  rule.flags |= search.flags;
+  return rule;
 }
 
 /* An entry that two threads tore fails its check, and is only a miss. */
@@ -76,7 +119,7 @@ static Rule cached_rule(uintptr_t address) {
   size_t index = address * GOLDEN >> (64 - RULE_BITS);
   Rule rule = {__atomic_load_n(&known[index].bits, __ATOMIC_RELAXED)};
   if ((__atomic_load_n(&known[index].check, __ATOMIC_RELAXED) ^ rule.bits) != address) {
-    rule = rule_at(header_for(address), address, evaluator);
+    rule = find_rule(address);
     __atomic_store_n(&known[index].bits, rule.bits, __ATOMIC_RELAXED);
     __atomic_store_n(&known[index].check, address ^ rule.bits, __ATOMIC_RELAXED);
   }
@@ -101,8 +144,13 @@ __attribute__((noinline)) void unwind(Trace *trace) {
 #else
   __asm__ volatile("mov %2, x29; mov %1, sp; adr %0, ." : "=&r"(address), "=&r"(stack), "=&r"(frame));
 #endif
+  bool has_caller = false;
+  trace->is_chosen = trace->needs_alignment = false;
   for (trace->count = 0; trace->count < NATIVE_DEPTH;) {
     Rule rule = cached_rule(address);
+    if (!has_caller) trace->needs_alignment = rule.flags & NEEDS_ALIGNMENT;
+    has_caller |= !(rule.flags & IN_CHECKER);
+    if (rule.flags & IN_CHOSEN) trace->is_chosen = true;
     if (rule.flags & RULE_IS_LAST) return;
     trace->addresses[trace->count++] = address;
     if (!(rule.flags & RULE_KNOWN)) return;

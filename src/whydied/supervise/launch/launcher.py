@@ -45,11 +45,11 @@ def probe_variables(environment: Mapping[str, str], context: Context) -> dict[st
 
 
 def _checker_variables(environment: Mapping[str, str], context: Context) -> dict[str, str]:
-    if context.checker is None or not context.spec.check_memory:
+    if context.checker is None:
         return {}
     from whydied.supervise.launch.preload import checker_variables
 
-    return checker_variables(context.checker, context.spec.check_memory, environment)
+    return checker_variables(context, environment)
 
 
 def _own_settings(environment: Mapping[str, str]) -> Mapping[str, str]:

@@ -1,4 +1,4 @@
-"""Preloads the memory checker, or refuses before the command starts."""
+"""Preloads the memory checker, or refuses before the command starts, and keeps it from harming other programs."""
 
 import os
 import re
@@ -14,16 +14,17 @@ import msgspec
 
 from whydied import native
 from whydied.model import InputError
-from whydied.model.spec import MemoryCheck, RunSpec
+from whydied.model.spec import MOST_SPARED, MemoryCheck, RunSpec
 from whydied.native.building import platform_obstacle
-from whydied.probe.protocol import CHECK_MEMORY
+from whydied.probe.protocol import CHECK_MEMORY, GUARD_RESERVED
+from whydied.supervise.context import Context
 from whydied.supervise.launch.links import can_preload, link_to, preloading, preloads
 
 _OVERCOMMIT = Path("/proc/sys/vm/overcommit_memory")
 _ALLOCATORS = re.compile(r"lib(clang_rt\.)?(hw)?[almt]san\b|(je|tc|mi|sn|rp|tbb)malloc|libc_malloc_debug")
 _SANITIZER = re.compile(r"[almt]san\b")
 _PATIENCE = 20
-_UNDERFLOW, _MPROTECT = 1, 2
+_INSTRUCTIONS = "memory-check.json"
 
 # The address of malloc may be a stub in a program that is not position-independent, so that alone proves nothing.
 _DESCRIBE_PYTHON = """
@@ -34,7 +35,7 @@ def owner(function):
     return next(row[-1] for row in maps if address < int(row[0].split("-")[1], 16))
 owners = {owner("malloc")} - {os.readlink("/proc/self/exe")} | {owner("posix_memalign"), owner("malloc_usable_size")}
 glibc = hasattr(ctypes.CDLL(None), "gnu_get_libc_version")
-facts = {"glibc": glibc, "wide": sys.maxsize > 2**32, "free_threaded": "t" in sys.abiflags}
+facts = {"glibc": glibc, "wide": sys.maxsize > 2**32}
 print(json.dumps({"allocators": sorted(owners), **facts}), flush=True)
 os._exit(0)
 """
@@ -47,11 +48,59 @@ class _Python(msgspec.Struct):
     """The files that its allocation functions come from."""
     glibc: bool
     wide: bool
-    free_threaded: bool
 
 
-def checker_library(spec: RunSpec, scratch: Path) -> Path:
-    """The file to preload. Raises InputError where the checker cannot work."""
+def prepare_checker(spec: RunSpec, check: MemoryCheck, scratch: Path) -> Path:
+    """Writes the probe's instructions, and returns the file to preload. Raises InputError where that cannot work."""
+    library = _library(spec, scratch)
+    wanted = {"settings": _settings(check), "tests": check.tests, "packages": check.packages, "light": check.light}
+    try:
+        (scratch / _INSTRUCTIONS).write_bytes(msgspec.json.encode(wanted))
+    except OSError as error:
+        raise refusal(f"the temporary folder cannot be written: {error.strerror}. Set TMPDIR.") from None
+    return library
+
+
+def checker_variables(context: Context, environment: Mapping[str, str]) -> dict[str, str]:
+    """What to change in an environment, which may have these already, or have lost them to a wrapper such as tox."""
+    assert context.checker and context.spec.check_memory
+    allocator = {} if context.spec.check_memory.light else {"PYTHONMALLOC": "malloc"}
+    return {**preloading(context.checker, environment), **allocator, CHECK_MEMORY: str(context.scratch / _INSTRUCTIONS)}
+
+
+def without_checker(library: Path, environment: Mapping[str, str]) -> dict[str, str]:
+    """What to change for a program with AddressSanitizer, which exits unless its own library comes first."""
+    others = [entry for entry in preloads(environment) if entry != str(library)]
+    return {} if others == preloads(environment) else {"LD_PRELOAD": ":".join(others)}
+
+
+def restore_address_limit(pid: int) -> None:
+    """A new program has no reserved addresses, so it gets the limit that was asked for. See native/guard/limits.c."""
+    import resource  # Windows has none
+
+    with suppress(OSError):
+        limits = resource.prlimit(pid, resource.RLIMIT_AS)
+        soft, hard = (limit - GUARD_RESERVED if limit // GUARD_RESERVED == 1 else limit for limit in limits)
+        if (soft, hard) != limits:
+            resource.prlimit(pid, resource.RLIMIT_AS, (soft, hard))
+
+
+def _settings(check: MemoryCheck) -> list[int]:
+    """As GuardSettings in native/guard/guard.h."""
+    flags = (
+        check.underflow,
+        "WHYDIED_GUARD_MPROTECT" in os.environ,
+        check.no_slack,
+        bool(check.packages),
+        check.tolerate == "reads",
+        check.tolerate == "all",
+    )
+    budget = int(re.sub(r"\D", "", os.environ.get("WHYDIED_GUARD_BLOCKS", ""))[:9] or 0)
+    bits, spared = sum(flag << bit for bit, flag in enumerate(flags)), (*check.spare, *[0] * MOST_SPARED)
+    return [bits, budget, check.exact or 0, *(check.sizes or (0, 0)), *spared[:MOST_SPARED]]
+
+
+def _library(spec: RunSpec, scratch: Path) -> Path:
     if obstacle := platform_obstacle("guard"):
         raise refusal(f"{obstacle}. Run the tests on Linux with glibc, as in the python:3 container image.")
     try:
@@ -70,14 +119,6 @@ def checker_library(spec: RunSpec, scratch: Path) -> Path:
     if usable := library if can_preload(library) else link_to(library, library.name, scratch):
         return usable
     raise refusal(f"LD_PRELOAD cannot hold the space or colon in {library}. Set TMPDIR to a folder with neither.")
-
-
-def checker_variables(library: Path, check: MemoryCheck, environment: Mapping[str, str]) -> dict[str, str]:
-    """What to change in an environment, which may have these already, or have lost them to a wrapper such as tox."""
-    flags = _UNDERFLOW * check.underflow | _MPROTECT * ("WHYDIED_GUARD_MPROTECT" in os.environ)
-    budget = re.sub(r"\D", "", os.environ.get("WHYDIED_GUARD_BLOCKS", ""))[:9] or 0
-    start = f"{flags} {check.exact or 0} {budget}"
-    return {**preloading(library, environment), "PYTHONMALLOC": "malloc", CHECK_MEMORY: start}
 
 
 def refusal(reason: str) -> InputError:
@@ -124,8 +165,6 @@ def _python_obstacle(command: tuple[str, ...]) -> str | None:
         return f"it needs glibc, and {program} uses another C library, such as musl. Use a Python built for glibc."
     if not python.wide:
         return f"{program} is a 32-bit program. Use a 64-bit Python."
-    if python.free_threaded:
-        return f"{program} is a free-threaded build, whose objects cannot come from malloc. Use a build with the GIL."
     for path in python.allocators:
         if not re.match(r"lib(c[.-]|guard\.)", os.path.basename(path)):
             return _rival(path, f"serves malloc in {program}", "Use a Python that neither links nor preloads it")

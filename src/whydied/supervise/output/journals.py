@@ -96,6 +96,8 @@ class Journals:
         is_first = len(journal.ancestors) == 1 and journal is self.every[0]
         killed_upwards = any(kill.target in (0, *journal.ancestors) for kill in journal.kills)
         file.must_keep |= keep or is_first or killed_upwards or any(each.runner for each in file.reader.journals)
+        if checked := journal.checked:  # what the memory checker missed there weakens the whole run's result
+            file.must_keep |= bool(checked.problem or checked.over_budget or checked.too_large)
         if not file.must_keep:
             with suppress(OSError):
                 os.unlink(f"{self.folder}/{JOURNAL_FILE.format(pid=pid)}")

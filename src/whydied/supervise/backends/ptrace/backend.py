@@ -100,6 +100,12 @@ class PtraceBackend:
             if self._lost_probe(process):
                 wanted = probe_variables(environment, self._context)
                 changes |= {name: value for name, value in wanted.items() if environment.get(name) != value}
+            if checker := self._context.checker:
+                from whydied.supervise.launch.preload import restore_address_limit, without_checker
+
+                restore_address_limit(process.pid)
+                if process.sanitized:
+                    changes |= without_checker(checker, environment | changes)
             if changes:
                 set_variables(process.pid, changes)
 

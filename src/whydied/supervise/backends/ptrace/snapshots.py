@@ -12,6 +12,7 @@ from typing import IO
 from msgspec.structs import replace
 
 from whydied.model.run import Ending, Stacks
+from whydied.report.bug import hit_in
 from whydied.stacks.core import StoppedThread, write_core
 from whydied.stacks.guard import Sighting, Tables, find_tables
 from whydied.stacks.memory import Memory
@@ -50,6 +51,7 @@ class Snapshots:
         libraries = {mapping.path for mapping in memory.mappings if "x" in mapping.permissions and mapping.is_file}
         ending = replace(ending, libraries=tuple(sorted(libraries)))
         tables, sighting = self._ask_checker(ending, origin, memory, threads)
+        ending = replace(ending, checked=tables.checked if tables else None)
         if origin is not None:
             victim, received = origin
             threads, siginfo = threads | {victim: received.registers}, received.info.raw
@@ -75,7 +77,9 @@ class Snapshots:
             tables = find_tables(memory) if self._context.checker else None
             if tables and origin and ending.delivery:
                 now = threads.get(origin[0], origin[1].registers)
-                sighting = tables.sighting(ending.delivery.address, access_of(origin[1], now, memory))
+                sighting = tables.sighting(ending.delivery, origin[1].registers, access_of(origin[1], now, memory))
+            if sighting and ending.ancestors:  # the run goes on, and its report may be many minutes away
+                self._context.warn(hit_in(sighting.bug, ending.pid))
         return tables, sighting
 
     def give_up(self, ending: Ending, problem: str) -> None:
