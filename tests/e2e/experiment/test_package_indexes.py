@@ -2,6 +2,7 @@
 
 import base64
 import os
+import shutil
 import subprocess
 import threading
 import venv
@@ -350,6 +351,17 @@ class TestStrangers:
 
         assert versions(world.environments().index.releases("acme", "1.4")) == ["1.5"]
 
+    def test_a_new_dependency_with_a_namesake_is_not_fetched(self, world):
+        world.set(PIP_EXTRA_INDEX_URL=world.private.url)
+        world.private.publish("core", "1.0")
+        world.private.publish("mirrored", "1.0")
+        world.public.publish("core", "9.0")
+        world.public.publish("mirrored", "1.0", "2.0")
+
+        assert world.fetch("mirrored", "2.0") == "public 2.0"
+        with pytest.raises(Unavailable):
+            world.fetch("core", "9.0")
+
     def test_an_explicit_default_index_removes_the_public_one(self, world):
         world.public.publish("other", "1.0")
         world.write("pyproject.toml", SOURCES.format(world.private.url) + "\ndefault = true")
@@ -429,9 +441,9 @@ def test_no_downloads(index, build):
 
 
 def test_a_trial_cannot_write_to_the_users_files_or_spoil_a_later_environment(world):
-    names = ("x/table.txt", "x/parsetab.py", "x/libsmall.so", "x/__pycache__/kernel.nbi", "../../data/table.txt")
+    names = ("x/table.txt", "x/parsetab.py", "x/liblarge.so", "x/__pycache__/kernel.nbi", "../../data/table.txt")
     for name in names:
-        world.write(world.site / name, "mine")
+        world.write(world.site / name, "mine" * (1 << 20 if "lib" in name else 1))
     (world.site / "x/linked.txt").symlink_to("table.txt")
     world.public.publish("y", "1.0")
     environments = world.environments()
@@ -444,6 +456,14 @@ def test_a_trial_cannot_write_to_the_users_files_or_spoil_a_later_environment(wo
     for folder in (world.site, later):
         assert {name: (folder / name).read_text() for name in names} == before
     assert not (world.site / "x/__pycache__/new.nbi").exists()
+
+
+def test_an_environment_that_would_fill_the_disk_is_not_copied(world):
+    with open(world.site / "sparse.bin", "wb") as file:
+        file.truncate(shutil.disk_usage(world.site).free)
+
+    with pytest.raises(InputError, match="XDG_CACHE_HOME"):
+        world.environments().make({})
 
 
 class TestLoaded:

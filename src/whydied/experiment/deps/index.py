@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
-from itertools import islice
+from itertools import combinations, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,8 +58,9 @@ class Index:
         """None if other releases of this package may be fetched."""
         if self._search(name).places:
             return None
-        release = " ".join([name, *self._own_versions(name)[:1]])
-        return f"no index that is configured here has {release}, so a package of that name may be a stranger's"
+        if own := self._own_versions(name):
+            return f"no index that is configured here has {name} {own[0]}, so one of that name may be a stranger's"
+        return f"no index has {name}, or several have different projects of that name"
 
     def read_ahead(self, names: Iterable[str]) -> None:
         """Fetches the pages of these packages side by side."""
@@ -161,9 +162,15 @@ class Index:
             return Search((locked,))
         search = self.origins.of(name) if own else self.origins.of_all()
         homes = self._holders(search, name, own[0] if own else None)
+        if not own and not all(self._are_alike(name, *pair) for pair in combinations(homes, 2)):
+            return Search(())
         if homes and own[1:] and Version(own[0]).is_prerelease and not self._holders(Search(homes), name, own[1]):
             homes += self._holders(search, name, own[1])  # a nightly has an index of its own
         return Search(homes, is_merged=True)
+
+    def _are_alike(self, name: str, one: PackageSource, other: PackageSource) -> bool:
+        """With no release in common, two indexes have different projects under this name."""
+        return not self._pages.files(one, name).keys().isdisjoint(self._pages.files(other, name))
 
     def _holders(self, search: Search, name: str, version: str | None = None) -> tuple[PackageSource, ...]:
         """The places that have this release, or any. Unless all count together, the first index that has it is last."""

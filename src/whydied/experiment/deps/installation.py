@@ -8,7 +8,6 @@ Each file is copied once, and the environments hold hard links to that copy. Fol
 import hashlib
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -31,10 +30,7 @@ Tree = dict[str, os.DirEntry[str]]
 """The files below a folder, by relative path."""
 
 _BYTECODE = "__pycache__"
-_LIBRARY = re.compile(r".*\.(so(\.\d+)*|dylib|a)")
 _DATA = ("etc", "include", "share")
-_LARGE = 1 << 20
-"""Libraries of this size are linked, not copied. They are most of an environment's gigabytes, and are only read."""
 _ASK = """
 import json, platform, site, sys, sysconfig
 sites = [*site.getsitepackages(), site.getusersitepackages()]
@@ -92,6 +88,7 @@ class Installation:
                 f"Cannot make an environment from {self.executable}: {(made.stderr + made.stdout).strip()}"
             )
         copies.mkdir(parents=True, exist_ok=True)
+        self._require_space(copies)
         for packages, others in (*map(_trees, releases), *self._trees):
             _fill(site_of(folder), packages, omitted, str(copies))
             _fill(folder, others, omitted, str(copies))
@@ -101,6 +98,17 @@ class Installation:
                 if not script.is_symlink():  # which `python` is
                     script.write_text(_SCRIPT.format(target=point.value))
                     script.chmod(0o755)
+
+    def _require_space(self, copies: Path) -> None:
+        """A full disk would harm more than the experiment."""
+        have = set(os.listdir(copies))
+        files = {_signature(each): each for pair in self._trees for tree in pair for each in tree.values()}
+        size = sum(each.stat().st_size for signature, each in files.items() if signature not in have)
+        if 2 * size > shutil.disk_usage(copies).free:
+            raise InputError(
+                f"A copy of your environment, {size >> 20} MiB, would take over half of the free space at {copies}. "
+                "Set XDG_CACHE_HOME to a folder on a larger disk."
+            )
 
     def moved(self, trial: TrialSpec, folder: Path) -> TrialSpec:
         """The same trial in a clone."""
@@ -214,12 +222,6 @@ def _fill(target: Path, files: Tree, omitted: Container[str], copies: str) -> No
 
 
 def _place(entry: os.DirEntry[str], place: str, copies: str) -> None:
-    if _is_large_library(entry):
-        try:
-            os.link(os.path.realpath(entry), place)  # `Path.resolve()` would see through a symbolic link
-        except OSError:  # another file system, or another user's file
-            os.symlink(entry, place)
-        return
     if entry.name.endswith(".pth"):  # an installer edits these in place
         shutil.copy2(entry, place)
         return
@@ -234,11 +236,6 @@ def _place(entry: os.DirEntry[str], place: str, copies: str) -> None:
         os.link(place, copy)
 
 
-def _is_large_library(entry: os.DirEntry[str]) -> bool:
-    return entry.stat().st_size >= _LARGE and _LIBRARY.fullmatch(entry.name) is not None
-
-
 def _signature(entry: os.DirEntry[str]) -> str:
-    """Our own link to a library changes its ctime, and keeps its inode from being used again."""
     stat = entry.stat()
-    return f"{stat.st_dev}-{stat.st_ino}-{0 if _is_large_library(entry) else stat.st_ctime_ns}"
+    return f"{stat.st_dev}-{stat.st_ino}-{stat.st_ctime_ns}"
