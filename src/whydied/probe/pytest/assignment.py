@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Callable
 import pytest
 
 from ..protocol import LineKind
-from ..survive.dead_process import fixture_explanation
 from ..survive.identity import is_displaced, name_of
 from ..survive.parameters import Describer, Parameters
+from ..survive.records import Collected, FixtureWorked
 from ..survive.recycling import Recycler
+from ..survive.victims import fixture_explanation
 from .compat import id_without_group, rename_case, selected_by_marks
 from .dependencies import may_be_prerequisite, with_dependents
 from .plugin_state import remind_plugins
@@ -68,9 +69,9 @@ class Assignment:
         names, values = [id_without_group(item) for item in items], _parameters(items)
         self.items = dict(zip(log.identify(names, values=values), items))
         if 0 not in log.collected:
-            log.add_collection(list(self.items), self._serial(config), values)
-            if self._orders["options"]["retry"]:
-                log.add("prerequisites", [key for key, item in self.items.items() if may_be_prerequisite(item)])
+            retried = self.items if self._orders["options"]["retry"] else {}
+            prerequisites = [key for key, item in retried.items() if may_be_prerequisite(item)]
+            log.add(Collected(0, list(self.items), self._serial(config), prerequisites, values))
             self.items = dict(zip(log.identify(names, values=values), items))  # another worker may have been quicker
         self._follow_first_collection(names, values)
 
@@ -166,7 +167,7 @@ class _SharedFixtures:
         try:
             value = yield
             if name in self._log.shaky_fixtures:
-                self._log.add("works", name)
+                self._log.add(FixtureWorked(name))
             return value
         finally:
             fixturedef.func, self._fixture = function, outer

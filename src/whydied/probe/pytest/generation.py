@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..survive.checks import remarks
-from ..survive.dead_process import explanation
-from ..survive.identity import name_of
 from ..survive.keeper import Keeper, refuse
+from ..survive.records import Began, HandedOver, SummaryOnly
 from ..survive.recycling import recycles
+from ..survive.victims import death_of, doomed, explanation, summary_notes
 from .assignment import Assignment, check_expression
 from .compat import backdate, cache_writers, items_of
 from .options import ONE_PROCESS, override, seeds_of
-from .results import REVIVED, Results
+from .results import Results
 from .snapshots import SourceGuard, rewriting_option, spare_snapshots
 from .status import SessionStatus
 from .terminal import Terminal
@@ -61,7 +60,7 @@ class PytestGeneration:
     def _overrides(self) -> dict[str, Any]:
         if self._is_first:
             return {}
-        seeds = {name: seed for _, pairs in self.log.notes.get("began", ()) for name, seed in pairs}
+        seeds = {name: seed for began in self.log.all(Began) for name, seed in began.seeds}
         alone = ONE_PROCESS if self._lane.name != "main" else {}
         return {**seeds, **alone, **_CONTINUING}
 
@@ -105,7 +104,7 @@ class PytestGeneration:
         self._terminal = Terminal(config)
         check_expression(self.options["serial"], config)
         if self._is_first:
-            self.log.add("began", time.time(), seeds_of(config))
+            self.log.add(Began(time.time(), seeds_of(config)))
         else:
             self._terminal.mute()
         self.results = Results(config, self.log)
@@ -151,35 +150,32 @@ class PytestGeneration:
     def _take_over(self, session: Any, items: list[Any]) -> None:
         log, results = self.log, self.results
         session.testscollected = len(log.collected.get(0, items))
-        for began, _ in log.notes.get("began", ())[:1]:
-            backdate(session.config, began)
+        for began in log.all(Began)[:1]:
+            backdate(session.config, began.time)
         failures = results.repeat()
         self._terminal.unmute()
-        if self._lane.name == "retry" and self._lane.tests:
-            results.retrying = explanation(log.victims[self._lane.tests[0]][0])
-        retrying, results.retrying = results.retrying, None
         failures += self._fail_victims(retries_too=False)
-        if "last" in log.notes:
+        if log.all(SummaryOnly):
             session.shouldfail = session.shouldfail or "the test process died; whydied's --keep-going runs the rest"
         if session.shouldfail or session.shouldstop:
             self._fail_victims(retries_too=True)
             raise session.Failed(session.shouldfail) if session.shouldfail else session.Interrupted(session.shouldstop)
         if self._assignment is not None:
             self._assignment.remind_plugins(session.config, logged=True)
-        results.retrying = retrying
+        if self._lane.name == "retry" and self._lane.tests:
+            results.retried = self._lane.tests[0], death_of(log, self._lane.tests[0])
         if self._controller is not None:
             self._controller.count(failures)
 
     def _fail_victims(self, *, retries_too: bool) -> list[Any]:
         log = self.log
         log.refresh()
-        doomed = [test for test in log.victims if retries_too or not log.may_retry(test)]
-        return [self.results.fail(test, explanation(log.victims[test][0])) for test in doomed]
+        return [self.results.fail(test, death_of(log, test)) for test in doomed(log, retries_too=retries_too)]
 
     def _conclude(self, config: Any) -> None:
         log = self.log
         self.results.flush()
-        self.results.retrying = None
+        self.results.retried = None
         if not log.is_writable():
             if self._cut_short or self.options["serial"]:
                 pytest.exit("whydied cannot write to the temporary folder, so the suite cannot go on.", 1)
@@ -187,12 +183,11 @@ class PytestGeneration:
         workers_left_work = self._controller is not None and self._controller.left_work()
         if not (self._cut_short or workers_left_work):
             for test in self._missing():
-                deaths = log.victims.get(test)
-                self.results.fail(test, f"{explanation(deaths[0])}\n\n{_NOT_RETRIED}" if deaths else _MISSING)
+                self.results.fail(test, f"{death_of(log, test)}\n\n{_NOT_RETRIED}" if test in log.victims else _MISSING)
             log.refresh()
         if log.lane().tests or log.victims or workers_left_work:
             self._hands_over = True
-            log.add("handover")
+            log.add(HandedOver())
             for plugin in cache_writers(config):  # the next generation must collect the same under --lf, --nf or --sw
                 config.pluginmanager.unregister(plugin)
             self._terminal.end_line()
@@ -225,21 +220,19 @@ class PytestGeneration:
             self._terminal.unmute()
         if self._assignment is not None and (self._hands_over or not self._is_first):
             spare_snapshots(session.config, self._assignment.not_run())
-        with self._terminal.record_muted(self._status.words):
+        with self._terminal.record_muted(self._status.output):
             return (yield)
 
     @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_terminal_summary")
     def pytest_record_summary(self) -> Wrapper:
         """A plugin that sets the status may say why only here."""
-        with self._terminal.record_muted(self._status.words):
+        with self._terminal.record_muted(self._status.output):
             return (yield)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._hands_over:
             return
-        for test in self.log.revived:
-            terminalreporter.line(f"whydied: {name_of(test)} is {REVIVED}", yellow=True)
-        for text in remarks(self.log):
+        for text in summary_notes(self.log):
             terminalreporter.line(f"whydied: {text}", yellow=True)
         for line in self._status.lines():
             terminalreporter.line(line, red=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from ..survive.records import JunitAttributes, JunitProperty
 from .compat import junit_plugin
 
 if TYPE_CHECKING:
@@ -15,8 +16,8 @@ class JunitExtras:
 
     def __init__(self, config: Any, log: ResultLog) -> None:
         self._xml, self._log = junit_plugin(config), log
-        self._attributes = dict(log.notes.get("attributes", ()))
-        self._inherited = [tuple(each) for each in log.notes.get("property", ())]
+        self._attributes = dict(log.all(JunitAttributes))
+        self._inherited = [tuple(each) for each in log.all(JunitProperty)]
         self._saved = len(self._inherited)
         if self._xml is not None:
             self._xml.global_properties[:0] = self._inherited
@@ -27,7 +28,7 @@ class JunitExtras:
             return
         self.save_properties(by_test=report.when == "call")
         if report.when == "teardown" and "record_xml_attribute" in getattr(item, "fixturenames", ()):
-            self._log.add("attributes", test, self._xml.node_reporter(report).attrs)
+            self._log.add(JunitAttributes(test, self._xml.node_reporter(report).attrs))
 
     def save_properties(self, *, by_test: bool = False) -> None:
         """Hooks and fixtures run again in each process, and what they say again must stand once."""
@@ -37,7 +38,7 @@ class JunitExtras:
             properties[self._saved :] = new
             self._saved = len(properties)
             for name, value in new:
-                self._log.add("property", name, value)
+                self._log.add(JunitProperty(name, value))
 
     def restore(self, test: str, report: Any) -> None:
         if self._xml is not None and test in self._attributes:

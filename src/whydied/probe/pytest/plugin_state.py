@@ -31,8 +31,7 @@ def remind_plugins(config: Any, log: ResultLog, items: dict[str, Any], *, logged
                 for report in restore(config, test, items[test], phases) if test in items else ():
                     reminder.tell(items[test], report)
             config.pluginmanager.unregister(reminder)
-        if reminder.error is not None and not log.notes.get("forgetful"):
-            log.add("forgetful")
+        if reminder.error is not None and log.is_first_mention("forgetful plugin"):
             name = config.pluginmanager.get_name(plugin)
             say(f"{name} raised {reminder.error!r} when told of earlier tests, so it may not remember them all.")
 

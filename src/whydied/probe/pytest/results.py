@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..survive.dead_process import after_failures, skipped_on_retry
 from ..survive.identity import name_of
+from ..survive.records import Failed, Result, Warned
+from ..survive.victims import PASSED_ON_RETRY, settle_retry, with_failures
 from .compat import is_subtest
 from .junit import JunitExtras
 from .reports import KEY, is_plain_pass, make_report, representation, restore, serialise
 
 if TYPE_CHECKING:
     from ..survive.result_log import ResultLog
-
-REVIVED = "a victim that passed on retry"
 
 
 class Results:
@@ -30,8 +29,8 @@ class Results:
         self._repeating = False
         self.items: dict[str, Any] = {}
         """By key. An xdist controller has none."""
-        self.retrying: str | None = None
-        """The explanation of the death that this generation retries."""
+        self.retried: tuple[str, str] | None = None
+        """The victim that this generation retries, and the explanation of its death."""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -41,29 +40,30 @@ class Results:
         reports = self._open.setdefault((test, node), [])
         reports.append(report)
         self._junit.save(test, report, self.items.get(test))
-        if self.retrying is not None and not is_subtest(report):
-            self._mark_retry(test, reports, self.retrying)
+        if self.retried and not is_subtest(report):
+            self._mark_retry(reports, *self.retried)
         if report.failed:
-            self._log.add("failing", test, report.longreprtext)
+            self._log.add(Failed(test, report.longreprtext))
         if report.when == "teardown":
             self._record(test, self._open.pop((test, node)))
 
-    def _mark_retry(self, test: str, reports: list[Any], death: str) -> None:
-        report = reports[-1]
+    def _mark_retry(self, reports: list[Any], test: str, death: str) -> None:
+        report, outcome = reports[-1], "failed"
         if report.skipped and not hasattr(report, "wasxfail"):
-            report.outcome, report.longrepr = "failed", representation(skipped_on_retry(death))
-            return
-        report.sections.append(("Captured stderr of its death", f"{death}\n"))
-        has_passed = all(each.passed or (each.skipped and is_subtest(each)) for each in reports)
-        if report.when == "teardown" and has_passed:
-            report.user_properties.append(("whydied", REVIVED))
-            self._log.add("revived", test)
+            outcome = "skipped"
+        elif report.when == "teardown" and all(each.passed or (each.skipped and is_subtest(each)) for each in reports):
+            outcome = "passed"
+            report.user_properties.append(("whydied", PASSED_ON_RETRY))
+        if failure := settle_retry(self._log, test, death, outcome):
+            report.outcome, report.longrepr = "failed", representation(failure)
+        else:
+            report.sections.append(("Captured stderr of its death", f"{death}\n"))
 
     def _record(self, test: str, reports: list[Any]) -> None:
         if is_plain_pass(test, reports):
             self._log.add_pass(test, *[report.duration for report in reports])
         else:
-            self._log.add("result", test, [serialise(self._config, report) for report in reports])
+            self._log.add(Result(test, [serialise(self._config, report) for report in reports]))
 
     def flush(self, node: Any = None, *, besides: str | None = None) -> None:
         """A plugin, such as pytest-forked after a crash, may report a test without its teardown."""
@@ -82,7 +82,7 @@ class Results:
     def pytest_warning_recorded(self, warning_message: Any, when: str, nodeid: str) -> None:
         if when == "runtest" and not self._repeating:  # the others are issued again by each generation
             each = warning_message
-            self._log.add("warning", nodeid, each.message, each.category.__name__, each.filename, each.lineno)
+            self._log.add(Warned(nodeid, each.message, each.category.__name__, each.filename, each.lineno))
 
     def repeat(self) -> list[Any]:
         """Tell every plugin the results of earlier generations. Returns the reports that failed."""
@@ -95,8 +95,9 @@ class Results:
                 self._junit.restore(test, reports[0])
                 for report in reports:
                     (item.ihook if item else hook).pytest_runtest_logreport(report=report)
-                    failed += [report] * report.failed
-            for test, text, name, file, line in self._log.notes.get("warning", ()):
+                    if report.failed:
+                        failed.append(report)
+            for test, text, name, file, line in self._log.all(Warned):
                 category = type(name, (Warning,), {})
                 message = warnings.WarningMessage(category(text), category, file, line)
                 arguments = {"warning_message": message, "when": "runtest", "nodeid": test, "location": None}
@@ -112,7 +113,7 @@ class Results:
         is_decided = any(each.when == "call" or not each.passed for each in earlier if not is_subtest(each))
         shown = [report.longreprtext for report in earlier if report.failed]
         if self._config.getoption("dist", None) != "each":  # there, the failure may be another worker's
-            text = after_failures(text, [each for each in self._log.failures.get(test, ()) if each not in shown])
+            text = with_failures(self._log, test, text, shown)
         item = self.items.get(test)
         reports = [make_report(test, item, "teardown" if is_decided else "call", text)]
         reports += [] if is_decided else [make_report(test, item, "teardown")]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..survive.checks import lost_checks
+from ..survive.records import EarnedStatus, ImposedStatus
+from ..survive.victims import lost_checks
 from .teardowns import held_errors
 
 if TYPE_CHECKING:
@@ -21,29 +22,26 @@ class SessionStatus:
     def __init__(self, log: ResultLog) -> None:
         self._log = log
         self._earned: int | None = None
-        self.words: list[str] = []
+        self.output: list[str] = []
         """What hooks wrote to the terminal as the session finished, if nobody saw it."""
 
     def of_tests(self, status: int, *, hands_over: bool) -> None:
         self._earned = int(status)
         if hands_over:
-            self._log.add("earned", self._earned)
+            self._log.add(EarnedStatus(self._earned))
 
     def pass_on(self, status: Any) -> None:
         if status and status != self._earned:
-            self._log.add("imposed", int(status) if isinstance(status, int) else 1, "".join(self.words))
+            self._log.add(ImposedStatus(int(status) if isinstance(status, int) else 1, "".join(self.output)))
 
     def pass_on_error(self, error: BaseException) -> None:
         self.pass_on(error.code if isinstance(error, SystemExit) else 1)
 
-    def _imposed(self) -> list[Any]:
-        return self._log.notes.get("imposed", [])
-
     def combined(self, status: Any) -> Any:
         """The whole suite's status, from the last generation's."""
         is_undecided = status == pytest.ExitCode.OK or (status == self._earned and status in _BY_TESTS)
-        if self._imposed() and is_undecided:
-            return self._imposed()[0][0]
+        if is_undecided and (imposed := self._log.all(ImposedStatus)):
+            return imposed[0].status
         return pytest.ExitCode.TESTS_FAILED if status == pytest.ExitCode.OK and self._unreported() else status
 
     def _unreported(self) -> list[str]:
@@ -52,7 +50,7 @@ class SessionStatus:
 
     def lines(self) -> list[str]:
         lines = [f"whydied: {text}" for text in self._unreported()]
-        for status, words in dict.fromkeys(map(tuple, self._imposed())):
+        for status, output in dict.fromkeys(self._log.all(ImposedStatus)):
             lines.append(f"whydied: a plugin or a conftest.py ended an earlier test process with status {status}")
-            lines += words.strip().splitlines()
+            lines += output.strip().splitlines()
         return lines

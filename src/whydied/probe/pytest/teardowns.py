@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Callable
 import pytest
 
 from ..survive.checks import ends_in_a_check, is_check
+from ..survive.records import CheckedBy, EarlyError, ScopeEnded
 from .compat import tear_down_to, xunit_teardowns
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Checks:
 
     def _record(self, checks: list[tuple[str, str]]) -> None:
         for scope, name in checks if self._records else ():
-            self._log.add("checked", scope, name, self._running())
+            self._log.add(CheckedBy(scope, name, self._running()))
 
 
 class EarlyErrors:
@@ -68,7 +69,7 @@ class EarlyErrors:
                 raise
             except BaseException:
                 trace = _own_part(pytest.ExceptionInfo.from_current())
-                self._log.add("held", scope.nodeid, f"A teardown failed in a process that was recycled:\n{trace}")
+                self._log.add(EarlyError(scope.nodeid, f"A teardown failed in a process that was recycled:\n{trace}"))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_teardown(self, item: Any, nextitem: Any) -> Wrapper:
@@ -91,7 +92,7 @@ class EarlyErrors:
             self._log.refresh()  # another worker may have reported them
             self._held = held_errors(self._log)
         for scope in ended:
-            self._log.add("released", scope)
+            self._log.add(ScopeEnded(scope))
         return [text for scope in ended for text in self._held.pop(scope, ())]
 
 
@@ -103,9 +104,9 @@ def _own_part(error: Any) -> str:
 
 def held_errors(log: ResultLog) -> dict[str, list[str]]:
     """Those that no test has reported, by the id of their class, module or session."""
-    released = {scope for (scope,) in log.notes.get("released", ())}
+    released = {ended.scope for ended in log.all(ScopeEnded)}
     held: dict[str, dict[str, None]] = {}
-    for scope, text in log.notes.get("held", ()):
+    for scope, text in log.all(EarlyError):
         if scope not in released:
             held.setdefault(scope, {})[text] = None
     return {scope: list(texts)[:_MOST_SHOWN] for scope, texts in held.items()}

@@ -30,13 +30,13 @@ class Terminal:
             self._real_file = None
 
     @contextmanager
-    def record_muted(self, words: list[str]) -> Iterator[None]:
-        """Add to `words` whatever it hides meanwhile."""
+    def record_muted(self, output: list[str]) -> Iterator[None]:
+        """Add to `output` whatever it hides meanwhile."""
         before = len(self._hidden())
         try:
             yield
         finally:
-            words.append(self._hidden()[before:])
+            output.append(self._hidden()[before:])
 
     def _hidden(self) -> str:
         return "" if self._real_file is None else str(compat.terminal_file(self._reporter).getvalue())

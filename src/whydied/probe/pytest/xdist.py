@@ -17,11 +17,12 @@ from typing import TYPE_CHECKING, Any, Callable, Protocol
 import pytest
 
 from ..protocol import KEPT_WORKERS
-from ..survive.dead_process import explanation, find_loss, is_unrecorded
 from ..survive.identity import name_of
 from ..survive.keeper import say
+from ..survive.records import Failed, Loss, Worker
 from ..survive.recycling import recycles
-from ..survive.result_log import Loss, ResultLog
+from ..survive.result_log import ResultLog
+from ..survive.victims import explanation, find_loss, is_unrecorded
 from . import compat
 from .assignment import Assignment
 from .reports import KEY
@@ -109,8 +110,7 @@ class ControllerPlugin:
             self._fall_back("this version of pytest-xdist")
 
     def _fall_back(self, obstacle: str) -> None:
-        if not self._log.notes.get("fallback"):
-            self._log.add("fallback")
+        if self._log.is_first_mention("xdist fallback"):
             say(f"cannot replace single workers under {obstacle}, so each replacement starts pytest again.")
         if self._generation.options["keep_going"]:
             self._config.option.maxworkerrestart = "0"
@@ -179,9 +179,9 @@ class ControllerPlugin:
         loss = (pid and find_loss(pid)) or Loss(pid or 0)
         last_report = self._last_reports.withdraw(node)
         if last_report is not None and last_report.failed:
-            log.add("failing", getattr(last_report, KEY, last_report.nodeid), last_report.longreprtext)
+            log.add(Failed(getattr(last_report, KEY, last_report.nodeid), last_report.longreprtext))
         test = self._victim(node, loss, was_in_test=loss.test is not None or last_report is not None)
-        log.add("loss", *loss._replace(test=test))
+        log.add(loss._replace(test=test))
         log.refresh()
         if self._scheduler is None:
             self._left_work = keep_going
@@ -242,7 +242,7 @@ class WorkerPlugin:
     def __init__(self, config: Any, journal: JournalWriter) -> None:
         orders = config.workerinput["whydied"]
         log = ResultLog(orders["result_log"], journal, 0)
-        log.add("worker", config.workerinput["workerid"], journal.pid)
+        log.add(Worker(config.workerinput["workerid"], journal.pid))
         self._assignment, self._wanted = Assignment(journal, log, orders), orders["tests"]
         config.pluginmanager.register(self._assignment)
         self._assignment.dictated_place = compat.running_index(config)

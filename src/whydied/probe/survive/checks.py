@@ -6,12 +6,7 @@ import ast
 import inspect
 import textwrap
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
-
-from .identity import name_of
-
-if TYPE_CHECKING:
-    from .result_log import ResultLog
+from typing import Any
 
 _CHECKING_CALLS = ("assert", "fail", "verify")
 _INSTALLED = ("site-packages", "dist-packages")
@@ -58,21 +53,3 @@ def _can_fail(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
         return str(getattr(node.func, "attr", None) or getattr(node.func, "id", "")).startswith(_CHECKING_CALLS)
     return isinstance(node, ast.Assert) or (isinstance(node, ast.Raise) and node.exc is not None)
-
-
-def remarks(log: ResultLog) -> list[str]:
-    """What the summary must say of how the suite was run, such as what recycling did about checks."""
-    return list(dict.fromkeys(text for (text,) in log.notes.get("remark", ())))
-
-
-def lost_checks(log: ResultLog) -> list[str]:
-    """A sentence for each check that a death parted from some of its tests, where a retry has cleared the victim."""
-    tests: dict[tuple[str, str], set[str]] = {}
-    for scope, fixture, test in log.notes.get("checked", ()):
-        tests.setdefault((scope, fixture), set()).add(test)
-    return [
-        f"the teardown of {fixture} checks what the tests did, and saw only some of them, since {name_of(victim)} died"
-        for (_, fixture), checked in tests.items()
-        if len(checked) > 1
-        for victim in [each for each in log.revived if each in checked][:1]
-    ]

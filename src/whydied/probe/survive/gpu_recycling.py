@@ -6,7 +6,7 @@ import json
 from time import monotonic
 
 from ..protocol import GPU_FILE
-from .dead_process import await_file
+from .victims import await_file
 
 _WORTH_FREEING = 16 << 20
 _LIFE = 0.05

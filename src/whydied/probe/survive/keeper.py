@@ -11,10 +11,11 @@ from .. import caps
 from ..protocol import REFUSED, RESULT_LOG, LineKind, as_c_int
 from . import script
 from .coverage_data import CoverageData
-from .dead_process import find_loss, is_unrecorded, scratch_file
 from .forwarding import Forwarding
 from .identity import name_of
-from .result_log import Loss, ResultLog
+from .records import EarnedStatus, HandedOver, ImposedStatus, Loss, Returned, SummaryOnly
+from .result_log import ResultLog
+from .victims import find_loss, is_unrecorded, scratch_file
 
 if TYPE_CHECKING:
     from ..journal import JournalWriter
@@ -70,7 +71,7 @@ class Keeper:
         finally:
             self._can_return = False
         if self._returns_to is not None and self._journal.leads():
-            self._returns_to.add("returned", int(status))
+            self._returns_to.add(Returned(int(status)))
             self.leave()
         return status
 
@@ -113,7 +114,7 @@ class Keeper:
     def _keep(self, log: ResultLog) -> None:
         idle, fatal = 0, None
         while True:
-            before, handovers = _progress(log), len(log.notes.get("handover", ()))
+            before, handovers = _progress(log), len(log.all(HandedOver))
             try:
                 ended = self._run_generation(log)
             except OSError as error:
@@ -126,19 +127,19 @@ class Keeper:
             loss = find_loss(pid)
             if fatal is not None:
                 _exit(fatal)
-            if "returned" in log.notes:
+            if log.all(Returned):
                 self._coverage.resume()
-                raise _SuiteEnded(*log.notes["returned"][0])
-            has_handed_over = len(log.notes.get("handover", ())) > handovers
+                raise _SuiteEnded(log.all(Returned)[0].status)
+            has_handed_over = len(log.all(HandedOver)) > handovers
             if loss is not None and self._outlives(loss, after_handover=handovers > 0):
-                log.add("loss", *loss)
+                log.add(loss)
                 if not self.options["keep_going"]:  # one more generation, only to report it
-                    log.add("last")
+                    log.add(SummaryOnly())
                     fatal = status
             elif loss is not None or not has_handed_over:
                 self._end_with(log, pid, status)
-            elif 0 < status < 128:  # it had handed over, so this is the wish of a hook or an exit handler
-                log.add("exit", status)
+            elif 0 < status < 128 and EarnedStatus(status) not in log.all(EarnedStatus)[-1:]:
+                log.add(ImposedStatus(status, ""))  # the wish of a hook or an exit handler
             self._check_can_go_on(log, status)
             idle = idle + 1 if _progress(log) == before else 0
             if idle >= _IDLE_GENERATIONS:
@@ -233,7 +234,7 @@ def _progress(log: ResultLog) -> tuple[int, ...]:
 
 
 def _give_up(log: ResultLog, status: int) -> NoReturn:
-    missing = log.unfinished(test for tests in log.collected.values() for test in tests)
+    missing = log.unfinished()
     for test in missing[:20]:
         say(f"never ran: {name_of(test)}")
     if missing[20:]:

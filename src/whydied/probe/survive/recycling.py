@@ -7,8 +7,9 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..protocol import ROOM_FILE, LineKind
-from .dead_process import await_file
 from .gpu_recycling import GpuRecycler
+from .records import Remark
+from .victims import await_file
 
 if TYPE_CHECKING:
     from ..journal import JournalWriter
@@ -65,7 +66,7 @@ class Recycler:
     def _tell_once(self, text: str) -> None:
         if text not in self._told:
             self._told.add(text)
-            self._log.add("remark", text)
+            self._log.add(Remark(text))
 
     def _passed_threshold(self) -> tuple[str, int, str] | None:
         for resource, used, threshold in zip(RESOURCES, self._last, self._thresholds):

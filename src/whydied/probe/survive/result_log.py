@@ -1,7 +1,7 @@
 """What the generations of one suite have done so far, in a file that they all append to.
 
 Nothing in it is masked, since the runner's own results are made from it. So it is never stored, and where there is a
-/proc it has no name either, and ends with its processes. A test stands in it by its key, from `identity`.
+/proc it has no name either, and ends with its processes.
 """
 
 from __future__ import annotations
@@ -11,26 +11,20 @@ import json
 import os
 from collections import Counter
 from json.encoder import encode_basestring_ascii
-from typing import TYPE_CHECKING, Any, Iterable, NamedTuple
+from typing import TYPE_CHECKING, Any, Iterable, NamedTuple, TypeVar
 
 from ..descriptors import open_to_append_with_others
+from . import records
 from .identity import align, keys_for
 from .parameters import Parameters
+from .records import Loss
 
 if TYPE_CHECKING:
     from ..journal import JournalWriter
 
+Record = TypeVar("Record")
 _FIXTURE_LIVES = 2
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-class Loss(NamedTuple):
-    """A process that ended in mid-suite, and what it was in. Collectors and fixtures are masked, as in journals."""
-
-    pid: int
-    test: str | None = None
-    collector: str | None = None
-    fixture: str | None = None
 
 
 class Lane(NamedTuple):
@@ -67,8 +61,7 @@ class ResultLog:
         """Those that the first collection's tests had."""
         self.serial: set[str] = set()
         self.prerequisites: set[str] = set()
-        """The tests that others may depend on."""
-        self.results: list[tuple[str, Any]] = []
+        self.results: list[records.Result] = []
         self.losses: list[Loss] = []
         self.running: dict[int, str] = {}
         """The test that each process began last."""
@@ -80,11 +73,8 @@ class ResultLog:
         self.shaky_fixtures: dict[str, list[Loss]] = {}
         """Those whose set-up has died since it last worked."""
         self.failures: dict[str, list[str]] = {}
-        """Written before the test's teardown, which may yet take its process down."""
-        self.revived: list[str] = []
-        """The victims that passed on retry."""
-        self.notes: dict[str, list[Any]] = {}
-        """Every other kind of record."""
+        self.passed_on_retry: list[str] = []
+        self._others: dict[type, list[Any]] = {}
         self.refresh()
 
     def drop_name(self, pid: int) -> None:
@@ -108,19 +98,28 @@ class ResultLog:
         own = {key: value for key, value in zip(keys, values) if value}
         return align(keys, self.collected[suite], own, self.parameters)
 
-    def add(self, kind: str, *values: object) -> None:
+    def add(self, record: tuple[Any, ...]) -> None:
         """Takes effect at the next `refresh`."""
-        self._append(f"{self._dumps([kind, *plain(values)])}\n".encode())
+        values = record if isinstance(record, records.Collected) else plain(record)  # that one is large, and plain
+        self._append(f"{self._dumps([type(record).__name__, *values])}\n".encode())
 
-    def add_collection(self, tests: list[str], serial: list[str], values: list[Parameters | None]) -> None:
-        self._append(f"{self._dumps(['collected', 0, tests, serial, values])}\n".encode())
+    def all(self, kind: type[Record]) -> list[Record]:
+        """For the kinds that no attribute sums up."""
+        return self._others.get(kind, [])
+
+    def is_first_mention(self, topic: str) -> bool:
+        """True once in a suite, for a message that every process would print."""
+        is_first = records.Announced(topic) not in self.all(records.Announced)
+        if is_first:
+            self.add(records.Announced(topic))
+        return is_first
 
     def add_start(self, pid: int, test: str) -> None:
-        self._append(b'["start",%d,%b]\n' % (pid, encode_basestring_ascii(test).encode()))
+        self._append(b'["Started",%d,%b]\n' % (pid, encode_basestring_ascii(test).encode()))
 
     def add_pass(self, test: str, setup: float, call: float, teardown: float) -> None:
         """The common result, as three durations."""
-        self._append(b'["result",%b,[%f,%f,%f]]\n' % (encode_basestring_ascii(test).encode(), setup, call, teardown))
+        self._append(b'["Result",%b,[%f,%f,%f]]\n' % (encode_basestring_ascii(test).encode(), setup, call, teardown))
 
     def _append(self, data: bytes) -> None:
         self._backlog += data
@@ -138,10 +137,10 @@ class ResultLog:
 
     def is_writable(self) -> bool:
         """On a full disk results go unrecorded, and must be neither repeated nor called missing."""
-        before = len(self.notes.get("check", ()))
-        self.add("check")
+        before = len(self.all(records.WriteProbe))
+        self.add(records.WriteProbe())
         self.refresh()
-        return len(self.notes.get("check", ())) > before
+        return len(self.all(records.WriteProbe)) > before
 
     def refresh(self) -> None:
         try:
@@ -154,45 +153,41 @@ class ResultLog:
         self._position += len(whole)
         if len(whole) < len(data) and not self._backlog:  # its writer died, and the next line must not join it
             self._backlog = b"\n"
-        for record in self._records(whole.splitlines()):
-            self._apply(record[0], record[1:])
+        for kind, *values in self._parse(whole.splitlines()):
+            self._apply(records.KINDS[kind](*values))
 
-    def _records(self, lines: list[bytes]) -> list[Any]:
+    def _parse(self, lines: list[bytes]) -> list[Any]:
         """All in one call, which is much the quicker. A line that a death has cut is found by halving."""
         try:
             return list(self._loads(b"[%b]" % b",".join(lines)))
         except ValueError:
             half = len(lines) // 2
-            return self._records(lines[:half]) + self._records(lines[half:]) if half else []
+            return self._parse(lines[:half]) + self._parse(lines[half:]) if half else []
 
-    def _apply(self, kind: str, values: list[Any]) -> None:
-        if kind == "result":
-            self.results.append((values[0], values[1]))
-            self.victims.pop(values[0], None)
-        elif kind == "collected":
-            if values[3:] and values[0] not in self.collected:
-                self.parameters = {key: Parameters(*each) for key, each in zip(values[1], values[3]) if each}
-            self.collected.setdefault(values[0], values[1])
-            self.serial.update(values[2])
-        elif kind == "prerequisites":
-            self.prerequisites.update(values[0])
-        elif kind == "start":
-            self.running[values[0]] = values[1]
-        elif kind == "worker":
-            self.workers[values[0]] = values[1]
-        elif kind == "loss":
-            self._lose(Loss(*values))
-        elif kind == "works":
-            self.shaky_fixtures.pop(values[0], None)
-        elif kind == "failing":
-            self.failures.setdefault(values[0], []).append(values[1])
-        elif kind == "exit":  # of a generation that had handed over, as the keeper saw it
-            if [values[0]] not in self.notes.get("earned", [])[-1:]:
-                self.notes.setdefault("imposed", []).append([values[0], ""])
-        elif kind == "revived":
-            self.revived.append(values[0])
+    def _apply(self, record: Any) -> None:
+        if isinstance(record, records.Result):
+            self.results.append(record)
+            self.victims.pop(record.test, None)
+        elif isinstance(record, records.Started):
+            self.running[record.pid] = record.test
+        elif isinstance(record, records.Collected):
+            if record.parameters and record.suite not in self.collected:
+                self.parameters = {key: Parameters(*each) for key, each in zip(record.tests, record.parameters) if each}
+            self.collected.setdefault(record.suite, record.tests)
+            self.serial.update(record.serial)
+            self.prerequisites.update(record.prerequisites)
+        elif isinstance(record, records.Worker):
+            self.workers[record.name] = record.pid
+        elif isinstance(record, Loss):
+            self._lose(record)
+        elif isinstance(record, records.FixtureWorked):
+            self.shaky_fixtures.pop(record.name, None)
+        elif isinstance(record, records.Failed):
+            self.failures.setdefault(record.test, []).append(record.text)
+        elif isinstance(record, records.PassedOnRetry):
+            self.passed_on_retry.append(record.test)
         else:
-            self.notes.setdefault(kind, []).append(values)
+            self._others.setdefault(type(record), []).append(record)
 
     def _lose(self, loss: Loss) -> None:
         if loss.test is not None:
@@ -200,8 +195,8 @@ class ResultLog:
             if loss.pid not in self.workers.values():  # a controller names the key, and records no result too early
                 test = self.running.get(loss.pid, test)
                 # A test can die after its last report, as pytest drops the values of its fixtures.
-                self.results = [result for result in self.results if result[0] != test]
-                self.revived = [each for each in self.revived if each != test]
+                self.results = [result for result in self.results if result.test != test]
+                self.passed_on_retry = [each for each in self.passed_on_retry if each != test]
             loss = loss._replace(test=test)
             self.victims[test] = self._deaths.setdefault(test, [])
             self.victims[test].append(loss)
@@ -209,8 +204,9 @@ class ResultLog:
         if loss.fixture is not None:
             self.shaky_fixtures.setdefault(loss.fixture, []).append(loss)
 
-    def unfinished(self, tests: Iterable[str]) -> list[str]:
-        """Those that have neither a result nor a death."""
+    def unfinished(self, tests: Iterable[str] | None = None) -> list[str]:
+        """Those that have neither a result nor a death, of the given tests or of all."""
+        tests = (test for suite in self.collected.values() for test in suite) if tests is None else tests
         settled = {test for test, _ in self.results} | self.victims.keys()
         return [test for test in tests if test not in settled]
 
@@ -223,7 +219,7 @@ class ResultLog:
             return Lane("main", None)
         for test in filter(self.may_retry, self.victims):
             return Lane("retry", [test])
-        left = self.unfinished(test for tests in self.collected.values() for test in tests)
+        left = self.unfinished()
         main = [test for test in left if test not in self.serial]
         return Lane("main", main) if main else Lane("serial" if left else "report", left)
 

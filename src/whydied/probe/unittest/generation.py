@@ -11,11 +11,21 @@ from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator
 
 from ..patching import around
 from ..protocol import LineKind
-from ..survive.checks import is_check, lost_checks, remarks
-from ..survive.dead_process import after_failures, explanation, fixture_explanation, skipped_on_retry
+from ..survive.checks import is_check
 from ..survive.identity import name_of
 from ..survive.keeper import Keeper, refuse, say
+from ..survive.records import CheckedBy, Collected, Failed, FixtureEntries, FixtureWorked, HandedOver, Result
 from ..survive.recycling import Recycler
+from ..survive.victims import (
+    death_of,
+    doomed,
+    explanation,
+    fixture_explanation,
+    lost_checks,
+    settle_retry,
+    summary_notes,
+    with_failures,
+)
 from .cases import case_id, cases_of, class_name
 
 if TYPE_CHECKING:
@@ -139,7 +149,7 @@ class UnittestGeneration:
         number, self._suites = self._suites, self._suites + 1
         keys = log.identify([case_id(case) for case in cases], number)
         if number not in log.collected:
-            log.add("collected", number, keys, [])
+            log.add(Collected(number, keys, [], [], []))
             log.refresh()
         by_key = self._cases = dict(zip(keys, cases))
         tests = log.collected.get(number, keys)
@@ -165,7 +175,7 @@ class UnittestGeneration:
         finally:
             self._result, self._cases = None, {}
         if hands_over:
-            log.add("handover")
+            log.add(HandedOver())
             self._journal.close_session()
             self._keeper.leave()
         return returned
@@ -173,30 +183,30 @@ class UnittestGeneration:
     def _conclude(self, tests: set[str]) -> None:
         """Add the verdicts of teardowns that came too early, or saw too little."""
         log = self._log
-        reported = {
-            owner[0]
-            for suite, entries in log.notes.get("fixtures", ())
-            if suite == self._suites
-            for _, owner, _ in entries
-        }
-        for suite, entries in log.notes.get("held", ()):
-            if suite == self._suites:
-                self._add([entry for entry in entries if entry[1][0] not in reported])
-                reported.update(owner[0] for _, owner, _ in entries)
-        for text in lost_checks(log) if tests.intersection(log.revived) else ():
+        reported = {owner[0] for entries in self._fixture_entries(early=False) for _, owner, _ in entries}
+        for entries in self._fixture_entries(early=True):
+            self._add([entry for entry in entries if entry[1][0] not in reported])
+            reported.update(owner[0] for _, owner, _ in entries)
+        for text in lost_checks(log) if tests.intersection(log.passed_on_retry) else ():
             self._add([["died", ["a teardown"], text]])
-        for text in remarks(log):
+        for text in summary_notes(log):
             say(text)
+
+    def _fixture_entries(self, *, early: bool) -> list[list[Any]]:
+        return [
+            each.entries
+            for each in self._log.all(FixtureEntries)
+            if (each.suite, each.is_early) == (self._suites, early)
+        ]
 
     def _settle(self, tests: list[str], by_key: dict[str, Any]) -> list[str]:
         """Fail the tests that cannot run, and return those that this generation is to run."""
         log, fixtures = self._log, self._log.broken_fixtures()
         victims = [test for test in log.victims if test in tests]
-        retried = [test for test in victims if log.may_retry(test) and test in by_key][:1]
+        retried = [test for test in victims if test in by_key and test not in doomed(log)][:1]
         for test in victims:
             if test not in retried:
-                death = explanation(log.victims[test][0])
-                self._fail(test, by_key, after_failures(death, log.failures.get(test, [])))
+                self._fail(test, by_key, with_failures(log, test, death_of(log, test)))
         todo = []
         for test in log.unfinished(tests):
             losses = [fixtures[name] for name in self._fixtures_of(by_key.get(test)) if name in fixtures]
@@ -232,29 +242,25 @@ class UnittestGeneration:
         self._current = keys[0], case
         self._log.add_start(self._journal.pid, keys[0])
         for name in _checks_of(case) if self._keeper.options["retry"] else ():
-            self._log.add("checked", str(self._suites), name, keys[0])
+            self._log.add(CheckedBy(str(self._suites), name, keys[0]))
 
     def _watch_part(self, original: Callable[..., Any], outcome: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
         part = original(outcome, owner, *args, **kwargs)
         if self._current is None or getattr(self._current[1], "_outcome", None) is not outcome:
             return part
         test = self._current[0]
-        return _WatchedPart(part, outcome, owner, lambda text: self._log.add("failing", test, text))
+        return _WatchedPart(part, outcome, owner, lambda text: self._log.add(Failed(test, text)))
 
     def after_case(self, case: Any, outcome: str) -> None:
         result, log = self._result, self._log
         if result is None or self._current is None:
             return
         (test, _), self._current = self._current, None
-        if test in log.victims and outcome == "skipped":
-            error = ProcessDied(skipped_on_retry(explanation(log.victims[test][0])))
-            result.addFailure(case, (ProcessDied, error, None))
-        log.add("result", test, self._gains())
+        if test in log.victims and (failure := settle_retry(log, test, death_of(log, test), outcome)):
+            result.addFailure(case, (ProcessDied, ProcessDied(failure), None))
+        log.add(Result(test, self._gains()))
         for name in log.shaky_fixtures.keys() & self._fixtures_of(case):
-            log.add("works", name)
-        if test in log.victims and outcome == "passed":
-            log.add("revived", test)
-            say(f"{name_of(test)} is a victim that passed on retry")
+            log.add(FixtureWorked(name))
         has_more = self._todo and not result.shouldStop
         if has_more and self._recycler.wanted and self._recycler.should_retire(lambda: self._open_checks(case)):
             self._retired = result.shouldStop = True  # the suite then tears its class and module down
@@ -272,11 +278,11 @@ class UnittestGeneration:
             cases = [self._cases[test] for test in left if test in self._cases]
             early = {f"tearDownClass ({class_name(case)})" for case in cases}
             early |= {f"tearDownModule ({type(case).__module__})" for case in cases}
-            self._log.add("fixtures", self._suites, [entry for entry in entries if entry[1][0] not in early])
-            self._log.add("held", self._suites, [entry for entry in entries if entry[1][0] in early])
+            self._log.add(FixtureEntries(self._suites, [each for each in entries if each[1][0] not in early], False))
+            self._log.add(FixtureEntries(self._suites, [each for each in entries if each[1][0] in early], True))
         if self._current is not None:
             (test, _), self._current = self._current, None
-            self._log.add("result", test, None)
+            self._log.add(Result(test, None))
 
     def _measure(self, result: Any) -> dict[str, int]:
         return {name: len(getattr(result, name, ())) for name in _LISTS}
@@ -297,7 +303,7 @@ class UnittestGeneration:
         self._result.addFailure(case, (ProcessDied, ProcessDied(text), None))
         self._result.stopTest(case)
         self._lengths = self._measure(self._result)
-        self._log.add("result", test, [("died", _names_of(case), text)])
+        self._log.add(Result(test, [("died", _names_of(case), text)]))
 
     def _repeat(self, tests: set[str], by_key: dict[str, Any]) -> None:
         result = self._result
@@ -310,8 +316,8 @@ class UnittestGeneration:
                         result.addSuccess(case)
                     self._add(entries, case)
                     result.stopTest(case)
-            for suite, entries in self._log.notes.get("fixtures", ()):
-                self._add(entries if suite == self._suites else [])
+            for entries in self._fixture_entries(early=False):
+                self._add(entries)
             for loss in self._log.losses if self._suites == 1 else ():
                 if loss.test is loss.collector is None:  # as in tearDownClass
                     self._add([["died", ["between tests"], explanation(loss)]])

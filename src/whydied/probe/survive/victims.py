@@ -1,14 +1,20 @@
-"""What can be learnt about a test process that has gone: from its journal, and from the supervisor."""
+"""Finds the victim of a test process that has gone, and settles it: the rules that pytest and unittest share."""
 
 from __future__ import annotations
 
 import json
 import os
 import time
+from typing import TYPE_CHECKING, Iterable
 
 from ..protocol import DEATH_FILE, JOURNAL_FILE, JOURNALS, RECORDING, SCRATCH, LineKind
-from .result_log import Loss
+from .identity import name_of
+from .records import CheckedBy, Loss, PassedOnRetry, Remark
 
+if TYPE_CHECKING:
+    from .result_log import ResultLog
+
+PASSED_ON_RETRY = "a victim that passed on retry"
 _FOLDERS = {name: os.environ.get(name, "") for name in (JOURNALS, SCRATCH)}
 _PATIENCE = 15.0
 
@@ -82,9 +88,45 @@ def fixture_explanation(loss: Loss) -> str:
     return f"Not run, because the set-up of {loss.fixture} keeps ending its process:\n{explanation(loss)}"
 
 
-def after_failures(death: str, failures: list[str]) -> str:
-    return "\n\n".join([death, "Before that, the test had failed:", *failures]) if failures else death
+def death_of(log: ResultLog, victim: str) -> str:
+    """Its first death, however many retries followed."""
+    return explanation(log.victims[victim][0])
 
 
-def skipped_on_retry(death: str) -> str:
-    return f"{death}\n\nIts retry was skipped, which clears it of nothing."
+def doomed(log: ResultLog, *, retries_too: bool = False) -> list[str]:
+    """The victims that must now be failed."""
+    return [test for test in log.victims if retries_too or not log.may_retry(test)]
+
+
+def with_failures(log: ResultLog, test: str, text: str, shown: Iterable[str] = ()) -> str:
+    """Adds what had failed in the test before it died, except what the runner has shown."""
+    failures = [each for each in log.failures.get(test, ()) if each not in shown]
+    return "\n\n".join([text, "Before that, the test had failed:", *failures]) if failures else text
+
+
+def settle_retry(log: ResultLog, victim: str, death: str, outcome: str) -> str | None:
+    """Records a pass. Returns the failure that must take the place of a skip."""
+    if outcome == "passed":
+        log.add(PassedOnRetry(victim))
+    if outcome == "skipped":
+        return f"{death}\n\nIts retry was skipped, which clears it of nothing."
+    return None
+
+
+def summary_notes(log: ResultLog) -> list[str]:
+    """What the summary must say of how the suite was run."""
+    retried = [f"{name_of(test)} is {PASSED_ON_RETRY}" for test in log.passed_on_retry]
+    return [*retried, *dict.fromkeys(remark.text for remark in log.all(Remark))]
+
+
+def lost_checks(log: ResultLog) -> list[str]:
+    """A sentence for each check that a death parted from some of its tests, where a retry has cleared the victim."""
+    tests: dict[tuple[str, str], set[str | None]] = {}
+    for scope, fixture, test in log.all(CheckedBy):
+        tests.setdefault((scope, fixture), set()).add(test)
+    return [
+        f"the teardown of {fixture} checks what the tests did, and saw only some of them, since {name_of(victim)} died"
+        for (_, fixture), checked in tests.items()
+        if len(checked) > 1
+        for victim in [each for each in log.passed_on_retry if each in checked][:1]
+    ]
