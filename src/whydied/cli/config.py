@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import click
 
-from whydied.cli.pyproject import find_table
 from whydied.model import InputError
 
 
@@ -80,3 +80,23 @@ def _options(command: click.Command | None) -> Iterator[tuple[str, click.Option]
     for option in command.params if command else ():
         if isinstance(option, click.Option):
             yield from ((flag.lstrip("-"), option) for flag in option.opts + option.secondary_opts)
+
+
+def find_table() -> tuple[Path | None, dict[str, Any]]:
+    try:
+        here = Path.cwd()
+        path = next(p for folder in (here, *here.parents) if (p := folder / "pyproject.toml").is_file())
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except (OSError, StopIteration):
+        return None, {}
+    if "whydied" not in text:
+        return None, {}
+    import tomllib
+
+    try:
+        table = tomllib.loads(text).get("tool", {}).get("whydied", {})
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    if not isinstance(table, dict):
+        raise InputError(f"{path}: tool.whydied must be a table of options.")
+    return path, table

@@ -5,25 +5,26 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
-from whydied.cli.consent import confirm
 from whydied.cli.options import SECONDS, F, hang_option, imitation_options, json_option, take_imitation
 from whydied.cli.output import is_stdout, save_json
 from whydied.cli.progress import progress
 from whydied.cli.shell import target_from_line
 from whydied.experiment.lab import Budget, Display
 from whydied.experiment.session import Session
+from whydied.model import InputError
 from whydied.model.spec import RunSpec
 from whydied.model.trial import Findings
 from whydied.report import terminal
 from whydied.report.death import StyledLine
 from whydied.report.findings import experiment_lines
+from whydied.report.text import printable
 from whydied.store.store import Store
 
 _COMMAND = "whydied.command"
@@ -124,3 +125,13 @@ def finish(
         terminal.write(render(result), sys.stdout)
     save_json(json_path, result)
     sys.exit(not (all(finding.is_answer for finding in result.findings) if answered is None else answered))
+
+
+def confirm(what: str, lines: list[str], *, yes: bool) -> None:
+    click.echo(printable(f"whydied: A bundle is someone else's data. {what}"), err=True)
+    for line in lines:
+        click.echo(f"    {printable(line)}", err=True)
+    with suppress(click.Abort):
+        if yes or click.confirm("Go on?", err=True):
+            return
+    raise InputError("Nothing was run. --yes runs it without asking.")

@@ -9,7 +9,7 @@ from whydied.cli.options import json_option
 from whydied.cli.output import complain, is_stdout, save_json
 from whydied.model import InputError
 from whydied.report import terminal
-from whydied.report.log import log_lines
+from whydied.report.terminal import log_lines
 from whydied.store.logs import read_logs, report_on
 
 

@@ -20,8 +20,10 @@ POOLED = frozenset({"tuple", "list", "dict", "float", "slice", "Context"})
 def checked_memory(clues: Clues) -> Verdict | None:
     if (bug := clues.death.bug) is None:
         return None
-    cause: Cause = "memory-fault" if clues.signal in ("SIGSEGV", "SIGBUS") and not clues.heard else "heap-corruption"
-    return Verdict(cause, describe(bug), (*_why_freed(bug), *_caveats(bug)), _advice(bug), clues.heard)
+    cause: Cause = (
+        "memory-fault" if clues.signal in ("SIGSEGV", "SIGBUS") and not clues.matched_message else "heap-corruption"
+    )
+    return Verdict(cause, describe(bug), (*_why_freed(bug), *_caveats(bug)), _advice(bug), clues.matched_message)
 
 
 def describe(bug: Bug) -> str:

@@ -73,9 +73,9 @@ def reported_kill(clues: Clues) -> Verdict | None:
 
 
 def known_message(clues: Clues) -> Verdict | None:
-    if clues.heard is None or clues.signal == "SIGKILL":
+    if clues.matched_message is None or clues.signal == "SIGKILL":
         return None
-    message = clues.heard.message
+    message = clues.matched_message.known
     # A check that fails ends in an abort, an exit or a trap. A fault after one is another story.
     stops_itself = message.cause in ("failed-check", "uncaught-exception", "early-exit")
     if stops_itself and clues.signal in ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGTERM"):
@@ -90,8 +90,11 @@ def known_message(clues: Clues) -> Verdict | None:
     ):
         return None  # PyTorch only guesses, and we measured
     limit = nearest_limit(message.cause, clues)
-    evidence = (f"It printed: {clues.heard.line}", *([f"The nearest limit: {describe(limit)}."] if limit else []))
-    return Verdict(message.cause, message.summary, evidence, clues.advice_for_message(), clues.heard, limit)
+    evidence = (
+        f"It printed: {clues.matched_message.line}",
+        *([f"The nearest limit: {describe(limit)}."] if limit else []),
+    )
+    return Verdict(message.cause, message.summary, evidence, clues.advice_for_message(), clues.matched_message, limit)
 
 
 def stack_overflow(clues: Clues) -> Verdict | None:
@@ -219,12 +222,12 @@ def abort(clues: Clues) -> Verdict | None:
     if by_native_code and _complains(clues.death.said):
         evidence = (f"Its last line was: {clues.death.said[-1]}",)
         return Verdict("failed-check", "Native code called abort(), just after a complaint was printed", evidence)
-    summary = "Aborted, and " + ("its words are none that we know" if clues.death.said else "no reason was seen")
+    summary = "Aborted, and " + ("printed no message that we know" if clues.death.said else "no reason was seen")
     return Verdict("unknown", summary, advice="The code that called abort() is the place to look.")
 
 
-def _complains(said: tuple[str, ...]) -> bool:
-    return bool(said) and _COMPLAINT.search(" ".join(said[-2:])) is not None
+def _complains(lines: tuple[str, ...]) -> bool:
+    return bool(lines) and _COMPLAINT.search(" ".join(lines[-2:])) is not None
 
 
 def windows_status(clues: Clues) -> Verdict | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from whydied.diagnose.frames import layer
-from whydied.diagnose.messages import Heard
+from whydied.diagnose.messages import MatchedMessage
 from whydied.model.death import Cause, Death
 from whydied.model.limit import Limit
 from whydied.model.run import Delivery, Stall
@@ -17,7 +17,7 @@ class Clues(Struct, frozen=True):
 
     death: Death
     delivery: Delivery | None = None
-    heard: Heard | None = None
+    matched_message: MatchedMessage | None = None
     shared_words: bool = False
     limits: tuple[Limit, ...] = ()
     stall: Stall | None = None
@@ -39,9 +39,9 @@ class Clues(Struct, frozen=True):
 
     def advice_for_message(self) -> str | None:
         """That about one package is given only if the process had loaded the package."""
-        if self.heard is None:
+        if self.matched_message is None:
             return None
-        message, death = self.heard.message, self.death
+        message, death = self.matched_message.known, self.death
         paths = (frame.path for stack in (death.stack, *(each.stack for each in death.threads)) for frame in stack)
         has_it = message.package and re.search(rf"[/\\ ]{message.package}(lib)?[/\\.]", " ".join([self.loaded, *paths]))
         return " ".join(filter(None, [message.advice, message.package_advice if has_it else None])) or None
@@ -68,6 +68,6 @@ class Verdict(NamedTuple):
     summary: str
     evidence: tuple[str, ...] = ()
     advice: str | None = None
-    heard: Heard | None = None
+    matched_message: MatchedMessage | None = None
     """The message that it rests on."""
     limit: Limit | None = None

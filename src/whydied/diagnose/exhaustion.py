@@ -58,23 +58,23 @@ def limit_reached(clues: Clues) -> Verdict | None:
     sender = clues.death.sender
     if (clues.signal not in (None, "SIGINT", *CRASHES)) or (sender and sender.pid != clues.death.pid):
         return None
-    if (clues.heard and clues.heard.message.cause not in _OVERRULED) or (
+    if (clues.matched_message and clues.matched_message.known.cause not in _OVERRULED) or (
         clues.delivery and clues.delivery.stack_exhausted
     ):
         return None
-    said = clues.heard.message.cause if clues.heard else None
+    message_cause = clues.matched_message.known.cause if clues.matched_message else None
     reached = [limit for limit in clues.limits if _is_reached(limit, clues)]
-    limit = min(reached, key=lambda limit: (_CAUSES[limit.resource][0] != said, not limit.hit), default=None)
+    limit = min(reached, key=lambda limit: (_CAUSES[limit.resource][0] != message_cause, not limit.hit), default=None)
     if limit is None:
         return None
     cause, summary = _CAUSES[limit.resource]
     evidence = ["The kernel had just refused it a thread or a process."] if limit.hit else []
     if limit.shared and limit.resource == "threads":
         evidence.append("That limit counts the threads of every process that shares it.")
-    if said == "thread-exhaustion" and cause != said:
+    if message_cause == "thread-exhaustion" and cause != message_cause:
         evidence.append("A new thread needs room for its stack, so this limit also makes starting one fail.")
     advice = clues.advice_for_message()
-    return Verdict(cause, f"{summary}: {describe(limit)}", tuple(evidence), advice, clues.heard, limit)
+    return Verdict(cause, f"{summary}: {describe(limit)}", tuple(evidence), advice, clues.matched_message, limit)
 
 
 def _is_reached(limit: Limit, clues: Clues) -> bool:

@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 
 from whydied.diagnose.bug import identity
 from whydied.diagnose.frames import deepest_cycle, is_test_code, layer
-from whydied.diagnose.messages import Heard
+from whydied.diagnose.messages import MatchedMessage
 from whydied.model.death import Death
 from whydied.model.stack import Frame, Stack
 
@@ -21,7 +21,7 @@ _DEPTH = 3
 _VARIABLE = re.compile(r"0x[0-9a-f]+|\d+|\S*/\S*")
 
 
-def fingerprint(death: Death, heard: Heard | None) -> str:
+def fingerprint(death: Death, matched_message: MatchedMessage | None) -> str:
     parts: list[str] = [death.cause]
     if death.bug:
         parts = [death.bug.kind, *map(_name, identity(death.bug))]
@@ -30,13 +30,13 @@ def fingerprint(death: Death, heard: Heard | None) -> str:
     elif death.cause == "hang":
         # A forked child has its parent's frames too, but it waits for something else.
         parts += _waiting_place(death) + (["child"] if death.role == "child" else [])
-    elif heard and heard.message.anywhere:
-        parts.append(heard.message.summary)
+    elif matched_message and matched_message.known.anywhere:
+        parts.append(matched_message.known.summary)
     elif death.cause not in BYSTANDER_CAUSES:
         parts += _place(death)
         if not any(frame.kind == "native" for frame in _own(death.stack)):
             # With no native frame only the words tell bugs apart; and with no words either, only the test.
-            words = [_VARIABLE.sub("", line) for line in death.said] if heard or not death.stack else []
+            words = [_VARIABLE.sub("", line) for line in death.said] if matched_message or not death.stack else []
             parts += words or ([] if death.stack else [(death.test or "").partition("[")[0], death.signal or ""])
     return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:12]
 

@@ -1,4 +1,4 @@
-"""Recognises what a dying program said. The messages themselves are data, in messages.toml."""
+"""Recognises what a dying program printed. The messages themselves are data, in messages.toml."""
 
 import re
 from functools import cache
@@ -24,7 +24,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 
 
 class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A row of messages.toml: something that programs say, and what it means."""
+    """A row of messages.toml: something that programs print, and what it means."""
 
     pattern: str
     cause: Cause
@@ -36,10 +36,10 @@ class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     anywhere: bool = False
 
 
-class Heard(NamedTuple):
+class MatchedMessage(NamedTuple):
     """A known message, and the line in which it was found."""
 
-    message: Message
+    known: Message
     line: str
 
 
@@ -49,26 +49,28 @@ def known_messages() -> list[tuple[re.Pattern[str], Message]]:
     return [(re.compile(message.pattern), message) for message in table["message"]]
 
 
-def spoken_lines(words: str) -> list[str]:
+def stderr_lines(words: str) -> list[str]:
     """Without backtraces, and without the runner's progress, to which a message is often glued."""
     lines = (line[:_LONGEST_LINE].rstrip() for line in without_backtraces(_ESCAPES.sub("", words)).splitlines())
     return [_PROGRESS.sub("", line) for line in lines if not _RUNNER_OUTPUT.match(line)]
 
 
-def recognise(lines: list[str]) -> Heard | None:
+def recognise(lines: list[str]) -> MatchedMessage | None:
     fatal = _first_match(lines, survivable=False)
     # A warning counts only if nothing fatal came after it: "what(): CUDA out of memory" explains the line before.
     start = max(len(lines) - _VERY_LAST, _last_index(lines, fatal.line) if fatal else 0)
     warning = _first_match(lines[start:], survivable=True)
     order = [message for _, message in known_messages()]
-    return min(filter(None, [fatal, warning]), key=lambda heard: order.index(heard.message), default=None)
+    return min(
+        filter(None, [fatal, warning]), key=lambda matched_message: order.index(matched_message.known), default=None
+    )
 
 
-def _first_match(lines: list[str], *, survivable: bool) -> Heard | None:
+def _first_match(lines: list[str], *, survivable: bool) -> MatchedMessage | None:
     for pattern, message in known_messages():
         for line in reversed(lines) if message.survivable == survivable else ():
             if pattern.search(line):
-                return Heard(message, line)
+                return MatchedMessage(message, line)
     return None
 
 
@@ -76,11 +78,11 @@ def _last_index(lines: list[str], line: str) -> int:
     return len(lines) - 1 - lines[::-1].index(line)
 
 
-def quote(lines: list[str], heard: Heard | None) -> tuple[str, ...]:
+def stderr_excerpt(lines: list[str], matched_message: MatchedMessage | None) -> tuple[str, ...]:
     """The lines to show: the recognised one with those that complete it, or else the last."""
-    if heard is None:
+    if matched_message is None:
         return tuple(lines[-3:])
-    chosen = {_last_index(lines, heard.line)}
+    chosen = {_last_index(lines, matched_message.line)}
     start = next((index for index, line in enumerate(lines) if _CONTINUED.search(line)), None)
     if start is not None:
         length = 5 if "terminate" in lines[start] else 2  # what() may run over several lines

@@ -79,8 +79,8 @@ def is_same_death(one: Death, other: Death) -> bool:
 
 
 def _message(death: Death) -> str | None:
-    heard = recognise(list(death.said))
-    if heard is None or heard.message.cause != death.cause:
+    matched_message = recognise(list(death.said))
+    if matched_message is None or matched_message.known.cause != death.cause:
         return None
     return re.sub(r"0x[0-9a-f]+|\d+", "", "\n".join(death.said))
 

@@ -15,7 +15,7 @@ from whydied.experiment.target import Target
 from whydied.model import InputError
 from whydied.model.watch import Watch
 from whydied.probe.secrets import is_secret
-from whydied.probe.shapes import MASK
+from whydied.probe.secrets.shapes import MASK
 from whydied.reduce.flatten import Call, Draft, drafts, import_root
 from whydied.reduce.trees import rewritten, spelt
 from whydied.store.masking import Masker

@@ -12,8 +12,8 @@ from _json import encode_basestring_ascii
 
 from . import caps
 from .descriptors import Opener
-from .own_secrets import OwnSecrets
 from .protocol import CUT_JOURNAL_FILE, JOURNAL_FILE, RUNNER, LineKind
+from .secrets.own import OwnSecrets
 from .usage import Meter
 
 TYPE_CHECKING = False
@@ -185,15 +185,6 @@ class JournalWriter:
         self._append(line)
         if self._descriptor is not None:
             self._last_line = self._seek(self._descriptor, 0, os.SEEK_CUR) - len(line), len(line)
-
-    def mask_message(self, text: str) -> str:
-        """For a failure's message, before it is cut: a part of a secret could not be found."""
-        text = self.secrets.in_text.mask(text)
-        try:
-            from .shapes import mask_shapes
-        except Exception:  # the test may have left imports broken
-            return text
-        return mask_shapes(text)
 
     def _encode(self, value: object) -> str:
         if value is None:

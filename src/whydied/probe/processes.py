@@ -62,6 +62,8 @@ def _places(frame: Any, journal: JournalWriter) -> list[tuple[str, str, int, str
     places: list[tuple[str, str, int, str]] = []
     while frame is not None and len(places) < _MOST_FRAMES:
         file, line = frame.f_code.co_filename, frame.f_lineno or 0
-        places.append((frame.f_code.co_name, file, line, journal.mask_message(getline(file, line).strip())[:BRIEF]))
+        places.append(
+            (frame.f_code.co_name, file, line, journal.secrets.mask_message(getline(file, line).strip())[:BRIEF])
+        )
         frame = frame.f_back
     return places

@@ -39,6 +39,7 @@ _STYLES = {
     "Next": "bold green",
 }
 _STYLES |= dict.fromkeys(LABELS.values(), "bold cyan")
+_MOST_NOTES = 5
 
 
 def report_lines(report: Report, *, full: bool = False) -> Iterator[StyledLine]:
@@ -135,3 +136,17 @@ def write(lines: Iterable[StyledLine], stream: TextIO) -> None:
         for line in lines
     ]
     console.print(Text("\n").join(rendered))
+
+
+def log_lines(report: Report, logs: int, *, full: bool) -> Iterator[StyledLine]:
+    yield from report_lines(report, full=full)
+    for group in equal_deaths(report.tolerated):
+        if full:
+            yield from death_lines(group, "", full=True, label="Benign")
+            yield BLANK
+        else:
+            first = min(low for low, _ in group[0].lines.values())
+            yield StyledLine("Benign", headline(group[0]), f"  It failed nothing. {group[0].source}, line {first}")
+    if not report.deaths:
+        yield StyledLine("", f"No death was found in {count(logs, 'log')}.")
+    yield from closing_lines(report, report.notices if full else report.notices[:_MOST_NOTES])

@@ -17,9 +17,8 @@ from whydied.model import codec
 from whydied.model.bug import Bug
 from whydied.model.stack import Frame, Stack, Thread
 from whydied.stacks.core import Snapshot
-from whydied.stacks.gaps import gap_in
 from whydied.stacks.merge import Activation, merge
-from whydied.stacks.native import Unwinder, word_reader
+from whydied.stacks.native import Unwinder, gap_in, word_reader
 from whydied.stacks.reader import CPU_SECONDS, ReadStacks
 from whydied.stacks.sites import with_stacks
 from whydied.stacks.source import Sources

@@ -11,6 +11,7 @@ from contextlib import suppress
 from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
+from whydied.read import symbols
 from whydied.stacks.registers import HOST, Registers
 
 
@@ -211,3 +212,8 @@ def _number(die: Any, name: int) -> int:
 
 def _text(data: bytes | None) -> str | None:
     return data.decode(errors="replace") if data else None
+
+
+def readable(symbol: str) -> str:
+    """As its programmer wrote it."""
+    return symbols.readable(symbol, demangle_cxx)

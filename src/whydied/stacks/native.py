@@ -4,13 +4,12 @@ import os
 from bisect import bisect_right
 from collections.abc import Iterable
 
-from whydied.diagnose.frames import is_system_module
-from whydied.model.stack import Frame
+from whydied.diagnose.frames import is_interpreter_module, is_system_module
+from whydied.model.stack import Frame, base_name
 from whydied.stacks.core import Segment
 from whydied.stacks.debuginfod import Debuginfod
-from whydied.stacks.libdw import Dwfl
+from whydied.stacks.libdw import Dwfl, readable
 from whydied.stacks.memory import Mapping, mapping_at, module_bases
-from whydied.stacks.names import readable
 from whydied.stacks.registers import HOST, WORD, Registers
 from whydied.stacks.scanning import ReadWord, Scanner, lacks_tables
 
@@ -113,3 +112,28 @@ class Unwinder:
 
     def _fetch(self, path: str, build_id: str) -> str | None:
         return None if is_system_module(path) else self._debuginfod.fetch(build_id)
+
+
+def gap_in(native: list[Frame], executable: str, *, runs_python: bool, searched: bool) -> str | None:
+    """A sentence on what a thread's native frames lack. With `searched`, the way out of libc was guessed."""
+    if not native:
+        return "The native frames are missing: the thread was outside any code that can be unwound."
+    if not _is_whole(native, executable, runs_python):
+        last = native[-1]
+        place = f"{last.function} in {base_name(last.path)}" if last.function else base_name(last.path)
+        return f"Native frames are missing: the stack could not be unwound beyond {place}."
+    if searched:
+        return "musl has no unwind tables, so these frames come from a search of the stack, and some may be missing."
+    return None
+
+
+def _is_whole(native: list[Frame], executable: str, runs_python: bool) -> bool:
+    """A thread begins in the C library, or in the program's entry point, which calls that."""
+    last = native[-1]
+    if len(native) >= MOST_FRAMES or last.function == "_start":
+        return True
+    if runs_python and not any(is_interpreter_module(frame.path) for frame in native):
+        return False
+    if is_system_module(last.path):
+        return not all(lacks_tables(frame.path) for frame in native)
+    return last.path == executable and len(native) > 1 and is_system_module(native[-2].path)

@@ -3,11 +3,14 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar, cast
 
 from whydied.model import codec
 from whydied.model.run import AnyEvent, Evidence, Started
 from whydied.store.store import EVENTS
 from whydied.store.store import JOURNALS as JOURNALS
+
+E = TypeVar("E", bound=AnyEvent)
 
 
 def encode_event(event: AnyEvent) -> bytes:
@@ -35,10 +38,12 @@ class Recorder:
         except OSError as error:
             self._fail(error)
 
-    def add(self, event: AnyEvent) -> None:
-        event = self._mask(event)
+    def add(self, event: E) -> E:
+        """Returns the event as it was stored, without its secrets."""
+        event = cast(E, self._mask(event))
         self.evidence.events.append(event)
         self._write(event)
+        return event
 
     def close(self) -> None:
         if self._descriptor is not None:

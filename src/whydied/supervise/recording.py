@@ -6,14 +6,12 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from whydied.model import FORMAT, InputError
 from whydied.model.run import Evidence, Finished, Started
 from whydied.model.spec import RunSpec, Survival
 from whydied.model.wording import some
 from whydied.probe.protocol import REFUSED
-from whydied.probe.secrets import Secrets
+from whydied.store.masking import RunSecrets
 from whydied.store.run import Recorder, encode_event
 from whydied.store.store import Store, begin_run, recording
 from whydied.supervise.context import Context, warn
@@ -24,7 +22,6 @@ from whydied.supervise.launch.imitation.confinement import confine
 from whydied.supervise.launch.launcher import LaunchError, original_environment
 from whydied.supervise.launch.plan import write_plan
 from whydied.supervise.output.relay import NoRelay, Relay, open_relay
-from whydied.supervise.output.secrets import RunSecrets
 from whydied.supervise.scratch import Scratch
 from whydied.supervise.signals import Signals
 from whydied.supervise.supervisor import Supervisor
@@ -101,30 +98,25 @@ def _relay(scratch: Scratch) -> Relay:
 def _recorder(spec: RunSpec, store: Store, scratch: Path, secrets: RunSecrets) -> Recorder:
     try:
         store.prepare()
-        started = _started(spec, store.key(), secrets.known)
+        started = _started(spec, store.key(), secrets)
         folder = store.new_run(encode_event(started))
     except (OSError, InputError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         warn(f"cannot write to {store.root} ({reason}), so this run will not be stored. Set WHYDIED_DIR.")
-        started = _started(spec, os.urandom(32), secrets.known)
+        started = _started(spec, os.urandom(32), secrets)
         with suppress(OSError):
             begin_run(scratch, encode_event(started))
         return Recorder(scratch, None, started, warn, secrets.mask_event)
     return Recorder(folder, folder.name, started, warn, secrets.mask_event)
 
 
-def _started(spec: RunSpec, key: bytes, secrets: Secrets) -> Started:
-    """Only secrets with a name are masked here, so that an experiment can put each of them back."""
-    mask, tests = secrets.mask, spec.replay.tests
-    replay = replace(spec.replay, tests=tests and tuple(map(mask, tests)))
-    if check := spec.check_memory:
-        spec = replace(spec, check_memory=replace(check, tests=tuple(map(mask, check.tests))))
+def _started(spec: RunSpec, key: bytes, secrets: RunSecrets) -> Started:
     return Started(
         time=time.time(),
         format=FORMAT,
         whydied=__version__,
-        spec=replace(spec, command=tuple(map(mask, spec.command)), replay=replay),
-        directory=mask(os.getcwd()),
+        spec=secrets.mask_spec(spec),
+        directory=secrets.known.mask(os.getcwd()),
         machine=describe_machine(),
         environment=record_environment(original_environment(), spec.record_env, key),
         commit=_commit(),

@@ -1,5 +1,7 @@
 """Looks at the test processes from outside, for what the probe cannot afford or cannot see."""
 
+import os
+import sys
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -10,7 +12,6 @@ from msgspec import Struct
 from whydied.model.journal import Journal
 from whydied.model.run import Limits, Sample
 from whydied.store.run import Recorder
-from whydied.supervise.gpu.driver import has_nvml
 from whydied.supervise.limits.cgroups import read
 from whydied.supervise.limits.gauges import (
     PROC,
@@ -121,3 +122,19 @@ def usage_of(pid: int) -> tuple[int | None, int | None, int | None]:
         process = psutil.Process(pid)
         return process.num_threads(), process.memory_info().rss, getattr(process, "num_fds", lambda: None)()
     return None, None, None
+
+
+def has_nvml() -> bool:
+    """By the names under which nvidia-ml-py looks for the library."""
+    if sys.platform == "win32":
+        places = (("WINDIR", "System32"), ("ProgramFiles", "NVIDIA Corporation/NVSMI"))
+        return any(os.path.exists(os.path.join(os.environ.get(root, ""), inner, "nvml.dll")) for root, inner in places)
+    if sys.platform != "linux":
+        return False
+    try:
+        import ctypes
+
+        ctypes.CDLL("libnvidia-ml.so.1")
+    except (ImportError, OSError):
+        return False
+    return True

@@ -2,7 +2,7 @@
 
 import pytest
 
-from whydied.diagnose.messages import known_messages, recognise, spoken_lines
+from whydied.diagnose.messages import known_messages, recognise, stderr_lines
 
 SAMPLES = {
     "thread-exhaustion": [
@@ -67,8 +67,8 @@ SAMPLES = {
 
 
 def cause_of(words):
-    heard = recognise(spoken_lines(words))
-    return heard and heard.message.cause
+    matched_message = recognise(stderr_lines(words))
+    return matched_message and matched_message.known.cause
 
 
 @pytest.mark.parametrize("cause", SAMPLES)
@@ -77,7 +77,7 @@ def test_samples_have_their_cause(cause):
 
 
 def test_every_entry_is_the_first_to_match_some_sample():
-    matched = [recognise([line]).message for lines in SAMPLES.values() for line in lines]
+    matched = [recognise([line]).known for lines in SAMPLES.values() for line in lines]
 
     assert [message.pattern for _, message in known_messages() if message not in matched] == []
 
@@ -91,19 +91,19 @@ def test_line_that_gives_no_reason(line):
 
 
 def test_message_glued_to_the_runners_progress():
-    assert spoken_lines("tests/test_io.py ..F.\x1b[0mfree(): invalid pointer") == ["free(): invalid pointer"]
+    assert stderr_lines("tests/test_io.py ..F.\x1b[0mfree(): invalid pointer") == ["free(): invalid pointer"]
 
 
 @pytest.mark.parametrize("verdict", ["PASSED", "FAILED   [ 40%]", "SKIPPED (needs a GPU)", "XFAIL", "XPASS", "ERROR"])
 def test_the_verdict_on_an_earlier_test_is_not_the_victims_words(verdict):
     words = f"FAILED\ntest_io.py::test_read {verdict}\ntest_io.py::test_write CUDA ERROR"
 
-    assert spoken_lines(words) == ["CUDA ERROR"]
+    assert stderr_lines(words) == ["CUDA ERROR"]
 
 
 def test_a_numbered_list_is_no_backtrace():
     words = "Stack trace:\n1: was not asked for\n2: is empty"
-    assert spoken_lines(words) == words.splitlines()
+    assert stderr_lines(words) == words.splitlines()
 
 
 def test_survivable_message_counts_only_at_the_very_end():

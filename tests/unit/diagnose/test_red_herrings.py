@@ -10,7 +10,7 @@ WARNING = "OSError: [Errno 24] Too many open files"
 
 
 def test_a_survivable_message_does_not_outrank_a_later_fatal_one():
-    assert recognise([WARNING, "free(): double free detected in tcache 2"]).message.cause == "heap-corruption"
+    assert recognise([WARNING, "free(): double free detected in tcache 2"]).known.cause == "heap-corruption"
 
 
 @pytest.mark.parametrize("name", ["core::panicking::panic_fmt", "std::process::abort", "rust_panic", "__asan::Die"])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from whydied.stacks.names import readable
+from whydied.stacks.libdw import readable
 
 
 @pytest.mark.parametrize("part", ["cold", "warm", "org.0", "cold.1"])

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from whydied.diagnose.changes.native import is_well_known_native
 from whydied.diagnose.changes.settings import incomparable_settings, setting_changes
 from whydied.diagnose.frames import Owners, layer
 from whydied.diagnose.run import diagnose
@@ -22,6 +21,23 @@ _SURROUNDINGS: tuple[Kind, ...] = ("interpreter", "setting", "limit", "cpu", "gp
 """Most suspicious first."""
 _DRIFT = 0.01
 """Total memory, and the limits that the kernel derives from it, vary by this much between boots of one machine."""
+_NATIVE = re.compile(
+    r"""
+    numpy|scipy|pandas|scikit-(learn|image)|statsmodels|numexpr|bottleneck|matplotlib|contourpy|kiwisolver
+    |numba|llvmlite|cython|cffi|pybind11|nanobind|greenlet|gevent|uvloop|psutil|jpype1|pythonnet
+    |jaxlib|jax-(cuda|rocm).*|libtpu.*|ml-dtypes|tensorstore|torch|pytorch|torch(vision|audio|text|codec)|triton
+    |tensorflow(-cpu|-gpu|-macos|-metal|-text|-io.*)?|tf-nightly.*|mxnet.*|paddlepaddle.*|onnx(runtime.*)?|mlx
+    |xgboost|lightgbm|catboost|faiss.*|tokenizers|safetensors|sentencepiece|spacy|thinc|blis|xformers|flash-attn
+    |nvidia-.*|cuda.*|cupy.*|cudf.*|cudnn|nccl|mkl|intel-openmp|llvm-openmp|tbb|mpi4py|openmpi|mpich|ray|grpcio
+    |(lib)?(openblas|blas|cblas|lapack)|lib(gcc|gomp|stdcxx|gfortran|cxx)(-ng|\d+)?|protobuf|hdf5
+    |pyarrow|polars(-runtime.*)?|duckdb|h5py|tables|netcdf4|numcodecs|blosc2?|lz4|zstandard|fastparquet|awkward-cpp
+    |pillow|opencv.*|av|vtk|itk.*|simpleitk|open3d|shapely|gdal|rasterio|fiona|pyogrio|pyproj|rdkit|astropy|iminuit
+    |pyqt\d.*|pyside\d.*|shiboken\d|wxpython|pygobject|pygame.*
+    |msgspec|orjson|ujson|msgpack|pydantic-core|rpds-py|lxml|pyyaml|regex|cryptography|pyzmq|aiohttp
+    |psycopg2.*|psycopg-(binary|c)|asyncpg|mysqlclient|pyodbc|confluent-kafka
+    """,
+    re.VERBOSE,
+)
 
 
 def side_of(report: Report) -> Side:
@@ -186,3 +202,8 @@ def _rank(change: Change, good: Side, bad: Side) -> tuple[int, ...]:
     if change.name in bad.on_stack:
         return 0, one_sided, bad.on_stack.index(change.name)
     return 1 if is_native(change.name, good, bad) else 3, one_sided
+
+
+def is_well_known_native(package: str) -> bool:
+    """For when no run has shown that it holds native code."""
+    return bool(_NATIVE.fullmatch(package))

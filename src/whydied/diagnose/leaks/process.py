@@ -140,7 +140,7 @@ class ProcessGrowth:
     def _born_in(self, step: GrowthStep) -> list[int | None]:
         """The creators of the surviving threads that were started then."""
         first, end = (bisect_left(self._births, (time,)) for time in (step.start, step.end))
-        if not self.journal.runner:  # a sample counts a new thread before the tracer has heard of its birth
+        if not self.journal.runner:  # a sample counts a new thread before the tracer has seen its birth
             end = max(end, first + 1)
         return [creator for _, creator in self._births[first:end]]
 

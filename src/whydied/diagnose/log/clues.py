@@ -1,6 +1,7 @@
 """Turns one case into the clues that a recorded run would have given, as far as the log has them."""
 
 import re
+from collections.abc import Iterable
 from itertools import takewhile
 from typing import cast
 
@@ -13,7 +14,6 @@ from whydied.diagnose.frames import DOCTEST, Owners, collapse_recursion, is_test
 from whydied.diagnose.log.case import BUFFERED, Case, is_kernel, is_loader
 from whydied.diagnose.log.gaps import next_steps, unknowns
 from whydied.diagnose.log.last_words import last_words
-from whydied.diagnose.log.library import library_in
 from whydied.diagnose.log.victim import function_of, is_wrapper, name_of, test_on_stacks, whole_id
 from whydied.diagnose.log.victim_file import place_in_progress
 from whydied.diagnose.victim_file import victim_file
@@ -27,6 +27,26 @@ from whydied.read.symbols import readable
 
 _OWNERS = Owners()
 _EVALUATION = re.compile(r"_?PyEval_Eval")
+_INSTALLED = re.compile(r"(?:site|dist)-packages[/\\](?!_pytest|pluggy)(\w+)[/\\.]")
+_MARKS = {
+    "torch": r"\b(?:c10|c10d|at|torch)::|/pytorch/|aten/src/|DataLoader worker|encountered in worker",
+    "jaxlib": r"\bjaxlib/|\bjax::",
+    "tensorflow": r"\btensorflow(?:::|/core/|/stream_executor/)",
+    "pyarrow": r"\b(?:arrow|parquet)::|/arrow/cpp/",
+    "cv2": r"\bcv::|\bOpenCV\(",
+    "xgboost": r"\bxgboost(?:::|/src/)",
+    "lightgbm": r"\[LightGBM\]",
+    "mxnet": r"\bmxnet(?:::|/src/)",
+    "tvm": r"\btvm::",
+    "onnxruntime": r"\bonnxruntime(?:::|/core/|_src/)",
+    "duckdb": r"\bduckdb::",
+    "faiss": r"\bfaiss::",
+    "polars": r"\bpolars-[a-z]+(?:-[\d.]+)?/src/",
+    "grpc": r"\bgrpc_core::",
+    "paddle": r"\bpaddle::",
+    "numba": r"\bNumba workqueue",
+    "ray": r"\bray::|src/ray/",
+}
 
 
 def explain_case(case: Case) -> Death:
@@ -199,7 +219,7 @@ def _own_status(case: Case) -> int | None:
 
 def _lines(case: Case, death: Death, test: Line | None, words: list[Line]) -> dict[str, tuple[int, int]]:
     signal, stack = _signal_line(case), _stack_lines(case)
-    said = [line.number for line in words if any(each and each in line.text for each in death.said)]
+    excerpt = [line.number for line in words if any(each and each in line.text for each in death.said)]
     phase = stack if death.phase in TEST_PHASES or death.stack else [case.session.summary]
     shown = {
         "signal": [signal],
@@ -207,7 +227,7 @@ def _lines(case: Case, death: Death, test: Line | None, words: list[Line]) -> di
         "worker": [case.down.line] if case.down else [],
         "phase": phase if death.phase else [],
         "stack": stack if death.stack else [],
-        "message": said[-3:],
+        "message": excerpt[-3:],
         "cause": [case.stop.line] if case.stop else [case.first.line] if case.is_hang else [],
         "status": [case.status.line] if case.status and case.status.line != signal else [],
     }
@@ -230,3 +250,10 @@ def _stack_lines(case: Case) -> list[int]:
     stack = [line for dump in dumps for line in dump.stack_lines or (dump.line, dump.last_line)]
     stack += [case.backtrace.line, case.backtrace.last_line] if case.backtrace else []
     return stack
+
+
+def library_in(excerpt: Iterable[str]) -> str | None:
+    """The library that a message names, for a death whose stack names none."""
+    text = "\n".join(excerpt)
+    installed = _INSTALLED.search(text)
+    return installed[1] if installed else next((name for name, mark in _MARKS.items() if re.search(mark, text)), None)

@@ -3,7 +3,7 @@
 import re
 
 from whydied.diagnose.log.case import Case
-from whydied.diagnose.messages import Heard, recognise, spoken_lines
+from whydied.diagnose.messages import MatchedMessage, recognise, stderr_lines
 from whydied.read.log.commands import is_prompted
 from whydied.read.node_ids import NODE_ID, OUTCOME
 from whydied.read.pages import Line
@@ -35,12 +35,12 @@ def last_words(case: Case) -> list[Line]:
     lines = _lines_before(case)
     # Without workers, what came before the end of an earlier test was survived.
     ended = max((index + 1 for index, line in enumerate(lines) if _TEST_ENDED.search(line.text)), default=0)
-    recent, everything = _spoken(lines[ended:]), _spoken(lines)
-    if _heard(recent):
+    recent, everything = _without_noise(lines[ended:]), _without_noise(lines)
+    if _known_message(recent):
         return recent
-    older = _heard(everything)
-    is_fatal = older is not None and not older.message.survivable
-    if older and is_fatal and (case.down or older.message.cause == "thread-exhaustion"):
+    older = _known_message(everything)
+    is_fatal = older is not None and not older.known.survivable
+    if older and is_fatal and (case.down or older.known.cause == "thread-exhaustion"):
         return everything
     if (afterwards := _message_afterwards(case)) is not None:
         return afterwards
@@ -66,11 +66,11 @@ def _lines_before(case: Case) -> list[Line]:
 def _message_afterwards(case: Case) -> list[Line] | None:
     """The two streams are often out of step, and people quote the message below the crash."""
     has_stack = case.dump is not None and case.dump.current is not None
-    afterwards = _spoken((case.dump or case.first).after.lines()[: 2 if has_stack else _MOST_AFTERWARDS])
-    later = _heard(afterwards)
+    afterwards = _without_noise((case.dump or case.first).after.lines()[: 2 if has_stack else _MOST_AFTERWARDS])
+    later = _known_message(afterwards)
     if later is None or case.down:
         return None
-    if later.message.survivable or later.line.startswith("Fatal Python"):
+    if later.known.survivable or later.line.startswith("Fatal Python"):
         return None
     return [line for line in afterwards if later.line in line.text]
 
@@ -84,15 +84,15 @@ def _rows(message: str | None) -> list[str]:
     return message.splitlines() if message else []
 
 
-def _spoken(lines: list[Line]) -> list[Line]:
+def _without_noise(lines: list[Line]) -> list[Line]:
     return [
-        Line(number, spoken)
+        Line(number, printed)
         for number, line in lines
         if not _CHATTER.match(text := _WORKERS_RESULT.sub("", line))
-        for spoken in spoken_lines(_TEST_NAME.sub("", text))
-        if spoken.strip(".")
+        for printed in stderr_lines(_TEST_NAME.sub("", text))
+        if printed.strip(".")
     ]
 
 
-def _heard(lines: list[Line]) -> Heard | None:
+def _known_message(lines: list[Line]) -> MatchedMessage | None:
     return recognise([line.text for line in lines])

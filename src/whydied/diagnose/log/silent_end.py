@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from whydied.diagnose.log.case import INTERRUPT_STATUS, LAST_MESSAGE, NEAR, fact_at, last_message
-from whydied.diagnose.messages import recognise, spoken_lines
+from whydied.diagnose.messages import recognise, stderr_lines
 from whydied.read.exit_codes import TIMEOUT_STATUS
 from whydied.read.facts import Fact, Status, Stop
 from whydied.read.log.session import LoggedSession
@@ -70,11 +70,11 @@ def _by_what_follows(
     session: LoggedSession, lines: list[Line], status: Status | None, *, is_midway: bool
 ) -> SilentEnd | None:
     """A fatal message, or a job that goes on to its next step as if all were well."""
-    heard = recognise(spoken_lines("\n".join(line.text for line in lines)))
-    said = heard.line if heard and not heard.message.survivable else ""
-    is_last_message = is_midway or LAST_MESSAGE.search(said) is not None
+    matched_message = recognise(stderr_lines("\n".join(line.text for line in lines)))
+    message = matched_message.line if matched_message and not matched_message.known.survivable else ""
+    is_last_message = is_midway or LAST_MESSAGE.search(message) is not None
     for line in lines:
-        has_message = bool(said) and said in line.text
+        has_message = bool(message) and message in line.text
         job_went_on = is_midway and _NEXT_STEP.search(line.text) is not None
         if (has_message and is_last_message) or job_went_on:
             fact = fact_at(line, session.trail)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from whydied.diagnose.clues import Clues
 from whydied.diagnose.frames import DOCTEST, phase_on, tears_down_fixtures, test_frame
-from whydied.diagnose.messages import spoken_lines
+from whydied.diagnose.messages import stderr_lines
 from whydied.diagnose.roles import Whereabouts
 from whydied.diagnose.run.crash_reports import report_evidence
 from whydied.diagnose.run.deaths import Candidate
@@ -100,7 +100,7 @@ def _gaps_in_stacks(ending: Ending, stacks: Stacks | None, phase: Phase | None) 
 
 
 def _other_gaps(ending: Ending, place: Whereabouts, test: str | None) -> Iterator[str]:
-    if ending.words_diverted and not spoken_lines(ending.last_words) and ending.signal not in FAULTS:
+    if ending.words_diverted and not stderr_lines(ending.last_words) and ending.signal not in FAULTS:
         yield "Its stderr was a pipe to another process, so look for its last words there."
     if place.own is None and place.runner is None and test is not None:
         yield "The probe was not loaded (python -I or -E?), so the test is named from the stack."

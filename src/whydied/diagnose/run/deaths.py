@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from whydied.diagnose.frames import layer, phase_on
-from whydied.diagnose.messages import recognise, spoken_lines
+from whydied.diagnose.messages import recognise, stderr_lines
 from whydied.diagnose.roles import Whereabouts
 from whydied.diagnose.run.endings import Endings
 from whydied.model.journal import Test
@@ -217,8 +217,8 @@ def _was_raised_by_native_code(it: Candidate) -> bool:
     caller = next((frame for frame in frames if layer(frame) != "system"), None)
     if caller is not None and caller.kind == "native":
         return layer(caller) == "code"
-    heard = recognise(spoken_lines(it.ending.last_words))
-    return heard is not None and not heard.message.survivable
+    matched_message = recognise(stderr_lines(it.ending.last_words))
+    return matched_message is not None and not matched_message.known.survivable
 
 
 def _was_busy(it: Candidate) -> bool:

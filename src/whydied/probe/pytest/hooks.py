@@ -51,9 +51,7 @@ def install(
         if journal.in_session or journal.test is not None:
             return
         if keeper is not None and journal.leads():
-            from .keep_alive import keep
-
-            keep(manager, journal, keeper)
+            _keep_alive(manager, journal, keeper)
         if os.environ.pop(KEPT_WORKERS, None):
             from .xdist import CoverageAppender
 
@@ -79,6 +77,18 @@ def install(
             manager.register(ReplayPlugin(journal, plan[PLAN_REPLAY]), "whydied-replay")
 
     config.PytestPluginManager.__init__ = construct_with_probe
+
+
+def _keep_alive(manager: Any, journal: JournalWriter, keeper: Keeper) -> None:
+    from ..survive.keeper import refuse
+    from .compat import has_new_wrappers
+
+    if not has_new_wrappers():
+        refuse("keeping a suite alive needs pluggy 1.2 or newer.")
+    from .generation import PytestGeneration
+
+    if (log := keeper.enter()) is not None:
+        manager.register(PytestGeneration(journal, log, keeper), "whydied-generation")
 
 
 class JournalPlugin:
@@ -138,7 +148,7 @@ class JournalPlugin:
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:  # the exception comes last
             self._journal.note(
-                LineKind.UNCOLLECTED, report.nodeid, self._journal.mask_message(str(report.longrepr))[-BRIEF:]
+                LineKind.UNCOLLECTED, report.nodeid, self._journal.secrets.mask_message(str(report.longrepr))[-BRIEF:]
             )
         self._journal.measure()
 
@@ -194,7 +204,7 @@ class JournalPlugin:
             self._outcome = "failed"
             crash = getattr(report.longrepr, "reprcrash", None)
             message = str(crash.message if crash else report.longrepr)
-            self._journal.note(LineKind.FAILURE, self._journal.mask_message(message)[:BRIEF])
+            self._journal.note(LineKind.FAILURE, self._journal.secrets.mask_message(message)[:BRIEF])
         elif self._outcome == "passed" and not is_subtest(report):
             self._outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
 

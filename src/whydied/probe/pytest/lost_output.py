@@ -82,12 +82,12 @@ class LostOutput:
 
     def _note(self, ring: str, kind: str, level: str, text: str, origin: str) -> None:
         journal = self._journal
-        said = (journal.test, level, text, origin)
-        if journal.runner is None or self._last.get(ring) == said:  # a forked child has no runner
+        record = (journal.test, level, text, origin)
+        if journal.runner is None or self._last.get(ring) == record:  # a forked child has no runner
             return
-        self._last[ring] = said
+        self._last[ring] = record
         if len(text) > BRIEF:  # a part of a secret could not be found later
-            text = f"{journal.mask_message(text[:_LONGEST_MASKED])[:BRIEF]} ..."
+            text = f"{journal.secrets.mask_message(text[:_LONGEST_MASKED])[:BRIEF]} ..."
         else:
             text = journal.secrets.in_text.mask(text)
         is_lasting = ring in ("collection", "build")

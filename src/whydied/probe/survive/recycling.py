@@ -6,8 +6,7 @@ import json
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Callable
 
-from ..protocol import ROOM_FILE, LineKind
-from .gpu_recycling import GpuRecycler
+from ..protocol import GPU_FILE, ROOM_FILE, LineKind
 from .records import Remark
 from .victims import await_file
 
@@ -20,6 +19,7 @@ _HEADROOM = 0.8
 """A test may hold more while it runs than it leaves behind."""
 _WORTH_FREEING = (1, 16 << 20, 1)
 _ROOM_LIFE = 0.2
+_GPU_LIFE = 0.05
 
 
 def recycles(options: dict[str, Any]) -> bool:
@@ -42,7 +42,7 @@ class Recycler:
         self._steps = [0] * len(RESOURCES)
         self._ceilings: dict[str, tuple[float, str]] = {}
         self._ceilings_expire = 0.0
-        self._gpu = GpuRecycler(journal.pid, _HEADROOM)
+        self._gpu = GpuRecycler(journal.pid)
 
     def should_retire(self, checks: Callable[[], list[str]]) -> bool:
         """`checks` names the fixtures that are up, and whose teardown must see the tests that are still to come."""
@@ -108,3 +108,33 @@ class Recycler:
             self._ceilings.update({name: (part, source) for part, source, name in sorted(parts, reverse=True)})
             self._ceilings_expire = monotonic() + _ROOM_LIFE
         return self._ceilings.get(resource, (float("inf"), ""))
+
+
+class GpuRecycler:
+    """Follows the rises of one process's GPU memory, as the supervisor measures them."""
+
+    def __init__(self, pid: int) -> None:
+        self._file = GPU_FILE.format(pid=pid)
+        self._held = 0
+        self._rises: list[int] = []
+        self._expires = 0.0
+
+    def reason(self) -> tuple[str, int, str] | None:
+        """A fresh process would take the first rise and the largest again: a context, and a framework's pool."""
+        if monotonic() < self._expires:
+            return None
+        self._expires = monotonic() + _GPU_LIFE
+        try:
+            held, room, source = json.loads(await_file(self._file, 0) or "")
+        except Exception:  # there is no GPU, or a fixture has mocked any of these
+            return None
+        if held <= self._held:
+            return None
+        self._rises.append(held - self._held)
+        self._held = held
+        later = sorted(self._rises[1:])[:-1]
+        if sum(later) < _WORTH_FREEING[RESOURCES.index("memory")]:
+            return None
+        pool = max(self._rises)
+        needed = pool + (held - pool + later[-1]) / _HEADROOM
+        return ("gpu-memory", held, source) if needed > room else None

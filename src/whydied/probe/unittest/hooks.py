@@ -178,7 +178,7 @@ class UnittestHooks:
             if outcome == "skipped" and all(map(_is_of_subtest, result.skipped[before[-1] :])):
                 outcome = "passed"
             if outcome == "failed" and (failure := _last_failure(result, before, after)):
-                journal.note(LineKind.FAILURE, journal.mask_message(failure)[:BRIEF])
+                journal.note(LineKind.FAILURE, journal.secrets.mask_message(failure)[:BRIEF])
             return returned
         finally:
             self._case = None

@@ -69,7 +69,7 @@ class Notes:
         row = [
             kind,
             test and journal.mask(test),
-            journal.mask_message(text),
+            journal.secrets.mask_message(text),
             number,
             [*stack],
             [*callees],

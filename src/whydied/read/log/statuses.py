@@ -38,7 +38,7 @@ _TRANSLATIONS = {
 }
 """Shells speak the user's language. Some of these are everyday words, so they count only as a line of their own."""
 _TRANSLATED = {words: signal for signal, spellings in _TRANSLATIONS.items() for words in spellings}
-_SAID = rf"(?P<said>(?i:{'|'.join(DESCRIPTIONS)}))"
+_TEXT = rf"(?P<text>(?i:{'|'.join(DESCRIPTIONS)}))"
 _NAME = rf"(?P<name>{'|'.join(sorted(set(DESCRIPTIONS.values())))})"
 _CORE = r"(?:: \d+)?(?: *\(core dumped\))?"
 _CODE = r"(?P<code>0x[0-9a-fA-F]{8}|-?\d{1,10})"
@@ -53,21 +53,21 @@ DEAD_KERNEL = (
 _SHELL = [
     re.compile(pattern)
     for pattern in (
-        rf"(?:: line \d+: +|\[\d+\] *[+-]? +|^)(?P<pid>\d{{2,9}}) {_SAID}{_CORE}(?:  +|(?<=\)) |$)(?P<command>.*)",
-        rf"(?:zsh: |\[\d+\][+-] +){_SAID}{_CORE}(?: +(?P<command>.*))?$",
-        rf"make(?:\[\d+\])?: \*\*\* (?:\[.{{0,300}}\] )?{_SAID}{_CORE}$",
+        rf"(?:: line \d+: +|\[\d+\] *[+-]? +|^)(?P<pid>\d{{2,9}}) {_TEXT}{_CORE}(?:  +|(?<=\)) |$)(?P<command>.*)",
+        rf"(?:zsh: |\[\d+\][+-] +){_TEXT}{_CORE}(?: +(?P<command>.*))?$",
+        rf"make(?:\[\d+\])?: \*\*\* (?:\[.{{0,300}}\] )?{_TEXT}{_CORE}$",
         rf"fish: .{{0,40}}'(?P<command>.{{0,500}})' terminated by signal {_NAME}",
         # dash says no more than this, straight after whatever the runner had written.
         rf"(?:%\]|^(?:{NODE_ID} (?:PASSED ?)?|\S+\.py |\w+ \([\w.]+\) \.\.\. |collecting .{{0,30}}?)?"
-        rf"[.FEsxX]*?)(?=[A-Z]){_SAID}{_CORE}$",
-        rf"{_SAID}(?:: \d+| *\(core dumped\))(?:  +(?P<command>\S.*))?$",
+        rf"[.FEsxX]*?)(?=[A-Z]){_TEXT}{_CORE}$",
+        rf"{_TEXT}(?:: \d+| *\(core dumped\))(?:  +(?P<command>\S.*))?$",
     )
 ]
 _PARENT = [
     re.compile(pattern)
     for pattern in (
-        rf"DataLoader worker \(pid (?P<pid>\d{{1,9}})\) is killed by signal: {_SAID}",
-        rf"ERROR: Unexpected {_SAID} encountered in worker",
+        rf"DataLoader worker \(pid (?P<pid>\d{{1,9}})\) is killed by signal: {_TEXT}",
+        rf"ERROR: Unexpected {_TEXT} encountered in worker",
         rf"Error: Command .* died with <Signals\.{_NAME}",
         rf"Error: Command .* returned non-zero exit status {_CODE}",
         rf"exit codes of the workers are \{{{_NAME}",
@@ -85,15 +85,15 @@ _OTHER = [
     re.compile(pattern)
     for pattern in (
         r"(?i:killed|terminated|died|crashed|interrupted|exited|failed|caught|received|uncaught target|got fatal)"
-        rf"(?: (?:by|with|on|due to|from))?(?: (?:fatal|a))? (?:[Ss]ignal:? ?['\"(]?(?:(?P<number>\d{{1,2}})\b|{_SAID})"
+        rf"(?: (?:by|with|on|due to|from))?(?: (?:fatal|a))? (?:[Ss]ignal:? ?['\"(]?(?:(?P<number>\d{{1,2}})\b|{_TEXT})"
         rf"|(?:[Ss]ignal:? )?[<'\"(]?(?:Signals\.)?{_NAME})",
         rf"^\*\*\* {_NAME} (?:\(@0x\w+\) )?received",
         rf"\*\*\* (?:\[.{{1,200}}\] )?(?:Signal (?P<number>\d{{1,2}})|Error code {_CODE})(?: \(continuing\))?$",
         r"Test +#\d+: (?P<command>\S+) \.*+\*\*\*Exception: +(?:(?P<segv>SegFault)|(?P<ill>Illegal)|(?P<fpe>Numer))",
-        rf"\] Signal: {_SAID} \(\d+\)|\*\*\*Exception: (?P<segv>SegFault)",
-        rf"Test +#\d+: (?P<command>\S+) \.*+(?:Subprocess|Child) {_SAID}\*\*\*Exception",
-        rf'^Received "{_SAID}" signal',
-        rf"^FAIL: (?P<command>@?//\S+) \((?:{_SAID}|Exit {_CODE})\)",
+        rf"\] Signal: {_TEXT} \(\d+\)|\*\*\*Exception: (?P<segv>SegFault)",
+        rf"Test +#\d+: (?P<command>\S+) \.*+(?:Subprocess|Child) {_TEXT}\*\*\*Exception",
+        rf'^Received "{_TEXT}" signal',
+        rf"^FAIL: (?P<command>@?//\S+) \((?:{_TEXT}|Exit {_CODE})\)",
         r"\b(?P<command>py\S{0,20}?)\[\d+\]: (?P<segv>segfault) at ",
         rf"(?:[Ee]xit(?:ed)?|[Rr]eturn(?:ed)?|failed|FAIL|finished)(?: with)?(?: non-zero| error| code)?(?: exit)?"
         rf"(?:[ _]?(?:[Cc]ode|[Ss]tatus|value))?(?: +:|:|=| was| is)? ?['(]?{_CODE}"
@@ -179,7 +179,7 @@ def _in_translation(line: str) -> Status | None:
 
 def _status(teller: Teller, found: dict[str, str | None]) -> Status | None:
     told = {key: value for key, value in found.items() if value}
-    signal = told.get("name") or DESCRIPTIONS.get(told.get("said", "").lower())
+    signal = told.get("name") or DESCRIPTIONS.get(told.get("text", "").lower())
     signal = signal or next((f"SIG{key.upper()}" for key in ("segv", "ill", "fpe") if key in told), None)
     signal = signal or SIGNAL_NUMBERS.get(int(told.get("number", 0)))
     code = None

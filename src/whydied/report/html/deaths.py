@@ -108,9 +108,9 @@ def shorten(text: str, most: int) -> str:
 
 
 def _detail(group: list[Death], directory: str, room: int) -> Detail:
-    death, speakers = group[0], [other for other in group[1:] if other.last_words]
-    heard = speakers[: room // _SHORTEST_WORDS // 2]
-    share = min(_LONGEST_WORDS, room // 2 // max(1, len(heard)))
+    death, with_output = group[0], [other for other in group[1:] if other.last_words]
+    quoted = with_output[: room // _SHORTEST_WORDS // 2]
+    share = min(_LONGEST_WORDS, room // 2 // max(1, len(quoted)))
     innermost = next((frame for frame in death.stack if layer(frame) == "code"), None)
     caller = next((frame for frame in death.stack if frame.kind == "python" and layer(frame) == "code"), None)
     frames = dict.fromkeys(frame for frame in (innermost, caller, test_frame(death.stack)) if frame)
@@ -125,8 +125,8 @@ def _detail(group: list[Death], directory: str, room: int) -> Detail:
         crowds=crowds,
         threads_left_out=len(death.threads) - sum(crowd.threads for crowd in crowds),
         words=_tail(death.last_words, _LONGEST_WORDS),
-        other_words=[(other, _tail(other.last_words, share)) for other in heard],
-        words_left_out=len(speakers) - len(heard),
+        other_words=[(other, _tail(other.last_words, share)) for other in quoted],
+        words_left_out=len(with_output) - len(quoted),
         steps=[_command_and_purpose(step) for step in death.next],
     )
 

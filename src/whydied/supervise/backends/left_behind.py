@@ -19,10 +19,10 @@ def with_captured_words(context: Context, ending: Ending, *, is_closing: bool) -
     """Its last words are in what pytest captured, or else in the relay."""
     captured = None if is_closing else _captured(context, ending)
     if not captured:
-        relayed = context.with_words(ending, None)
+        relayed = context.endings.with_last_words(ending, None)
         if captured is None or _is_between_phases(relayed.dump):
             return relayed
-    return context.with_words(ending, captured)
+    return context.endings.with_last_words(ending, captured)
 
 
 def final_dump(dumps: str, status: int | None) -> str:

@@ -1,6 +1,6 @@
 """What a way of capturing deaths must offer.
 
-A backend starts the command, and follows it. For each process that it watches, it gives `Context.add_ending` any end
+A backend starts the command, and follows it. For each process that it watches, it gives `context.endings.add` any end
 that may be a death, records that ending's `Stacks`, and retires the process's journal. The processes that it does not
 watch are taken care of for it.
 """

@@ -119,8 +119,8 @@ class Watchdog:
                 is_idle_worker = journal is not None and journal.worker is not None
                 is_the_tests = _born(process) >= began - _CLOCK_TICK and not is_idle_worker
                 if process.pid == pid or is_the_tests or runnable or (cpu or 0) > _SPINNING:
-                    context.stalls[process.pid] = Stall(self._timeout, cpu, runnable)
-        with self._capture.killing({each: to_kill[each] for each in to_kill if each in context.stalls}):
+                    context.endings.stalls[process.pid] = Stall(self._timeout, cpu, runnable)
+        with self._capture.killing({each: to_kill[each] for each in to_kill if each in context.endings.stalls}):
             # All at once, and under a tracer each stops on its way out: no stack shows a reaction to another's end.
             _send(list(to_kill), getattr(signal, "SIGKILL", signal.SIGTERM))
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import stat
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -15,11 +16,16 @@ from whydied.model.signals import SANITIZER_VERDICT, signal_name
 from whydied.stacks.memory import Memory, mapping_at
 from whydied.stacks.registers import Registers
 from whydied.supervise import procfs
-from whydied.supervise.backends.ptrace.holding import exit_may_be_death, may_be_unfinished, signal_may_be_death
+from whydied.supervise.backends.ptrace.holding import (
+    exit_may_be_death,
+    is_under_runner,
+    may_be_unfinished,
+    signal_may_be_death,
+)
 from whydied.supervise.backends.ptrace.origin import describe, find_origin
-from whydied.supervise.backends.ptrace.stderr import with_last_words
 from whydied.supervise.backends.ptrace.tracer import Process, Received
 from whydied.supervise.context import Context
+from whydied.supervise.output.last_words import file_tail
 
 if TYPE_CHECKING:
     from whydied.supervise.backends.ptrace.snapshots import Snapshots
@@ -40,7 +46,7 @@ class TracedCapture:
 
     def should_hold(self, process: Process, status: int, thread: int) -> bool:
         journal = self._context.journals.refresh(process.pid)
-        if process.pid in self._context.stalls:
+        if process.pid in self._context.endings.stalls:
             return True
         if status == signal.SIGTERM and self._is_cancelled:  # we have the stacks that matter, and little time
             return False
@@ -106,7 +112,7 @@ class TracedCapture:
                 delivery=describe(received, memory),
                 limits=self._context.gauges.at_death(process.pid, thread, killed=False),
             )
-            self._context.add_ending(self._snapshots().take(process, ending, (thread, received), memory, {}))
+            self._context.endings.add(self._snapshots().take(process, ending, (thread, received), memory, {}))
 
     def examine_cancelled(self, process: Process, stopped: dict[int, Registers]) -> None:
         """Look before SIGINT unwinds the test, and while there is time to read the stacks."""
@@ -114,7 +120,7 @@ class TracedCapture:
         ending = self._ending_with_words(process, live_thread)
         with Memory(live_thread) as memory:
             ending = replace(ending, signal="SIGINT", cancelled=True)
-            self._context.add_ending(self._snapshots().take(process, ending, None, memory, stopped))
+            self._context.endings.add(self._snapshots().take(process, ending, None, memory, stopped))
         self._is_cancelled = True
 
     def conclude(self, process: Process, status: int) -> bool:
@@ -133,14 +139,14 @@ class TracedCapture:
             limits = self._context.gauges.at_death(process.pid, process.pid, killed=True)
         ending = replace(ending, limits=limits or ())
         exit_code = None if fatal else os.WEXITSTATUS(status)
-        self._context.add_ending(replace(ending, signal=signal_name(fatal) if fatal else None, exit_code=exit_code))
+        self._context.endings.add(replace(ending, signal=signal_name(fatal) if fatal else None, exit_code=exit_code))
         return True
 
     def _describe(self, process: Process, fatal: int | None) -> Ending:
         origin = find_origin(process, fatal, None) if fatal else None
         return Ending(
             time=time.time(),
-            id=self._context.next_ending(),
+            id=self._context.endings.next_id(),
             pid=process.pid,
             ancestors=tuple(ancestor.pid for ancestor in process.ancestors()),
             born=process.born,
@@ -162,3 +168,28 @@ def _called_by_interpreter(received: Received, memory: Memory) -> bool:
         if code and "x" in code.permissions and not is_system_module(code.path):
             return is_interpreter_module(code.path)
     return False
+
+
+def with_last_words(context: Context, ending: Ending, process: Process, thread: int) -> Ending:
+    """Finds a stopped process's last words by where its stderr leads."""
+    try:
+        stderr = os.stat(f"/proc/{thread}/fd/2")
+    except OSError:
+        return context.endings.with_last_words(ending, None)
+    if stat.S_ISREG(stderr.st_mode):
+        words = file_tail(f"/proc/{thread}/fd/2")
+        if not words.strip() and os.WIFEXITED(process.status or 0):  # Fortran and BLAS complain on stdout
+            words = file_tail(f"/proc/{thread}/fd/1")
+        return context.endings.with_last_words(ending, words)
+    if context.relay.is_channel(stderr):
+        return context.endings.with_last_words(ending, None)
+    if is_under_runner(process, context.journals) and not context.journals.is_runner(process.pid):
+        return replace(ending, words_diverted=True)  # a pipe that the test reads
+    if context.journals.is_runner(process.pid):
+        time.sleep(0.05)  # as in `pytest 2>&1 | tee log`: give the words time to come round
+    relayed = context.endings.with_last_words(ending, None)
+    if not relayed.last_words.strip() and (copy := procfs.tee_file(stderr, ending.ancestors)):
+        return replace(
+            context.endings.with_last_words(ending, file_tail(copy)), shared_words=True
+        )  # they left by stdout
+    return replace(relayed, words_diverted=True)

@@ -1,6 +1,7 @@
 """Pieces the deaths of untraced processes together from what they left."""
 
 import os
+import struct
 import sys
 import time
 from collections.abc import Callable
@@ -16,13 +17,16 @@ from whydied.model.signals import SANITIZER_VERDICT, signal_name
 from whydied.probe.protocol import DUMP_FILE, INTERRUPTED_FILE, STDERR_FILE
 from whydied.read.crash.faulthandler import read_dump
 from whydied.supervise.backends.left_behind import final_dump, with_captured_words
-from whydied.supervise.backends.untraced.pidfd import Exits
 from whydied.supervise.context import Context
 from whydied.supervise.output.last_words import file_tail
 from whydied.supervise.sampler import is_followed
 
 _ACCESS_VIOLATION = 0xC0000005
 KILLED = -9
+_GET_INFO = 0xC040FF0B
+_INFO = struct.Struct("=Q52xi")
+"""struct pidfd_info: which fields are wanted or given, and at its end the wait status."""
+_EXIT = 1 << 3
 
 
 class UntracedCapture:
@@ -53,10 +57,10 @@ class UntracedCapture:
             ending, unfinished = self._awaiting_status.pop(pid, (None, False))
             if ending is None and returncode < 0 and pid not in self._concluded:
                 reported = replace(reported, limits=self._limits(reported.pid, reported.ancestors, returncode))
-                ending = reported if reported.ancestors else self._context.with_words(reported, None)
+                ending = reported if reported.ancestors else self._context.endings.with_last_words(reported, None)
             saved = self._context.scratch / STDERR_FILE.format(pid=pid, number=0)  # by its parent, at the time
             if ending is not None and saved.exists():
-                ending = self._context.with_words(ending, file_tail(saved))
+                ending = self._context.endings.with_last_words(ending, file_tail(saved))
                 saved.unlink()
             if ending is not None:  # we may have noticed it only after its test had ended
                 self._conclude(replace(ending, time=min(ending.time, reported.time)), returncode, unfinished)
@@ -75,7 +79,9 @@ class UntracedCapture:
         parent.reaped.clear()
 
     def _ending(self, pid: int, ancestors: tuple[int, ...], command: tuple[str, ...]) -> Ending:
-        return Ending(time=time.time(), id=self._context.next_ending(), pid=pid, ancestors=ancestors, command=command)
+        return Ending(
+            time=time.time(), id=self._context.endings.next_id(), pid=pid, ancestors=ancestors, command=command
+        )
 
     def _examine(self, journal: Journal, returncode: int | None) -> None:
         context, killed = self._context, (returncode or 0) < 0
@@ -95,10 +101,10 @@ class UntracedCapture:
             ending = replace(ending, time=min(died, ending.time), born=journal.start, dump=dump)
             if journal.interrupted is not None:  # diagnosis tells a library's interrupt from a user's
                 captured = file_tail(context.scratch / INTERRUPTED_FILE.format(pid=journal.pid)) or None
-                interrupt = context.with_words(ending, captured, since=journal.start)
+                interrupt = context.endings.with_last_words(ending, captured, since=journal.start)
                 interrupt = replace(interrupt, time=journal.interrupted)
-                interrupt = replace(interrupt, limits=self._limits(journal.pid, (), None), id=context.next_ending())
-                context.add_ending(replace(interrupt, signal="SIGINT", self_interrupted=True))
+                interrupt = replace(interrupt, limits=self._limits(journal.pid, (), None), id=context.endings.next_id())
+                context.endings.add(replace(interrupt, signal="SIGINT", self_interrupted=True))
             if killed or journal.unfinished() or dump:
                 ending = replace(ending, limits=self._limits(journal.pid, ending.ancestors, None))
             ending = with_captured_words(context, ending, is_closing=journal.position().phase == "shutdown")
@@ -127,10 +133,10 @@ class UntracedCapture:
             after = self._limits(ending.pid, ending.ancestors, KILLED)
             ending = replace(ending, limits=(*ending.limits, *(each for each in after if each.hit)))
         unfinished |= bool(returncode and SANITIZER_VERDICT.search(ending.last_words))
-        if signal or unfinished or is_windows_crash or ending.pid in self._context.stalls:
-            if ending.pid in self._context.stalls:  # its parent will report it again
+        if signal or unfinished or is_windows_crash or ending.pid in self._context.endings.stalls:
+            if ending.pid in self._context.endings.stalls:  # its parent will report it again
                 self._concluded.add(ending.pid)
-            self._context.add_ending(replace(ending, signal=signal, exit_code=None if signal else returncode))
+            self._context.endings.add(replace(ending, signal=signal, exit_code=None if signal else returncode))
 
 
 def _fatal_signal(returncode: int | None, dump: str) -> str | None:
@@ -159,3 +165,32 @@ def _is_alive(pid: int) -> bool:
         return False
     except psutil.Error:
         return True
+
+
+class Exits:
+    """Holds a pidfd for each followed process, to ask for its status once it has gone. Linux tells from 6.15 on."""
+
+    def __init__(self) -> None:
+        self._descriptors: dict[int, int | None] = {}
+
+    def follow(self, pid: int) -> None:
+        """While it lives."""
+        if pid not in self._descriptors:
+            self._descriptors[pid] = None
+            with suppress(AttributeError, OSError):
+                self._descriptors[pid] = os.pidfd_open(pid)
+
+    def take(self, pid: int) -> int | None:
+        """Its return code, if its parent has waited for it by now. It is followed no further."""
+        descriptor = self._descriptors.pop(pid, None)
+        if descriptor is None:
+            return None
+        import fcntl
+
+        try:
+            given, status = _INFO.unpack(fcntl.ioctl(descriptor, _GET_INFO, _INFO.pack(_EXIT, 0)))
+        except OSError:
+            return None
+        finally:
+            os.close(descriptor)
+        return os.waitstatus_to_exitcode(status) if given & _EXIT else None

@@ -1,11 +1,13 @@
 """A command that runs under the debugger."""
 
+import signal
 import time
 
+from whydied.model.stack import base_name
 from whydied.supervise.backends.windows import calls
 from whydied.supervise.backends.windows.death_capture import DebuggedCapture
 from whydied.supervise.backends.windows.debugger import Debugger, Process
-from whydied.supervise.backends.windows.stalled import ask_for_dump
+from whydied.supervise.backends.windows.exports import exports_of
 from whydied.supervise.context import Context
 
 _SHORTEST_TURN = 0.1
@@ -58,7 +60,7 @@ class WindowsBackend:
                 calls.suspend(thread)
         for process in stalled:
             if process.looks_like_launcher and any(other.parent is process for other in stalled):
-                del self._context.stalls[process.pid]
+                del self._context.endings.stalls[process.pid]
                 continue
             with self._context.guard("examining a hang"):
                 self._deaths.stalled(process)
@@ -90,3 +92,18 @@ class WindowsBackend:
         self._dumping.discard(process)
         with self._context.guard("recording a death"):
             self._deaths.conclude(process, status)
+
+
+def ask_for_dump(process: int) -> bool:
+    """Windows cannot send a hung Python a signal, but it can start a thread there that raises one.
+
+    faulthandler answers SIGABRT, and then runs into the exit trap. Returns whether it was asked.
+    """
+    runtime = next((m for m in calls.modules_of(process) if base_name(m.path).lower() == "ucrtbase.dll"), None)
+    if runtime is None or (address := exports_of(process, runtime).get("raise")) is None:
+        return False
+    try:
+        calls.start_thread(process, address, signal.SIGABRT)
+    except OSError:
+        return False
+    return True

@@ -3,22 +3,26 @@
 import sys
 import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from whydied.diagnose.frames import collapse_recursion
 from whydied.model.run import Ending, Stacks
 from whydied.model.signals import SANITIZER_VERDICT
+from whydied.model.stack import Thread
 from whydied.probe.protocol import DUMP_FILE, STDERR_FILE
 from whydied.read.crash.faulthandler import read_dump
+from whydied.stacks.merge import merge
+from whydied.stacks.source import Sources
 from whydied.supervise.backends.left_behind import final_dump, with_captured_words
 from whydied.supervise.backends.windows import calls
 from whydied.supervise.backends.windows.debugger import Process
 from whydied.supervise.backends.windows.exceptions import CONTROL_C_EXIT, Fault, is_failure_of_the_system
 from whydied.supervise.backends.windows.reader import Reading, Request, read_process
-from whydied.supervise.backends.windows.threads import merged
 from whydied.supervise.context import Context
 from whydied.supervise.output.last_words import file_tail
 
@@ -83,9 +87,9 @@ class DebuggedCapture:
         examined = self._examined.pop(process, None) or self._unexamined(process, status)
         if examined is not None:
             ending, reading = examined
-            if process.pid in context.stalls:  # the headline is of the signal that we raised
+            if process.pid in context.endings.stalls:  # the headline is of the signal that we raised
                 dump = final_dump(everything, status).partition("\n")[2]
-                ending, everything = replace(ending, signal="SIGKILL", dump=context.mask(dump)), ""
+                ending, everything = replace(ending, signal="SIGKILL", dump=dump), ""
             self._record(process, ending, reading, status)
         if everything and journal is not None and journal.silenced_faulthandler:
             context.relay.flush()
@@ -101,7 +105,7 @@ class DebuggedCapture:
         if self._context.journals.is_runner(process.pid):
             with suppress(OSError):
                 calls.open_process(process.pid)  # never closed, so that no later runner gets the pid that names it
-        self._context.add_ending(replace(ending, signal=signal, exit_code=None if signal else status))
+        self._context.endings.add(replace(ending, signal=signal, exit_code=None if signal else status))
         self._context.recorder.add(
             Stacks(
                 time=time.time(), ending=ending.id, executable=process.program, threads=threads, problem=reading.problem
@@ -111,11 +115,11 @@ class DebuggedCapture:
     def _unexamined(self, process: Process, status: int) -> _Examined | None:
         """An end that gave us no chance to look, if it may be a death."""
         is_own_failure = is_failure_of_the_system(status) and status not in process.statuses_below
-        if not (is_own_failure or self._is_unfinished(process) or process.pid in self._context.stalls):
+        if not (is_own_failure or self._is_unfinished(process) or process.pid in self._context.endings.stalls):
             return None
         was_terminated = process.trap.is_set and not is_failure_of_the_system(status)
         has_fallen_with_another = any(above in self._fallen or above in self._examined for above in process.ancestors())
-        if was_terminated and has_fallen_with_another and process.pid not in self._context.stalls:
+        if was_terminated and has_fallen_with_another and process.pid not in self._context.endings.stalls:
             return None
         ending = self._describe(process, final_dump(file_tail(self.dump_file(process)), status))
         if status == CONTROL_C_EXIT:
@@ -133,7 +137,7 @@ class DebuggedCapture:
         journal = self._context.journals.refresh(process.pid)
         ending = Ending(
             time=time.time(),
-            id=self._context.next_ending(),
+            id=self._context.endings.next_id(),
             pid=process.pid,
             ancestors=tuple(ancestor.pid for ancestor in process.ancestors()),
             born=process.born,
@@ -174,3 +178,14 @@ def _command_of(process: Process) -> tuple[str, ...]:
     with suppress(psutil.Error, OSError):
         return tuple(psutil.Process(process.pid).cmdline()) or (process.program,)
     return (process.program,)
+
+
+def merged(native: Sequence[Thread], dump: str) -> tuple[Thread, ...]:
+    """A dump does not say which call of the interpreter ran which frame, so all stand at the innermost."""
+    python, sources = {thread.id: thread for thread in read_dump(dump).threads}, Sources()
+    threads = []
+    for thread in native:
+        dumped = python.get(thread.id, Thread(thread.id))
+        frames = merge(list(thread.stack), [list(dumped.stack)] if dumped.stack else [])
+        threads.append(replace(dumped, stack=sources.with_code(collapse_recursion(frames))))
+    return tuple(threads)

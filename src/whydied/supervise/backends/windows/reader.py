@@ -36,12 +36,14 @@ def read_process(request: Request) -> Reading:
     command = [sys.executable, "-E", "-P", "-c", _BOOTSTRAP, IMPORT_ROOT]
     patience = _PATIENCE_FOR_A_MINIDUMP if request.minidump else _PATIENCE
     try:
-        said = subprocess.run(command, input=msgspec.json.encode(request), capture_output=True, timeout=patience).stdout
+        stdout = subprocess.run(
+            command, input=msgspec.json.encode(request), capture_output=True, timeout=patience
+        ).stdout
     except subprocess.TimeoutExpired as error:
-        said = error.stdout or b""
+        stdout = error.stdout or b""
     except OSError as error:
         return Reading(problem=f"its reader could not be started ({error.strerror})")
-    for line in reversed(said.splitlines()):
+    for line in reversed(stdout.splitlines()):
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(line, type=Reading)
     return Reading(problem="dbghelp crashed or hung on its memory")

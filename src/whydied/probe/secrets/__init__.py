@@ -1,4 +1,8 @@
-"""Tells which values in an environment or a command are secrets, and keeps them out of the text that we write."""
+"""All that decides what is a secret. `store/masking.py` applies it to whole events, reports and bundles.
+
+This module knows secrets by their names, in an environment or a command. `escapes` has their other spellings, `shapes`
+finds those that nobody named, and `own` follows those of one tested process.
+"""
 
 from __future__ import annotations
 
@@ -196,7 +200,7 @@ def _url_passwords(text: str) -> Iterator[str]:
     for rest in text.split("://")[1:]:
         user, colon, password = rest.partition("/")[0].rpartition("@")[0].partition(":")
         is_token = len(user) >= 20 or (len(user) >= 8 and not user.islower())  # which may stand for both
-        secret = password if colon else user * is_token
+        secret = password if colon else user if is_token else ""
         if _is_literal(secret) and secret.lower() not in STOCK and not secret.startswith("{"):
             yield secret
 

@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from typing import Iterator
 
-from .secrets import STOCK
+from . import STOCK
 
 MASK = "<secret>"
 TOKENS = re.compile(

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 
-from .protocol import SCRATCH, SECRETS_PIPE
-from .secrets import Secrets, may_hold_secret
+from ..protocol import SCRATCH, SECRETS_PIPE
+from . import Secrets, may_hold_secret
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any
 
-    from .descriptors import Opener
+    from ..descriptors import Opener
 
 __unittest = __tracebackhide__ = True  # unittest and pytest leave the frames of such a module out of tracebacks
 _MOST = 1000
@@ -42,6 +42,15 @@ class OwnSecrets:
         news, self._told = list(self.in_text.variables)[self._told :], len(self.in_text.variables)
         if news:
             self._tell(news)
+
+    def mask_message(self, text: str) -> str:
+        """For a failure's message, before it is cut: a part of a secret could not be found."""
+        text = self.in_text.mask(text)
+        try:
+            from .shapes import mask_shapes
+        except Exception:  # the test may have left imports broken
+            return text
+        return mask_shapes(text)
 
     def _tell(self, news: list[tuple[str, str]]) -> None:
         """Through a named pipe, so that they are never on a disk."""
