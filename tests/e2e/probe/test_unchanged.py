@@ -56,6 +56,11 @@ class TestUnknownPlugin:
         assert result.status == 0
         assert 'tests="2"' in (project.path / "golden/values.txt").read_text()
 
+    def test_it_may_remove_a_namesake_of_a_source_elsewhere(self, project):
+        action = f"shutil.rmtree(shutil.copytree('.', {str(project.tmp / 'copy')!r}))"
+
+        assert self.run(project, "sessionfinish", action).status == 0
+
     def test_it_may_do_anything_after_one_process_ran_all_the_tests(self, project):
         result = self.run(project, "sessionfinish", "shutil.rmtree('golden')", options=["--keep-going"])
 

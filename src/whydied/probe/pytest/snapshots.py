@@ -59,6 +59,8 @@ class SourceGuard:
         self._is_active = False
 
     def _check(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "os.remove" and arguments[1] != -1:  # relative to a descriptor, as inside shutil.rmtree
+            return
         overwrites = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and not arguments[2] & os.O_APPEND
         for index in (0,) if overwrites else _CHANGED_ARGUMENTS.get(event, ()):
             if self._is_active and not isinstance(arguments[index], int):
