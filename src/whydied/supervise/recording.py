@@ -6,6 +6,8 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from whydied.model import FORMAT, InputError
 from whydied.model.run import Evidence, Finished, Started
 from whydied.model.spec import RunSpec, Survival
