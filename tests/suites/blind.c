@@ -61,3 +61,20 @@ void free_dangling_views(void) {
 }
 
 void free_block(void *block) { free(block); }
+
+/* As pocketfft does. */
+void align_by_hand(void) {
+  for (size_t size = 1; size < 200; size++) {
+    bytes = malloc(size + 64);
+    char *aligned = (char *)((uintptr_t)bytes & ~(uintptr_t)63) + 64;
+    ((char *volatile *)aligned)[-1] = bytes;
+    free(((char *volatile *)aligned)[-1]);
+  }
+}
+
+#ifdef __x86_64__
+void count_on_alignment(void) {
+  bytes = malloc(24);
+  __asm__ volatile("movaps %%xmm0, (%0)" : : "r"(bytes) : "memory");
+}
+#endif

@@ -10,7 +10,15 @@ BugKind = Literal["overflow", "use-after-free", "invalid-free", "uninitialized"]
 Access = Literal["read", "write", "free", "call"]
 FreedBy = Literal["drop", "collector", "call"]
 Gap = Literal[
-    "not-started", "untraced", "unloaded", "refused", "other-allocator", "over-budget", "too-large", "nothing-chosen"
+    "not-started",
+    "untraced",
+    "unloaded",
+    "refused",
+    "other-allocator",
+    "over-budget",
+    "too-large",
+    "nothing-chosen",
+    "misaligned",
 ]
 LeftOut = Literal["small-objects", "outside-tests", "other-tests", "other-sizes", "other-packages", "spared"]
 
@@ -55,7 +63,7 @@ class Guarded(Struct, frozen=True, kw_only=True):
 
     blocks: int = 0
     gaps: tuple[Gap, ...] = ()
-    """Why blocks that should have been guarded were not."""
+    """Why blocks that should have been guarded were not. `misaligned`: a death may be the checker's own doing."""
     left_out: tuple[LeftOut, ...] = ()
     """The classes of block that were never to be guarded, by the run's options or for its kind of Python."""
 

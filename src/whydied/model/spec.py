@@ -67,7 +67,7 @@ class MemoryCheck(Struct, frozen=True, kw_only=True):
     exact: int | None = None
     """Blocks of this size give up their alignment, so that even one byte too many faults."""
     no_slack: bool = False
-    """Blocks of every size do so, except those that the interpreter or Rust code allocates."""
+    """Blocks of every size do so, except those of code that is known to need its alignment."""
     light: bool = False
     """Leave Python's allocator on. Its objects of up to 512 bytes go unguarded."""
     tests: tuple[str, ...] = ()

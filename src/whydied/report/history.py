@@ -30,7 +30,8 @@ def history_lines(history: History) -> Iterator[StyledLine]:
 
 def _group_lines(group: Group, runs: int) -> Iterator[StyledLine]:
     death = group.death
-    what = " in ".join(filter(None, [death.signal or "A death", None if death.met_damage else death.library]))
+    is_witness = death.met_damage or (death.bug and death.bug.freed_by in ("drop", "collector"))
+    what = " in ".join(filter(None, [death.signal or "A death", None if is_witness else death.library]))
     yield StyledLine(
         "DIED", f"{what}: {group.count} of {count(runs, 'run')}", f"  ({between(group.rate)}; {group.fingerprint})"
     )

@@ -173,3 +173,16 @@ def test_bad_options_are_refused(project, options):
     assert options[0] in result.stderr
     assert "Traceback" not in result.stderr
     assert not (project.path / "ran").exists()
+
+
+def test_without_slack_a_block_may_be_aligned_by_hand(checked):
+    result = checked("lib.align_by_hand()", "--check-no-slack")
+
+    assert (result.status, guarded(result)) == (0, ([], []))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an instruction that demands alignment")
+def test_a_death_of_lost_alignment_is_no_bug(checked):
+    result = checked("lib.count_on_alignment()", "--check-no-slack")
+
+    assert (result.death["bug"], guarded(result)) == (None, (["misaligned"], []))

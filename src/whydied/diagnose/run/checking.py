@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from whydied.model.bug import Gap, Guarded, LeftOut
 from whydied.model.death import Death
 from whydied.model.journal import Checked
-from whydied.model.run import Ending, Evidence, Launched
+from whydied.model.run import Ending, Evidence, Launched, Stacks
 from whydied.model.wording import count
 from whydied.probe.protocol import is_chosen
 
@@ -48,6 +48,7 @@ def guarded_in(evidence: Evidence) -> Guarded | None:
         "over-budget": any(each.over_budget for each in checked),
         "too-large": any(each.too_large for each in checked),
         "nothing-chosen": not ran_chosen_test or bool((check.sizes or check.packages) and not blocks),
+        "misaligned": bool(check.no_slack or check.exact) and _has_alignment_fault(evidence),
     }
     left_out: dict[LeftOut, object] = {
         "small-objects": check.light or problems & {"pymalloc", "free-threaded"},
@@ -97,7 +98,7 @@ def checking_remarks(evidence: Evidence, deaths: list[Death]) -> Iterator[str]:
         )
     if too_large := sum(each.too_large for each in checked):
         yield f"{count(too_large, 'block')} went unguarded, because of a very large size or alignment."
-    if (check.no_slack or check.exact) and any(map(_may_be_misalignment, deaths)):
+    if "misaligned" in guarded.gaps:
         yield "Blocks without slack lose their alignment. Code that counts on it dies with a fault like this one."
     if "nothing-chosen" in guarded.gaps:
         yield "Nothing that ran was among what the memory checker was to guard."
@@ -116,6 +117,8 @@ def checking_remarks(evidence: Evidence, deaths: list[Death]) -> Iterator[str]:
         )
 
 
-def _may_be_misalignment(death: Death) -> bool:
+def _has_alignment_fault(evidence: Evidence) -> bool:
     """x86-64 gives a SIGSEGV with no address for a misaligned access, and Arm gives a SIGBUS."""
-    return not death.bug and (death.signal == "SIGBUS" or (death.signal == "SIGSEGV" and not death.fault_address))
+    explained = {stacks.ending for stacks in evidence.all(Stacks) if stacks.bug}
+    faults = (each.delivery for each in evidence.all(Ending) if each.delivery and each.id not in explained)
+    return any(fault.signal == "SIGBUS" or (fault.signal, fault.address) == ("SIGSEGV", None) for fault in faults)

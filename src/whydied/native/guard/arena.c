@@ -92,7 +92,7 @@ static Slot *take_open_page(void) {
   return batch[--batch_size];
 }
 
-/* Returns the slot with its `start` set and its pages open. The size includes any margin. */
+/* Returns the slot with its `start` set and its pages open. The size includes any margin after the block. */
 static Slot *place(size_t index, size_t size, size_t alignment) {
   const SizeClass *class = &tables.classes[index];
   bool by_regions = supplies[index].by_regions, is_open = by_regions && index == 0;
@@ -140,7 +140,8 @@ static void quarantine(Slot *slot) {
   Slot *slots = tables.classes[index].slots, *last = tables.live[--tables.live_count];
   tables.live[slot->link] = last;
   last->link = slot->link;
-  char *first = page_below(slot->start), *end = page_above(slot->start + slot->size + margin_after(slot->size));
+  char *first = page_below(slot->start);
+  char *end = page_above(slot->start + slot->size + margin_after(slot->size));
   close_pages(first, (size_t)(end - first), supply->by_regions);
   mapped -= !supply->by_regions;
   uint32_t number = (uint32_t)(slot - slots);

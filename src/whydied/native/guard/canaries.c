@@ -9,9 +9,13 @@ enum { WIDTH = 32, MARGIN = 256, LOOKAHEAD = 8, BLOCKS_PER_SWEEP = 16000 };
 static uint64_t partial_sweeps; /* Since the last whole one. */
 static uint64_t swept_count;    /* How many blocks were live at the last of either kind. */
 
+/* Code that aligns a block by hand, as pocketfft does, counts on malloc's alignment for room to keep a pointer in.
+ * In a block that has given that up, the pointer may fall just before the start. */
+static char *lowest_usable(const Slot *slot) { return slot->start - (uintptr_t)slot->start % sizeof(void *); }
+
 static char *first_canary(const Slot *slot) {
-  char *edge = page_below(slot->start);
-  return slot->start - edge > WIDTH ? slot->start - WIDTH : edge;
+  char *end = lowest_usable(slot), *edge = page_below(end);
+  return end - edge > WIDTH ? end - WIDTH : edge;
 }
 
 size_t margin_after(size_t size) {
@@ -27,7 +31,7 @@ static char *canaries_end(const Slot *slot) {
 
 void paint_canaries(const Slot *slot) {
   char *first = first_canary(slot), *end = slot->start + slot->size;
-  memset(first, CANARY, (size_t)(slot->start - first));
+  memset(first, CANARY, (size_t)(lowest_usable(slot) - first));
   memset(end, CANARY, (size_t)(canaries_end(slot) - end));
 }
 
@@ -48,14 +52,14 @@ static bool is_whole(const char *from, const char *to) {
 
 /* Names the damaged byte that is nearest to the block. */
 void check_canaries(Slot *slot) {
-  char *after = slot->start + slot->size, *before = slot->start - 1;
+  char *after = slot->start + slot->size, *before = lowest_usable(slot) - 1;
   bool is_recent = !partial_sweeps || (tables.test && slot->allocated.test == tables.test);
   Complaint complaint = is_recent ? DAMAGED_CANARY : OLD_DAMAGE;
   if (!is_whole(after, canaries_end(slot))) {
     while ((uint8_t)*after == CANARY) after++;
     complain(complaint, after, slot);
   }
-  if (!is_whole(first_canary(slot), slot->start)) {
+  if (!is_whole(first_canary(slot), lowest_usable(slot))) {
     while ((uint8_t)*before == CANARY) before--;
     complain(complaint, before, slot);
   }

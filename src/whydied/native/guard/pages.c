@@ -21,12 +21,11 @@ static uintptr_t known_readable[KNOWN_PAGES];
 char *page_below(const char *address) { return (char *)((uintptr_t)address & -page); }
 char *page_above(const char *address) { return page_below(address + page - 1); }
 
+/* The kernel merges closed neighbours only if their flags are equal, so none of them may get advice such as
+ * MADV_NOHUGEPAGE. Unmerged, each freed block would keep two of the process's mappings. */
 static char *map_closed(char *start, size_t size, int flags) {
   char *got = next()->mmap(start, size, PROT_NONE, UNBACKED | flags, -1, 0);
-  if (got == MAP_FAILED) return NULL;
-  /* The kernel merges neighbours only if they had the same advice. Unmerged, each freed block keeps two mappings. */
-  madvise(got, size, MADV_NOHUGEPAGE);
-  return got;
+  return got == MAP_FAILED ? NULL : got;
 }
 
 /* All the addresses are taken at once, so that a limit refuses all of them or none. */
@@ -42,6 +41,7 @@ void *reserve(size_t size, int protection) {
   char *start = unreserved;
   size_t taken = (size_t)(page_above(start + size) - start) + page;
   if (taken > room || next()->mprotect(start, size, protection)) return NULL;
+  if (protection != PROT_NONE) madvise(start, size, MADV_NOHUGEPAGE);
   unreserved += taken;
   room -= taken;
   return start;
@@ -62,6 +62,7 @@ bool has_guard_regions(void) {
 
 /* Makes addresses ready for guard regions, all closed. */
 bool prepare_regions(char *start, size_t size) {
+  madvise(start, size, MADV_NOHUGEPAGE);
   return open_pages(start, size, false) && madvise(start, size, GUARD_INSTALL) == 0;
 }
 

@@ -58,31 +58,34 @@ static bool holds(const Module *module, uintptr_t address) {
   return false;
 }
 
-/* Even when stripped, Rust code has the paths of its standard library, for panics. The loader's lock is held. */
-static bool is_rust(const Module *module) {
-  static const char MARK[] = "library/core/src/";
+static bool has_text(const Module *module, const char *text) {
+  for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
+    if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R &&
+        memmem((const void *)(module->dlpi_addr + segment->p_vaddr), segment->p_filesz, text, strlen(text)))
+      return true;
+  return false;
+}
+
+/* Even stripped Rust has the paths of its standard library, for panics. The loader's lock covers the cache. */
+static bool has_rust_or_eigen(const Module *module) {
   static struct {
     const void *module;
-    bool is_rust;
+    bool answer;
   } known[1 << MODULE_BITS];
   size_t index = (uintptr_t)module->dlpi_phdr * GOLDEN >> (64 - MODULE_BITS);
   if (known[index].module != module->dlpi_phdr) {
     known[index].module = module->dlpi_phdr;
-    known[index].is_rust = false;
-    for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
-      if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R &&
-          memmem((const void *)(module->dlpi_addr + segment->p_vaddr), segment->p_filesz, MARK, sizeof MARK - 1))
-        known[index].is_rust = true;
+    known[index].answer = has_text(module, "library/core/src/") || has_text(module, "5Eigen");
   }
-  return known[index].is_rust;
+  return known[index].answer;
 }
 
-/* Python's objects, the loader's thread-local blocks and Rust's hash tables have odd sizes and need 16 bytes. */
+/* Python's objects, thread-local blocks, Rust's hash tables and Eigen's matrices need 16 bytes at any size. */
 static uint8_t flags_of(const Module *module) {
   if (holds(module, (uintptr_t)flags_of)) return IN_CHECKER;
   bool is_chosen = is_chosen_path(module->dlpi_name, strlen(module->dlpi_name));
   bool needs_alignment = settings.flags & GUARD_NO_SLACK &&
-                         (holds(module, evaluator) || holds(module, getauxval(AT_BASE)) || is_rust(module));
+                         (holds(module, evaluator) || holds(module, getauxval(AT_BASE)) || has_rust_or_eigen(module));
   return (is_chosen ? IN_CHOSEN : 0) | (needs_alignment ? NEEDS_ALIGNMENT : 0);
 }
 
