@@ -54,8 +54,10 @@ def test_phase(command: list[str], folder: Path) -> tuple[float, float]:
 def cost(python: str, folder: Path) -> None:
     (folder / "phase.py").write_text(PLUGIN)
     bare = [python, "-m", "pytest", "-q", "-p", "phase", *TESTS]
-    rounds = [(test_phase(bare, folder), test_phase([*CHECK, *bare], folder)) for _ in range(3)]
-    pairs = {"--check-memory": rounds}
+    pairs = {}
+    for option in ("--check-light", "--check-memory"):
+        checked = [WHYDIED, "run", option, "--", *bare]
+        rounds = pairs[option] = [(test_phase(bare, folder), test_phase(checked, folder)) for _ in range(3)]
     if shutil.which("valgrind"):
         pairs["valgrind"] = [
             (rounds[-1][0], test_phase(["env", "PYTHONMALLOC=malloc", "valgrind", "-q", *bare], folder))

@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
+from whydied.read.home import cache_home
+
 PATIENCE = 20.0
 """Seconds for all the downloads of one stack. A frame that misses out keeps its offset and build id."""
 _SILENCE = 5.0
@@ -36,7 +38,7 @@ class Debuginfod:
         if not _take_servers() or build_id in self._asked:
             return None
         self._asked.add(build_id)
-        caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        caches = cache_home()
         path = Path(os.environ.get("DEBUGINFOD_CACHE_PATH") or f"{caches}/debuginfod_client", build_id, "debuginfo")
         for server in list(self._servers):
             if not _is_whole(path) and time.monotonic() < self._deadline:

@@ -25,6 +25,7 @@ from whydied.experiment.checkout import is_environment
 from whydied.experiment.commands import with_variables
 from whydied.model import InputError
 from whydied.model.trial import TrialSpec
+from whydied.read.home import cache_home
 
 Tree = dict[str, os.DirEntry[str]]
 """The files below a folder, by relative path."""
@@ -136,7 +137,7 @@ def activation(folder: Path) -> dict[str, str | None]:
 
 
 def cache_folder(name: str) -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "whydied", name)
+    return cache_home() / "whydied" / name
 
 
 def prune(cache: Path, days: int) -> bool:

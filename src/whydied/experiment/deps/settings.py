@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from whydied.model import InputError
 from whydied.model.side import Indexes, PackageSource
+from whydied.read.home import home_folder
 from whydied.read.packages.options import as_url, indexes_from
 
 Table = dict[str, Any]
@@ -110,7 +111,7 @@ def _uv_files(directory: Path) -> Iterator[tuple[Path, Table]]:
 def _configuration_folders() -> list[Path]:
     """The user's own is last."""
     system = map(Path, os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":"))
-    return [*system, Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")]
+    return [*system, Path(os.environ.get("XDG_CONFIG_HOME") or home_folder() / ".config")]
 
 
 def _from_table(table: Table, folder: Path) -> Indexes:
@@ -165,9 +166,9 @@ def _from_pip(pip: Mapping[str, str], directory: Path) -> Indexes:
 def _pip_settings(prefix: Path) -> dict[str, str]:
     """uv reads none of pip's configuration, but that is where most people's index is named."""
     *system, own = _configuration_folders()
-    folders = [*(each / "pip" for each in system), Path("/etc"), Path.home() / ".pip", own / "pip"]
+    folders = [*(each / "pip" for each in system), Path("/etc"), home_folder() / ".pip", own / "pip"]
     if sys.platform == "darwin":
-        folders += [root / "Library/Application Support/pip" for root in (Path("/"), Path.home())]
+        folders += [root / "Library/Application Support/pip" for root in (Path("/"), home_folder())]
     files = [folder / "pip.conf" for folder in (*folders, prefix)]
     chosen = os.environ.get("PIP_CONFIG_FILE")
     parser = configparser.RawConfigParser()

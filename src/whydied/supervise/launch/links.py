@@ -1,11 +1,12 @@
 """Gives a library a name that LD_PRELOAD can hold, and adds it there."""
 
-import os
 import re
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+
+from whydied.read.home import cache_home
 
 _SEPARATORS = re.compile("[ :]")
 """The loader splits at both, and has no way to escape them."""
@@ -17,8 +18,7 @@ def can_preload(path: Path) -> bool:
 
 def link_to(library: Path, name: str, scratch: Path) -> Path | None:
     """The cache comes first, since it outlasts a daemon of the suite's."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "whydied")
-    for folder in (cache, scratch):
+    for folder in (cache_home() / "whydied", scratch):
         link = folder.absolute() / f"{zlib.crc32(bytes(library)):08x}" / name
         if can_preload(link):
             with suppress(OSError):
