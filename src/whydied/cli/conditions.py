@@ -23,6 +23,7 @@ def condition_options(function: F) -> F:
         click.option(
             "--gc-elsewhere", is_flag=True, help="Collect garbage on another thread than the one that made it."
         ),
+        click.option("--hold-exit", is_flag=True, help="Shut Python down while daemon threads are in native code."),
         click.option("--contention", is_flag=True, help="Keep every core busy meanwhile."),
         click.option(
             "--start-method",

@@ -57,6 +57,8 @@ class Conditions(Struct, frozen=True, kw_only=True):
     """Threads take turns at the GIL as often as they can."""
     gc_elsewhere: bool = False
     """Garbage is collected on other threads than the one that made it."""
+    hold_exit: bool = False
+    """Python shuts down while daemon threads are inside native code, and the process then stays for a moment."""
 
 
 class MemoryCheck(Struct, frozen=True, kw_only=True):

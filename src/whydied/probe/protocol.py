@@ -43,6 +43,9 @@ GC_ELSEWHERE = "WHYDIED_GC_ELSEWHERE"
 SWITCH_OFTEN = "WHYDIED_SWITCH_OFTEN"
 """Set to make threads hand the GIL over as often as they can."""
 
+HOLD_EXIT = "WHYDIED_HOLD_EXIT"
+"""Set to shut the interpreter down while daemon threads are inside native code."""
+
 PARALLEL_THREADS = "WHYDIED_PARALLEL_THREADS"
 """The number of threads in which to run each test's body."""
 

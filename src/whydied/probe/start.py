@@ -15,6 +15,7 @@ from .protocol import (
     CHECK_MEMORY,
     FREQUENT_GC,
     GC_ELSEWHERE,
+    HOLD_EXIT,
     JOURNALS,
     PLAN_SURVIVAL,
     SCRATCH,
@@ -33,6 +34,10 @@ if TYPE_CHECKING:
 
 def start() -> None:
     journal = JournalWriter(os.environ[JOURNALS])
+    if HOLD_EXIT in os.environ:
+        from .provoke.exit import hold_exit
+
+        atexit.register(hold_exit, journal)  # the first to be registered runs last
     atexit.register(journal.close_session)
 
     plan = read_plan()

@@ -31,6 +31,7 @@ def condition_variables(conditions: Conditions) -> dict[str, str]:
         protocol.FREQUENT_GC: conditions.frequent_gc,
         protocol.GC_ELSEWHERE: conditions.gc_elsewhere,
         protocol.SWITCH_OFTEN: conditions.switch_often,
+        protocol.HOLD_EXIT: conditions.hold_exit,
         protocol.PARALLEL_THREADS: conditions.parallel_threads,
     }
     return {name: str(value) for name, value in variables.items() if value}
