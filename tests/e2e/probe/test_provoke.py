@@ -9,7 +9,7 @@ from whydied.store.loading import load_folder
 
 EVERY_OPTION = (
     *("--loop", "100", "--parallel-threads", "3", "--pause-threads", "--switch-often", "--gc-elsewhere"),
-    *("--cpus", "3"),
+    *("--hold-exit", "--cpus", "3"),
 )
 HEALTHY = '''
     """
@@ -241,6 +241,31 @@ def test_script_dies_only_when_provoked(project, option):
 
     assert project.execute("python", "it.py").status == 0
     assert project.run("python", "it.py", options=[option]).death["signal"] == "SIGABRT"
+
+
+@pytest.mark.parametrize("is_daemon", [True, False])
+def test_hold_exit_catches_a_daemon_thread_that_is_seldom_in_native_code(project, build, is_daemon):
+    source = """
+        #include <cstdlib>
+        #include <unistd.h>
+        extern "C" void poll_once(int (*is_initialized)()) { usleep(20000); if (!is_initialized()) abort(); }
+    """
+    library = build("libpoll.so", "-shared", "-fPIC", project.write("poll.cpp", source))
+    script = f"""
+        import ctypes, threading, time
+
+        library, is_initialized = ctypes.CDLL({str(library)!r}), ctypes.pythonapi.Py_IsInitialized
+
+        def poll():
+            while {is_daemon}:
+                time.sleep(0.1)
+                library.poll_once(is_initialized)
+
+        threading.Thread(target=poll, daemon={is_daemon}).start()
+    """
+    project.write("it.py", script)
+
+    assert len(project.run("python", "it.py", options=["--hold-exit"]).deaths) == is_daemon
 
 
 def test_gc_elsewhere_respects_a_program_that_turns_the_collector_off(project):

@@ -9,6 +9,7 @@ import gc
 import os
 from time import monotonic
 
+_TESTS_PER_FREEZE = 200
 _SHORTEST_REST = 0.002
 _REST_PER_WORK = 4
 _PATIENCE = 5
@@ -17,19 +18,21 @@ _FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP")
 
 
 class _Collector:
-    """Hides what the imports made from the tests' collections, which then cost little however large the suite is."""
+    """Freezes what the imports and the earlier tests made, so that collections stay cheap in a large suite."""
 
-    _has_frozen = False
+    _tests = 0
 
     def collect(self) -> None:
         raise NotImplementedError
 
     def test_begins(self, test: str) -> None:
-        if not self._has_frozen:
-            self._has_frozen = True
+        if not self._tests:
+            atexit.register(gc.unfreeze)  # or the interpreter would not finalize those objects
+        if self._tests % _TESTS_PER_FREEZE == 0:
+            gc.unfreeze()
             self.collect()
             gc.freeze()
-            atexit.register(gc.unfreeze)  # or the interpreter would not finalize those objects
+        self._tests += 1
 
     def test_ends(self) -> None:
         self.collect()

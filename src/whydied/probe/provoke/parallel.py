@@ -23,9 +23,10 @@ _PROCESS_WIDE = {
 
 def can_share(body: Any) -> bool:
     """Whether threads can run this function together, as far as its own code shows."""
-    if inspect.iscoroutinefunction(body) or hasattr(body, "patchings") or hasattr(body, "hypothesis"):
+    inner = inspect.unwrap(body)
+    if inspect.iscoroutinefunction(inner) or hasattr(body, "patchings") or hasattr(body, "hypothesis"):
         return False
-    code = getattr(inspect.unwrap(body), "__code__", None)
+    code = getattr(inner, "__code__", None)
     return code is not None and not _PROCESS_WIDE & _names(code)
 
 
