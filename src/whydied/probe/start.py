@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 def start() -> None:
     journal = JournalWriter(os.environ[JOURNALS])
     if HOLD_EXIT in os.environ:
-        from .provoke.exit import hold_exit
+        from .hold_exit import hold_exit
 
         atexit.register(hold_exit, journal)  # the first to be registered runs last
     atexit.register(journal.close_session)

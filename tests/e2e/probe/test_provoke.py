@@ -268,6 +268,13 @@ def test_hold_exit_catches_a_daemon_thread_that_is_seldom_in_native_code(project
     assert len(project.run("python", "it.py", options=["--hold-exit"]).deaths) == is_daemon
 
 
+def test_gc_elsewhere_goes_on_after_a_fork(project):
+    fork = "import os\nif not os.fork(): os._exit(0)\nos.wait()\nmade = [[] for _ in range(2000)]\nif True:"
+    project.write("it.py", fork + SCRIPTS["--gc-elsewhere"])
+
+    assert project.run("python", "-Werror", "it.py", options=["--gc-elsewhere"]).death["signal"] == "SIGABRT"
+
+
 def test_gc_elsewhere_respects_a_program_that_turns_the_collector_off(project):
     project.write("it.py", "import gc; gc.disable()\nif True:" + SCRIPTS["--gc-elsewhere"])
 

@@ -7,7 +7,7 @@ import _thread
 import atexit
 import gc
 import os
-from time import monotonic
+from time import monotonic, sleep
 
 _TESTS_PER_FREEZE = 200
 _SHORTEST_REST = 0.002
@@ -55,11 +55,12 @@ class CollectorThread(_Collector):
         # gevent replaces these.
         self._new_thread, self._new_lock = _thread.start_new_thread, _thread.allocate_lock
         self._running: _thread.LockType | None = None
-        gc.set_threshold(0)  # unlike gc.disable(), this leaves gc.isenabled() for the program to decide
+        self._task, self._is_aside = "", False
+        gc.callbacks.append(self._resume)
         self._start()
-        atexit.register(self._stop)
+        atexit.register(self._finish)
         if hasattr(os, "register_at_fork"):  # a child would inherit a collection that never ends
-            os.register_at_fork(before=self._stop, after_in_parent=self._start, after_in_child=self._start)
+            os.register_at_fork(before=self._step_aside)
 
     def collect(self) -> None:
         """The thread collects once more as it stops."""
@@ -68,11 +69,13 @@ class CollectorThread(_Collector):
 
     def _start(self) -> None:
         if self._running is None:
+            gc.set_threshold(0)  # unlike gc.disable(), this leaves gc.isenabled() for the program to decide
+            self._is_aside = False
             self._running, self._done = self._new_lock(), self._new_lock()
             self._running.acquire()
             self._done.acquire()
             try:
-                self._new_thread(_keep_collecting, (self._running, self._done))
+                self._new_thread(self._keep_collecting, (self._running, self._done))
             except RuntimeError:  # the process has reached its limit on threads, or is exiting
                 self._running = None
 
@@ -82,16 +85,34 @@ class CollectorThread(_Collector):
             running.release()
             self._done.acquire(timeout=_PATIENCE)
 
+    def _finish(self) -> None:
+        gc.callbacks.remove(self._resume)
+        self._start()
+        self._stop()
 
-def _keep_collecting(running: _thread.LockType, done: _thread.LockType) -> None:
-    if hasattr(_signal, "pthread_sigmask"):  # a signal that the program's threads block must stay pending
-        faults = {getattr(_signal, name) for name in _FAULTS}
-        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals() - faults)
-    rest, is_last = _SHORTEST_REST, False
-    while not is_last:
-        is_last = running.acquire(timeout=rest)
-        began = monotonic()
-        if gc.isenabled():
-            gc.collect()
-        rest = max(_SHORTEST_REST, _REST_PER_WORK * (monotonic() - began))
-    done.release()
+    def _step_aside(self) -> None:
+        """Python warns of a fork beside threads, and counts them after the fork's handlers. So ours returns later."""
+        self._stop()
+        deadline = monotonic() + _PATIENCE
+        while os.path.exists(self._task) and monotonic() < deadline:
+            sleep(_SHORTEST_REST)
+        self._is_aside = True
+        gc.set_threshold(700)
+
+    def _resume(self, phase: str, _: object) -> None:
+        if self._is_aside and phase == "stop":
+            self._start()
+
+    def _keep_collecting(self, running: _thread.LockType, done: _thread.LockType) -> None:
+        self._task = f"/proc/self/task/{_thread.get_native_id()}"
+        if hasattr(_signal, "pthread_sigmask"):  # a signal that the program's threads block must stay pending
+            faults = {getattr(_signal, name) for name in _FAULTS}
+            _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals() - faults)
+        rest, is_last = _SHORTEST_REST, False
+        while not is_last:
+            is_last = running.acquire(timeout=rest)
+            began = monotonic()
+            if gc.isenabled():
+                gc.collect()
+            rest = max(_SHORTEST_REST, _REST_PER_WORK * (monotonic() - began))
+        done.release()

@@ -7,13 +7,13 @@ import sys
 from _thread import get_ident
 from time import sleep
 
-from ..watch.statement import Statement
+from .watch.statement import Statement
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
 
-    from ..journal import JournalWriter
+    from .journal import JournalWriter
 
 _LOOKS, _FIRST_LOOKS, _BETWEEN_LOOKS = 400, 50, 0.001
 _LINGER_MICROSECONDS = 100_000
