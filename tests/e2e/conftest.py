@@ -80,7 +80,13 @@ def mode(request):
 @pytest.fixture(scope="session")
 def without_ptrace(build):
     """A prefix under which ptrace is refused."""
-    return [build("without_ptrace", SUITES / "without_ptrace.cpp")]
+    return [build("without_ptrace", "-DREFUSED=SYS_ptrace", SUITES / "refusing.cpp")]
+
+
+@pytest.fixture(scope="session")
+def without_namespaces(build):
+    """A prefix under which no namespace can be made, as in Docker."""
+    return [build("without_namespaces", "-DREFUSED=SYS_unshare", SUITES / "refusing.cpp")]
 
 
 @pytest.fixture(scope="session")

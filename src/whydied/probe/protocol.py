@@ -58,6 +58,9 @@ GUARD_RESERVED = 142 << 30
 WATCH = "WHYDIED_WATCH"
 """In a trial, as JSON: a folder for observations, and what to watch."""
 
+WRITES = "WHYDIED_WRITES"
+"""In a trial, one a line: a folder for notes of what is written, and the paths under which nothing need be saved."""
+
 FORK_FOLDER = "WHYDIED_FORK_FOLDER"
 """In a trial that is to serve forks, the folder of the `FORK_SOCKET`."""
 

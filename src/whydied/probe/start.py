@@ -23,6 +23,7 @@ from .protocol import (
     SWITCH_OFTEN,
     UNTRACED,
     WATCH,
+    WRITES,
     LineKind,
 )
 
@@ -100,6 +101,10 @@ def start() -> None:
             "multiprocessing.popen_fork": lambda module: around(module.Popen, "_send_signal", note_signal),
         }
     )
+    if WRITES in os.environ:
+        from .writes import note_writes
+
+        note_writes()
     if WATCH in os.environ:
         from .watch.start import start_watching
 

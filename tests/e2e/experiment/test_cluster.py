@@ -47,6 +47,7 @@ def test_losing_a_worker_in_mid_trial_changes_nothing(project, cluster):
     suite = project.path / "ordered.py"
     suite.write_text(suite.read_text() + GATE)
     os.mkfifo(project.path / "reached")
+    project.write("trials", "")
     address, (doomed, _) = cluster("doomed", "steady")
     with project.start("bisect", "tests", "--confidence", "0.8", "--cluster", address) as bisect:
         (project.path / "reached").read_text()

@@ -26,7 +26,7 @@ def bisect(project, condition, at_import=""):
     env = {"STARTS": str(starts), "WHYDIED_FORKS": "always"}
     project.write("test_it.py", SUITE.format(condition=condition, at_import=at_import))
     project.run("pytest", "test_it.py", env=env)
-    starts.unlink()
+    starts.write_text("")
     result = project.whydied("bisect", "tests", "--no-trace", "--confidence", "0.8", env=env)
     assert result.finding["verdict"] == "found"
     assert not list(project.tmp.glob("whydied-*"))

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -24,7 +25,16 @@ def written(directory: str, periods: Sequence[tuple[float, float]]) -> dict[str,
     return {name: time for name, time in times.items() if any(start <= time <= end for start, end in periods)}
 
 
-def copy_without(directory: str, names: Collection[str], scratch: Path, large: int = _LARGE) -> str:
+def remove(directory: str, names: Collection[str]) -> None:
+    """Only for a directory under a layer. A folder that held nothing else goes too."""
+    for name in map(Path, names):
+        with suppress(OSError):
+            (os.rmdir if stat.S_ISDIR(os.lstat(directory / name).st_mode) else os.unlink)(directory / name)
+            for parent in name.parents[:-1]:
+                os.rmdir(directory / parent)
+
+
+def copy_without(directory: str, names: Collection[str], scratch: Path) -> str:
     """The copy's path. Environments, version control and large files are linked to, not copied."""
     copy = scratch / "copy" / (os.path.basename(directory) or "root")
     copy.mkdir(parents=True)
@@ -39,12 +49,12 @@ def copy_without(directory: str, names: Collection[str], scratch: Path, large: i
         if kept or not (files or folders or here in names):
             (copy / here).mkdir(parents=True, exist_ok=True)
         for name in kept:
-            _copy(os.path.join(parent, name), copy / here / name, large)
+            _copy(os.path.join(parent, name), copy / here / name)
     return str(copy)
 
 
-def _copy(source: str, target: Path, large: int) -> None:
-    if os.path.isfile(source) and os.path.getsize(source) < large:
+def _copy(source: str, target: Path) -> None:
+    if os.path.isfile(source) and os.path.getsize(source) < _LARGE:
         shutil.copy2(source, target)
     else:
         target.symlink_to(source)

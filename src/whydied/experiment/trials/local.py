@@ -1,15 +1,14 @@
 """Runs trials on this machine."""
 
-import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
 
 import msgspec
 
+from whydied.experiment.trials.isolation import TrialFolders
 from whydied.experiment.trials.run import end_descendants
 from whydied.model import codec
 from whydied.model.trial import Trial, TrialSpec
@@ -44,12 +43,12 @@ class TrialProcesses:
         self._running: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
         self._stopped = False
+        self._folders = TrialFolders()
 
     def run(self, spec: TrialSpec) -> Trial:
-        folder = tempfile.mkdtemp(prefix="whydied-trial-")
-        # -E, because the PYTHON* variables are meant for the command. A session of its own keeps Ctrl-C with us.
-        command = [sys.executable, "-E", "-P", "-c", _BOOTSTRAP, IMPORT_ROOT, folder]
-        try:
+        with self._folders.new(spec) as folder:
+            # -E, because the PYTHON* variables are meant for the command. A session of its own keeps Ctrl-C with us.
+            command = [sys.executable, "-E", "-P", "-c", _BOOTSTRAP, IMPORT_ROOT, str(folder)]
             with self._lock:
                 if self._stopped:
                     return Trial(seconds=0.0, problem="it was cancelled")
@@ -59,8 +58,6 @@ class TrialProcesses:
             answer, errors = process.communicate(codec.encode(spec))
             with self._lock:
                 self._running.discard(process)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
         try:
             return codec.decode(answer, Trial)
         except msgspec.DecodeError:

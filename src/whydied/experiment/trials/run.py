@@ -2,20 +2,18 @@
 
 import ctypes
 import os
-import shutil
 import signal
 import sys
 import time
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from whydied.diagnose.frames import layer
 from whydied.diagnose.run import diagnose
-from whydied.experiment.trials import bindings, loaded, observations, scratch, validity
-from whydied.experiment.trials.leftovers import copy_without
+from whydied.experiment.trials import bindings, cleanup, loaded, observations, scratch, validity
+from whydied.experiment.trials.isolation import isolated
 from whydied.model import InputError, codec
 from whydied.model.bug import Site
 from whydied.model.death import Death
@@ -35,7 +33,6 @@ _INNERMOST = 16
 
 def conduct(spec: TrialSpec, folder: Path) -> Trial:
     """Our own stdout and stderr are already `folder/output`."""
-    store, start = Store(folder), time.monotonic()
     for name, value in spec.variables.items():
         if value is None:
             os.environ.pop(name, None)
@@ -43,7 +40,22 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
             os.environ[name] = value
     os.environ["WHYDIED_DIR"] = str(folder / "inner")  # a script's own `whydied run` must not fill the user's store
     try:
-        os.chdir(spec.directory if spec.without is msgspec.UNSET else _clean_directory(spec, folder))
+        with isolated(spec, folder):
+            try:
+                trial = _observe(spec, folder)
+            finally:
+                end_descendants(os.getpid())
+    except OSError as error:
+        return Trial(seconds=0.0, problem=str(error), lasting=True)
+    if spec.keep_in and trial.deaths:
+        with suppress(OSError, InputError):
+            return replace(trial, kept=Store(Path(spec.keep_in)).adopt(Store(folder).find(None)).name)
+    return trial
+
+
+def _observe(spec: TrialSpec, folder: Path) -> Trial:
+    store, start = Store(folder), time.monotonic()
+    try:
         os.environ.update(loaded.variables(folder))
         os.environ.update(observations.variables(spec.watch, folder) if spec.watch else {})
         os.environ.update(bindings.variables(spec, folder))
@@ -79,19 +91,8 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
         return replace(trial, problem=impostor, lasting=True)
     if not report.deaths:
         return trial
-    if spec.keep_in and evidence.name:
-        with suppress(OSError):
-            trial = replace(trial, kept=Store(Path(spec.keep_in)).adopt(store.find(evidence.name)).name)
     libraries = {library for ending in evidence.all(Ending) for library in ending.libraries}
     return replace(trial, deaths=tuple(map(_slim, report.deaths[:_MOST_DEATHS])), libraries=tuple(sorted(libraries)))
-
-
-def _clean_directory(spec: TrialSpec, folder: Path) -> str:
-    (folder / "tmp").mkdir()
-    os.environ["TMPDIR"] = str(folder / "tmp")
-    if spec.script and spec.without:
-        return copy_without(spec.directory, spec.without, folder, scratch.LARGEST_COPIED)
-    return copy_without(spec.directory, spec.without, folder) if spec.without else spec.directory
 
 
 def _last_lines(spec: TrialSpec, output: Path) -> str:
@@ -135,7 +136,7 @@ def end_descendants(pid: int) -> None:
 
 
 def main(path: str) -> None:
-    folder = Path(path)
+    folder, experiment = Path(path), os.getppid()
     if sys.platform == "linux":
         prctl = ctypes.CDLL(None).prctl
         prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # daemons become our children, so that we can find them
@@ -155,4 +156,6 @@ def main(path: str) -> None:
             file.write(codec.encode(trial))
     finally:
         end_descendants(os.getpid())
-        shutil.rmtree(folder, ignore_errors=True)
+        if os.getppid() != experiment:  # it was killed, and cannot clean up
+            cleanup.undo(cleanup.writes(folder))
+            cleanup.remove(folder)

@@ -11,8 +11,6 @@ from whydied.model import InputError
 from whydied.model.trial import TrialSpec
 
 SCRIPT = "repro.py"
-LARGEST_COPIED = 64 << 20
-"""A script could write through the link that stands for a larger file."""
 _MOST_MEMORY = 4 << 30
 _GRACE = 3
 _INTERVAL = 0.2

@@ -1,4 +1,4 @@
-// Runs a command with ptrace refused, as a locked-down container's seccomp profile does.
+// Runs a command with the system call REFUSED refused, as a locked-down container's seccomp profile does.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -12,13 +12,13 @@
 int main(int, char **argv) {
   sock_filter rules[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, REFUSED, 0, 1),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   sock_fprog filter = {sizeof rules / sizeof *rules, rules};
   if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
     execvp(argv[1], argv + 1);
-  perror("without_ptrace");
+  perror("refusing");
   return 1;
 }
