@@ -12,6 +12,8 @@ import pytest
 from harness import needs
 from toy_index import CRASH, QUICK
 
+from whydied.experiment.trials import layer
+
 pytestmark = needs("git")
 
 
@@ -151,6 +153,15 @@ class TestEnvironment:
         result = repo.bisect("--good", "moved", "--build", f"{program.format(tmp_path)} develop.py")
 
         assert (subjects(result), (site / "easy.pth").read_text()) == (["guilty"], mine)
+
+    def test_a_build_script_that_names_the_users_environment(self, repo, site):
+        if not layer.is_available(str(site)):
+            pytest.skip("this machine allows no overlay")
+        repo.commit("guilty", CRASH)
+        script = repo.project.write(repo.project.tmp / "build.sh", f"pwd >{site}/easy.pth")
+
+        assert subjects(repo.bisect("--good", "start", "--build", f"sh {script}")) == ["guilty"]
+        assert not (site / "easy.pth").exists()
 
     def test_an_installed_copy_is_not_what_is_tested_and_a_stub_is_no_copy(self, repo, site):
         repo.git("rm", "-rq", "src")

@@ -68,15 +68,17 @@ class Worktrees:
         return outcome.read_text() or None
 
     def _run_build(self, line: str, tree: Path) -> str:
-        variables, log = without_git_variables(), tree.with_suffix(".log")
+        variables, log, protected = without_git_variables(), tree.with_suffix(".log"), []
         if self._python:
             environment = tree.with_suffix(".env")
             if is_environment(prefix := os.path.dirname(os.path.dirname(self._python.executable))):
                 line = line.replace(f"{prefix}/bin/", f"{environment}/bin/")
+                if not tree.is_relative_to(prefix := os.path.realpath(prefix)):
+                    protected.append(prefix)  # a script may name it too
             variables = {
                 name: value for name, value in (variables | activation(environment)).items() if value is not None
             }
-        status = run_build(line, tree, variables, log, self._check)
+        status = run_build(line, tree, variables, log, protected, self._check)
         last = log.read_text(errors="replace").strip().rpartition("\n")[2]
         log.unlink()
         return f"its build exited {status}: {brief(Masker.of().text(last))}" if status else ""

@@ -71,6 +71,17 @@ def throwaway(
         yield covered
 
 
+@contextmanager
+def only_over(roots: list[str], folder: Path) -> Iterator[None]:
+    """A layer, kept in `folder`, over these folders alone, where the kernel allows one."""
+    with ExitStack() as mounts:
+        with suppress(OSError):
+            if roots and _is_wanted():
+                _enter_namespace()
+                _cover(folder, roots, [], mounts)
+        yield
+
+
 def _is_protected(directory: str, covered: list[str]) -> bool:
     if not os.access(directory, os.W_OK):
         return True
