@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import click
 
-from whydied.cli.options import SECONDS, F, hang_option, imitation_options, json_option, take_imitation
+from whydied.cli.options import SECONDS, F, hang_option, imitation_options, json_option, option_group, take_imitation
 from whydied.cli.output import is_stdout, save_json
 from whydied.cli.progress import progress
 from whydied.cli.shell import target_from_line
@@ -60,7 +60,7 @@ def _confidence(context: click.Context, parameter: click.Parameter, value: float
 
 
 def experiment_options(budget: str | None = None) -> Callable[[F], F]:
-    options = [
+    return option_group(
         click.option("--confidence", type=float, default=0.95, show_default=True, callback=_confidence),
         click.option(
             "--budget",
@@ -79,14 +79,7 @@ def experiment_options(budget: str | None = None) -> Callable[[F], F]:
         hang_option,
         imitation_options,
         json_option,
-    ]
-
-    def decorate(function: F) -> F:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return decorate
+    )
 
 
 def session_from(options: dict[str, Any]) -> Session:

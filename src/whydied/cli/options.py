@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +11,12 @@ import click
 from whydied.model.spec import Imitation
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def option_group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """One decorator for several options, which `--help` lists in this order."""
+    return lambda function: reduce(lambda decorated, option: option(decorated), reversed(options), function)
+
 
 json_option = click.option(
     "--json",
@@ -52,14 +59,11 @@ hang_option = click.option(
 )
 
 
-def imitation_options(function: F) -> F:
-    for option in (
-        click.option("--max-memory", type=SIZE, metavar="SIZE", help="Limit the command's memory, as in 2G."),
-        click.option("--max-threads", type=click.IntRange(1, 1 << 22), metavar="N", help="Limit its threads."),
-        click.option("--cpus", type=click.IntRange(1, 1024), metavar="N", help="Make the command see N cores."),
-    ):
-        function = option(function)
-    return function
+imitation_options = option_group(
+    click.option("--cpus", type=click.IntRange(1, 1024), metavar="N", help="Make the command see N cores."),
+    click.option("--max-threads", type=click.IntRange(1, 1 << 22), metavar="N", help="Limit its threads."),
+    click.option("--max-memory", type=SIZE, metavar="SIZE", help="Limit the command's memory, as in 2G."),
+)
 
 
 def take_imitation(options: dict[str, Any]) -> Imitation:

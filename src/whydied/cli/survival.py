@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import click
 
-from whydied.cli.options import SIZE, F
+from whydied.cli.options import SIZE, option_group
 from whydied.model.spec import Survival
 
 _COUNT = click.IntRange(min=1)
@@ -21,28 +21,24 @@ class _Threads(click.ParamType):  # type: ignore[type-arg]
         return int(value)
 
 
-def survival_options(function: F) -> F:
-    options = (
-        click.option("--keep-going", is_flag=True, help="Fail a victim, and run the other tests in a fresh process."),
-        click.option(
-            "--retry",
-            type=click.IntRange(0, 100),
-            default=0,
-            metavar="N",
-            help="Keep going, and rerun each victim alone, up to N times.",
-        ),
-        click.option("--recycle", is_flag=True, help="Replace a test process before it reaches a limit."),
-        click.option("--recycle-threads", type=_COUNT, metavar="N", help="Replace one that has N threads."),
-        click.option("--recycle-memory", type=SIZE, metavar="SIZE", help="Replace one that holds this much memory."),
-        click.option("--recycle-files", type=_COUNT, metavar="N", help="Replace one that has N descriptors open."),
-        click.option("--recycle-every", type=_COUNT, metavar="N", help="Replace one that has run N tests."),
-        click.option("--serial", metavar="MARKEXPR", help="Run these tests last, alone, and without thread caps."),
-        click.option("--explain", is_flag=True, hidden=True),  # for `pytest --whydied`
-        click.option("--threads", type=_Threads(), metavar="N|auto", help="Cap native thread pools."),
-    )
-    for option in reversed(options):
-        function = option(function)
-    return function
+survival_options = option_group(
+    click.option("--keep-going", is_flag=True, help="Fail a victim, and run the other tests in a fresh process."),
+    click.option(
+        "--retry",
+        type=click.IntRange(0, 100),
+        default=0,
+        metavar="N",
+        help="Keep going, and rerun each victim alone, up to N times.",
+    ),
+    click.option("--recycle", is_flag=True, help="Replace a test process before it reaches a limit."),
+    click.option("--recycle-threads", type=_COUNT, metavar="N", help="Replace one that has N threads."),
+    click.option("--recycle-memory", type=SIZE, metavar="SIZE", help="Replace one that holds this much memory."),
+    click.option("--recycle-files", type=_COUNT, metavar="N", help="Replace one that has N descriptors open."),
+    click.option("--recycle-every", type=_COUNT, metavar="N", help="Replace one that has run N tests."),
+    click.option("--serial", metavar="MARKEXPR", help="Run these tests last, alone, and without thread caps."),
+    click.option("--explain", is_flag=True, hidden=True),  # for `pytest --whydied`
+    click.option("--threads", type=_Threads(), metavar="N|auto", help="Cap native thread pools."),
+)
 
 
 def take_survival(options: dict[str, Any]) -> Survival:

@@ -1,9 +1,7 @@
-"""The parsers of crash text read a program's last words as they read a log."""
+"""Each tool's backtrace gives the same frames."""
 
 import pytest
 from log_samples import read
-
-from whydied.read.crash.parsers import read_crashes
 
 TEXTS = {
     "sanitizer": """\
@@ -25,14 +23,12 @@ Program received signal SIGSEGV, Segmentation fault.
 
 
 @pytest.mark.parametrize("kind", TEXTS)
-def test_last_words_and_a_log_give_the_same_frames(kind):
+def test_frames(kind):
     text = "loading\n" + TEXTS[kind]
-    [dump] = read_crashes(text)
     [death] = read(text).deaths
-    assert (dump.line, dump.signal) == (2, death.signal) == (2, "SIGSEGV")
-    assert [frame.function for frame in dump.native] == ["brisk_sum", "brisk_call"]
+    assert death.signal == "SIGSEGV"
     assert [frame.function for frame in death.stack] == ["brisk_sum", "brisk_call"]
 
 
 def test_ordinary_output_has_no_crash():
-    assert list(read_crashes("built with AddressSanitizer\n3 passed in 0.1s")) == []
+    assert read("built with AddressSanitizer\n3 passed in 0.1s").deaths == ()

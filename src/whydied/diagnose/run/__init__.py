@@ -57,21 +57,13 @@ def exit_status(report: Report, evidence: Evidence) -> int:
 
 def sketch(evidence: Evidence) -> tuple[Report, tuple[tuple[str, ...], ...]]:
     """The deaths and the facts, without leaks or blame. For each death, also the tests before its victim."""
-    from whydied.diagnose.explain import explain
-    from whydied.diagnose.run.clues import clues_of
-    from whydied.diagnose.run.deaths import Candidate, is_death, is_tolerated
-    from whydied.diagnose.run.endings import Endings
+    from whydied.diagnose.run.clues import explained_deaths
 
     evidence = with_presumed_ending(evidence)
-    family, deaths, histories = Family(evidence), [], []
-    endings = Endings(evidence, _owners(evidence))
-    for ending in sorted(endings.all, key=lambda ending: ending.time):
-        place = family.place(ending)
-        candidate = Candidate(ending, place, endings)
-        if is_death(candidate) and not is_tolerated(candidate):
-            deaths.append(explain(clues_of(candidate)))
-            histories.append(place.history(ending))
-    return Report(deaths=tuple(deaths), run=_facts(evidence, family)), tuple(histories)
+    family = Family(evidence)
+    found = [(it, death) for it, death, benign in explained_deaths(evidence, family, _owners(evidence)) if not benign]
+    histories = tuple(it.place.history(it.ending) for it, _ in found)
+    return Report(deaths=tuple(death for _, death in found), run=_facts(evidence, family)), histories
 
 
 def explain_ending(evidence: Evidence, ending: Ending) -> Death:
@@ -114,30 +106,21 @@ def _owners(evidence: Evidence) -> Owners:
 
 def _deaths(evidence: Evidence, family: Family, run_leaks: RunLeaks, owners: Owners) -> tuple[list[Death], list[Death]]:
     # Most runs have no ending, and their fixed cost should not include loading the rules.
-    from whydied.diagnose.explain import explain
     from whydied.diagnose.next_steps import next_steps
-    from whydied.diagnose.run.clues import clues_of
-    from whydied.diagnose.run.deaths import Candidate, is_death, is_tolerated
-    from whydied.diagnose.run.endings import Endings
+    from whydied.diagnose.run.clues import explained_deaths
     from whydied.diagnose.run.hazards import with_hazards
     from whydied.diagnose.run.waiting_parents import with_stuck_children
 
-    endings = Endings(evidence, owners)
     deaths: list[Death] = []
     tolerated: list[Death] = []
-    for ending in sorted(endings.all, key=lambda ending: ending.time):
-        place = family.place(ending)
-        candidate = Candidate(ending, place, endings)
-        if is_death(candidate):
-            death = explain(clues_of(candidate))
-            benign = is_tolerated(candidate)
-            death = death if benign else _with_blame(death, place.runner or place.own, run_leaks, evidence)
-            death = with_hazards(death, ending, place, evidence, family)
-            if evidence.started.spec.check_memory and death.advice and "--check-memory" in death.advice:
-                death = replace(death, advice=None)  # it has been followed
-            death = replace(death, next=next_steps(death, evidence, 1 if benign else len(deaths) + 1))
-            (tolerated if benign else deaths).append(death)
-    return with_stuck_children(deaths, endings.all), tolerated
+    for (ending, place, _), death, benign in explained_deaths(evidence, family, owners):
+        death = death if benign else _with_blame(death, place.runner or place.own, run_leaks, evidence)
+        death = with_hazards(death, ending, place, evidence, family)
+        if evidence.started.spec.check_memory and death.advice and "--check-memory" in death.advice:
+            death = replace(death, advice=None)  # it has been followed
+        death = replace(death, next=next_steps(death, evidence, 1 if benign else len(deaths) + 1))
+        (tolerated if benign else deaths).append(death)
+    return with_stuck_children(deaths, evidence.all(Ending)), tolerated
 
 
 def _facts(evidence: Evidence, family: Family) -> RunFacts:

@@ -7,15 +7,17 @@ from typing import cast
 from msgspec.structs import replace
 
 from whydied.diagnose.clues import Clues
-from whydied.diagnose.frames import DOCTEST, phase_on, tears_down_fixtures, test_frame
+from whydied.diagnose.explain import explain
+from whydied.diagnose.frames import DOCTEST, Owners, phase_on, tears_down_fixtures, test_frame
 from whydied.diagnose.messages import stderr_lines
-from whydied.diagnose.roles import Whereabouts
+from whydied.diagnose.roles import Family, Whereabouts
 from whydied.diagnose.run.crash_reports import report_evidence
-from whydied.diagnose.run.deaths import Candidate
+from whydied.diagnose.run.deaths import Candidate, is_death, is_tolerated
+from whydied.diagnose.run.endings import Endings
 from whydied.diagnose.victim_file import victim_file
 from whydied.model.death import Death
 from whydied.model.journal import Phase
-from whydied.model.run import Ending, Stacks
+from whydied.model.run import Ending, Evidence, Stacks
 from whydied.model.signals import CRASHES, FAULTS
 from whydied.model.stack import Thread
 from whydied.model.wording import some
@@ -139,3 +141,12 @@ def _timeout_plugin(threads: tuple[Thread, ...]) -> str | None:
         if frame.function == "faulthandler_thread":
             return "faulthandler's timeout"
     return None
+
+
+def explained_deaths(evidence: Evidence, family: Family, owners: Owners) -> Iterator[tuple[Candidate, Death, bool]]:
+    """In order of time, each with whether it was tolerated."""
+    endings = Endings(evidence, owners)
+    for ending in sorted(endings.all, key=lambda ending: ending.time):
+        candidate = Candidate(ending, family.place(ending), endings)
+        if is_death(candidate):
+            yield candidate, explain(clues_of(candidate)), is_tolerated(candidate)
