@@ -90,6 +90,11 @@ def without_namespaces(build):
 
 
 @pytest.fixture(scope="session")
+def without_landlock(build):
+    return [build("without_landlock", "-DREFUSED=444", SUITES / "refusing.cpp")]
+
+
+@pytest.fixture(scope="session")
 def unprivileged():
     """A prefix under which root has no capabilities, and so obeys file modes and ptrace rules like any user."""
     if os.geteuid() != 0:

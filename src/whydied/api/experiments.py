@@ -107,9 +107,17 @@ def bisect_commits(
     return experiments.bisect_commits(_session(run, command, options), good, bad, build)
 
 
-def shrink(run: Run = None, *, command: Command | None = None, output: AnyPath, **options: Unpack[Options]) -> Findings:
+def shrink(
+    run: Run = None,
+    *,
+    command: Command | None = None,
+    output: AnyPath,
+    sandbox: bool = True,
+    record_text: bool = False,
+    **options: Unpack[Options],
+) -> Findings:
     """Writes the smallest script that dies the same way."""
-    return experiments.shrink(_session(run, command, options), Path(output))
+    return experiments.shrink(_session(run, command, options), Path(output), sandbox=sandbox, record_text=record_text)
 
 
 def verify(before: Command, after: Command, *, rarer: float | None = None, **options: Unpack[Options]) -> Findings:

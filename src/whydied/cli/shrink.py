@@ -14,8 +14,10 @@ from whydied.experiment import experiments
 @click.option(
     "--output", "-o", required=True, type=click.Path(path_type=Path), metavar="FILE", help="The script to write."
 )
+@click.option("--sandbox/--no-sandbox", default=True, help="Whether the kernel confines the scripts that are tried.")
+@click.option("--record-text", is_flag=True, help="Let the script quote text that the tests read. It may be secret.")
 @experiment_options(budget="30m")
-def command(output: Path, json_path: Path | None, **options: Any) -> None:
+def command(output: Path, json_path: Path | None, sandbox: bool, record_text: bool, **options: Any) -> None:
     """Write the smallest script that dies the same way.
 
     \b
@@ -23,4 +25,4 @@ def command(output: Path, json_path: Path | None, **options: Any) -> None:
       whydied shrink --output repro.py
       whydied shrink --output repro.py -- pytest tests/test_io.py
     """
-    finish(experiments.shrink(session_from(options), output), json_path)
+    finish(experiments.shrink(session_from(options), output, sandbox=sandbox, record_text=record_text), json_path)

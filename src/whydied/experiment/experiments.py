@@ -14,9 +14,10 @@ from whydied.experiment.deps.environments import NO_DOWNLOADS
 from whydied.experiment.first_death import nothing_died
 from whydied.experiment.inquiry import Answer, Good, Inquiry
 from whydied.experiment.questions import amplify, any_death, deps, env, fix, good_run, rate, tests, upgrade
-from whydied.experiment.questions import shrink as shrinking
-from whydied.experiment.script_file import ScriptFile
 from whydied.experiment.session import Session
+from whydied.experiment.shrink import shrinking
+from whydied.experiment.shrink.script_file import ScriptFile
+from whydied.experiment.shrink.trials import Trials
 from whydied.experiment.steps import TO_A_REPRODUCER
 from whydied.experiment.target import Target
 from whydied.model import InputError
@@ -79,16 +80,18 @@ def bisect_commits(session: Session, good: str | None, bad: str | None, build: s
     return session.conduct("bisect commits", (line[0], line[-1], build), target, ask)
 
 
-def shrink(session: Session, output: Path) -> Findings:
-    file = ScriptFile(output)
+def shrink(session: Session, output: Path, *, sandbox: bool = True, record_text: bool = False) -> Findings:
+    file, target = ScriptFile(output), session.target()
+    if sandbox:
+        shrinking.require_sandbox(target.directory)
 
     def ask(inquiry: Inquiry) -> Findings:
         narrowed = investigation.investigate(inquiry, TO_A_REPRODUCER)
         if inquiry.reproducer is None or inquiry.lab.stopped:
             return Findings(findings=narrowed.findings)
-        return Findings(findings=tuple(filter(None, [shrinking.ask(inquiry, file).finding])))
+        return Findings(findings=(shrinking.shrink(Trials(inquiry), file, sandbox=sandbox, record_text=record_text),))
 
-    return session.conduct("shrink", str(output), session.target(), ask, output)
+    return session.conduct("shrink", str(output), target, ask, output)
 
 
 def verify(session: Session, before: Target, after: Target, line: str, rarer: float | None) -> Findings:

@@ -1,5 +1,7 @@
 """An experiment: the trials that it runs, and its result."""
 
+from typing import Literal
+
 from msgspec import UNSET, Struct, UnsetType
 
 from whydied.model import FORMAT
@@ -10,6 +12,15 @@ from whydied.model.finding import Finding
 from whydied.model.journal import Outcome as TestOutcome
 from whydied.model.spec import RunSpec
 from whydied.model.watch import Observation, Watch
+
+
+class Sandbox(Struct, frozen=True, kw_only=True):
+    """A trial in it has a working folder, a HOME and a TMPDIR of its own, and reports its escapes."""
+
+    mode: Literal["enforced", "watched", "off"] = "enforced"
+    """`watched` refuses nothing. With `off` the kernel has no part, and only Python's own writes are seen."""
+    sees_home: bool = False
+    """Its HOME has links to what the real one holds."""
 
 
 class TrialSpec(Struct, frozen=True, kw_only=True):
@@ -29,7 +40,8 @@ class TrialSpec(Struct, frozen=True, kw_only=True):
     """Run in a copy of the directory that lacks these files, and with an empty temporary folder."""
     watch: Watch | UnsetType = UNSET
     script: str | UnsetType = UNSET
-    """Source for the command to run, in a folder of its own."""
+    """Source for the command to run. It needs a sandbox."""
+    sandbox: Sandbox | UnsetType = UNSET
 
 
 class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -64,6 +76,8 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Under LD_DEBUG=bindings: the library, the symbol, and the installed library of another folder that served it."""
     approximations: dict[str, str] = {}
     """The options that could not be carried out as asked, each with what was done instead."""
+    escapes: tuple[str, ...] = ()
+    """What it tried in a sandbox that would otherwise have reached the user's files, services or processes."""
     guarded: Guarded | None = None
     """How much the memory checker saw, if the trial ran under it."""
 

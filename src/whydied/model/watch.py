@@ -37,6 +37,8 @@ class Watch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Note each fixture and test that pytest calls."""
     variables: bool = False
     """Note the short values that a script gives its variables."""
+    text: bool = False
+    """With either of those: also text that is not in the source, which may be a secret that the program has read."""
     checkout: tuple[str, str] | None = None
     """The user's, and another that stands in for it. Note any module that still comes from the first."""
 

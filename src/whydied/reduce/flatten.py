@@ -1,6 +1,7 @@
 """Writes out as one script what a runner did: the modules that it imported, the fixtures and tests that it called."""
 
 import ast
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -26,14 +27,15 @@ from whydied.reduce.without_runner import IMPORTS, TEMPORARY_FOLDER, without_run
 
 F = TypeVar("F", ast.FunctionDef, ast.ClassDef)
 
-_SET_UP = {"module": ("setUpModule", "setup_module"), "class": ("setUpClass", "setup_class")}
+_HOOKS = ("pytest_configure", "pytest_sessionstart", "pytest_runtest_setup")
+"""Those in which a conftest prepares for the tests."""
 
 
 class Call(NamedTuple):
     """One thing that the runner did."""
 
     role: str
-    """`fixture`, `teardown` or `test`."""
+    """`conftest`, `fixture`, `builtin` for a fixture of pytest's own, `teardown` or `test`."""
     name: str
     """A fixture's name, or a test's function after its class."""
     file: str = ""
@@ -52,21 +54,35 @@ class Draft(NamedTuple):
 
 
 def drafts(calls: Sequence[Call], runner: str, directory: str) -> Iterator[Draft]:
-    """The plainest first. Their paths are relative to `directory`, so that they can run in a copy of it."""
-    files = sorted(dict.fromkeys(call.file for call in calls if call.file), key=lambda file: "conftest" not in file)
-    modules = ast.Module([statement for file in files for statement in _read(file, directory).body], [])
-    reason = "it did not die without the runner"
-    for with_teardown in (False, True):
-        tree = _Driver(modules, with_teardown=with_teardown).script(calls)
-        if needed := sorted(name for name in ("pytest", "request", "monkeypatch") if loads(tree)[name]):
-            reason = f"it uses {needed[0]} in a way that has no plain spelling"
-        if foreign := [
-            call.name for call in calls if not call.file and loads(tree)[call.name] and call.name != "tmp_path"
-        ]:
-            reason = f"it uses the fixture {foreign[0]}, which is not the project's"
-        if not loads(tree)["pytest"]:
-            yield Draft(spelt(tree))
-    yield Draft(spelt(_as_test_file(modules, calls, runner)), reason)
+    """The best first. Their paths are relative to `directory`, so that they can run in a copy of it."""
+    modules = _modules(calls, directory)
+    drivers = [_Driver(modules, with_teardown=False), _Driver(modules, with_teardown=True)]
+    # A conftest's hooks may need a real pytest, and the death may not need them.
+    bare = _modules([call for call in calls if call.role != "conftest"], directory)
+    bare.body = [each for each in bare.body if getattr(each, "name", "") not in _HOOKS]
+    trees = [driver.script(calls) for driver in (*drivers, _Driver(bare, with_teardown=False))]
+    plain = [Draft(spelt(tree)) for tree in trees if not loads(tree)["pytest"]]
+
+    used = loads(trees[0]) + loads(trees[1])
+    asked_for = {getattr(node, "arg", None) or getattr(node, "value", None) for node in ast.walk(modules)}
+    plugins = [call.name for call in calls if call.role == "fixture" and not call.file and call.name in asked_for]
+    builtins = [call.name for call in calls if not call.file and used[call.name] and call.name != "tmp_path"]
+    if foreign := plugins + builtins:
+        reason = f"it uses the fixture {foreign[0]}, which is not the project's"
+    elif needed := [name for name in ("monkeypatch", "pytest", "request") if used[name]]:
+        reason = f"it uses {needed[0]} in a way that has no plain spelling"
+    else:
+        reason = "it did not die without the runner, or did more than the tests do"
+    test_file = Draft(spelt(_as_test_file(modules, calls, runner)), reason)
+    # A plugin's fixture may be what protects the test, as pyfakefs's does.
+    yield from (test_file, *plain) if plugins else (*plain, test_file)
+
+
+def _modules(calls: Sequence[Call], directory: str) -> ast.Module:
+    """All their files as one, with the outermost conftest first."""
+    named = dict.fromkeys(call.file for call in calls if call.file)
+    files = sorted(named, key=lambda file: len(file) if os.path.basename(file) == "conftest.py" else math.inf)
+    return ast.Module([statement for file in files for statement in _read(file, directory).body], [])
 
 
 def import_root(file: str) -> str:
@@ -113,17 +129,29 @@ class _Driver:
         self._lines: list[str] = []
         self._begun: set[str] = set()
         self._instance: str | None = None
+        self._last_test: Call | None = None
         self._fixtures: dict[tuple[str, str], ast.FunctionDef] = {}
 
     def script(self, calls: Sequence[Call]) -> ast.Module:
+        for name in _HOOKS:
+            self._call_hooks(name)
+        self._last_test = next((call for call in reversed(calls) if call.role == "test"), None)
+        steps = {"fixture": self._fixture, "builtin": self._fixture, "teardown": self._teardown, "test": self._test}
         for call in calls:
-            {"fixture": self._fixture, "teardown": self._teardown, "test": self._test}[call.role](call)
+            if call.role in steps:
+                steps[call.role](call)
         body = self._tree.body + statements("\n".join(self._lines))
         if re.search(r"multiprocessing|ProcessPool", ast.unparse(ast.fix_missing_locations(self._tree))):
             guard = statements("if __name__ == '__main__': pass")[0]
             guard.body = body[len(self._tree.body) :]  # type: ignore[attr-defined]
             body = [*self._tree.body, guard]
         return without_the_unused(ast.Module(_imports_first([*body, *statements(IMPORTS)]), []))
+
+    def _call_hooks(self, name: str) -> None:
+        """Each conftest may have one of this name, and pytest calls the innermost first."""
+        for hook in [each for each in self._tree.body if isinstance(each, ast.FunctionDef) and each.name == name][::-1]:
+            hook.name = unused_name(name.removeprefix("pytest_"), stores(self._tree))
+            self._lines.append(f"{hook.name}({', '.join('MagicMock()' for _ in hook.args.args)})")
 
     def _fixture(self, call: Call) -> None:
         function = self._fixtures.get(key := (call.file, call.function))
@@ -165,18 +193,23 @@ class _Driver:
 
     def _test(self, call: Call) -> None:
         function = _find(self._tree, call.function, file=call.file)
-        self._begin(_SET_UP["module"], None)
         arguments = self._arguments(function, call) if function else []
-        name = call.function.rpartition(".")[2]
-        if "." in call.name:
-            owner, instance = call.name.rpartition(".")[0], self._object_of(call)
-            self._begin(_SET_UP["class"], owner)
-            self._lines += [f"{instance}.setUp()"] * self._has(owner, "setUp")
-            self._lines.append(f"{instance}.{name}({', '.join(arguments)})")
-            self._lines += [f"{instance}.tearDown()"] * (self._with_teardown and self._has(owner, "tearDown"))
-            self._instance = None if self._with_teardown else self._instance
+        owner, name = call.name.rpartition(".")[0], call.function.rpartition(".")[2]
+        self._once("", "setUpModule", "setup_module")
+        if owner:
+            holder = f"{self._object_of(call)}."
+            self._once(owner, "setUpClass", "setup_class")
+            set_up, tear_down = ("setUp", "setup_method"), ("tearDown", "teardown_method")
         else:
-            self._lines.append(f"{name}({', '.join(arguments)})")
+            holder, set_up, tear_down = "", ("setup_function",), ("teardown_function",)  # type: ignore[assignment]
+        test = f"{holder}{name}"
+        lines = [*self._calls(owner, holder, set_up, test), f"{test}({', '.join(arguments)})"]
+        if call is not self._last_test:  # in a suite, a failure ends only that test
+            lines = ["with contextlib.suppress(AssertionError):", *(f"    {line}" for line in lines)]
+        self._lines += lines
+        if self._with_teardown:
+            self._lines += self._calls(owner, holder, tear_down, test)
+            self._instance = None
 
     def _object_of(self, call: Call) -> str:
         owner = (call.name if call.role == "test" else call.function).rpartition(".")[0]
@@ -185,22 +218,25 @@ class _Driver:
             self._lines.append(f"case = {owner}()")
         return "case"
 
-    def _begin(self, names: tuple[str, ...], owner: str | None) -> None:
-        for name in (each for each in names if self._has(owner, each) and f"{owner}.{each}" not in self._begun):
-            self._begun.add(f"{owner}.{name}")
-            self._lines.append(f"{owner}.{name}()" if owner else f"{name}()")
+    def _once(self, owner: str, *names: str) -> None:
+        if owner not in self._begun:
+            self._begun.add(owner)
+            self._lines += self._calls(owner, owner and f"{owner}.", names, owner or "sys.modules[__name__]")
 
-    def _has(self, owner: str | None, name: str) -> bool:
+    def _calls(self, owner: str, holder: str, names: Sequence[str], subject: str) -> list[str]:
+        """Of those set-up functions that exist. pytest passes the `subject` to one that has a parameter for it."""
+        lines = []
+        for function in filter(None, (self._member(owner, name) for name in names)):
+            is_bound = owner and (holder != f"{owner}." or "classmethod" in map(dotted, function.decorator_list))
+            lines.append(f"{holder}{function.name}({subject if function.args.args[bool(is_bound) :] else ''})")
+        return lines
+
+    def _member(self, owner: str, name: str) -> ast.FunctionDef | None:
         """Also by way of a base class in these files."""
-        if _find(self._tree, f"{owner}.{name}" if owner else name):
-            return True
-        bases = (
-            base
-            for each in self._tree.body
-            if isinstance(each, ast.ClassDef) and each.name == owner
-            for base in each.bases
-        )
-        return any(self._has(dotted(base), name) for base in bases if dotted(base) != owner)
+        definition = _find(self._tree, owner, ast.ClassDef)
+        bases = [dotted(base) for base in definition.bases if dotted(base) not in (owner, "")] if definition else []
+        inherited = filter(None, (self._member(base, name) for base in bases))
+        return _find(self._tree, f"{owner}.{name}" if owner else name) or next(inherited, None)
 
     def _arguments(self, function: ast.FunctionDef, call: Call) -> list[str]:
         signature = function.args
@@ -268,7 +304,13 @@ def _as_test_file(modules: ast.Module, calls: Sequence[Call], runner: str) -> as
         return [] if is_test and node.name not in wanted else None  # type: ignore[attr-defined]
 
     start = "pytest.main([__file__])" if runner == "pytest" else "unittest.main()"
+    if runner == "pytest" and any(getattr(each, "name", "").startswith("pytest_") for each in modules.body):
+        # pytest takes no hooks from a test file, and must not find them a second time in a conftest.
+        start = "pytest.main([__file__, '--noconftest'], plugins=[sys.modules[__name__]])"
     ending = statements(f"if __name__ == '__main__':\n    {start}")
     return ast.Module(
-        _imports_first([*statements(f"import os\nimport {runner}"), *rewritten(modules, keep).body, *ending]), []
+        _imports_first(
+            [*statements(f"import os\nimport sys\nimport {runner}"), *rewritten(modules, keep).body, *ending]
+        ),
+        [],
     )

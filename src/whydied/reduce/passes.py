@@ -1,12 +1,10 @@
 """Small ways of making a script smaller. Each yields candidates, the boldest first."""
 
 import ast
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
-from whydied.reduce.safety import builds_a_path, is_path
 from whydied.reduce.trees import (
     Definition,
     blocks,
@@ -37,7 +35,7 @@ def without_the_unused(tree: ast.Module, *, boldly: bool = False) -> ast.Module:
             is_special = (
                 node.name.startswith("__")
                 or node.name == "run"
-                or (is_suite and node.name.lower().startswith(("test", "setup")))
+                or (is_suite and node.name.lower().startswith(("test", "setup", "pytest_")))
             )
             return (
                 None
@@ -86,7 +84,7 @@ def drop_statements(tree: ast.Module) -> Iterator[ast.Module]:
 
 
 def unwrap(tree: ast.Module) -> Iterator[ast.Module]:
-    """A compound statement becomes one of its blocks."""
+    """A compound statement becomes one of its blocks, and an assertion its test."""
     for statement in (each for block in blocks(tree) for each in block):
         for body in _unwrapped(statement):
             yield without_the_unused(replaced(tree, statement, body))
@@ -95,6 +93,8 @@ def unwrap(tree: ast.Module) -> Iterator[ast.Module]:
 def _unwrapped(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
     if isinstance(statement, ast.If | ast.While) and "__name__" not in loads(statement.test):
         yield from filter(None, (statement.body, statement.orelse))
+    elif isinstance(statement, ast.Assert):
+        yield [ast.Expr(statement.test)]
     elif isinstance(statement, ast.Try):
         yield [*statement.body, *statement.orelse, *statement.finalbody]
     elif isinstance(statement, ast.With):
@@ -124,7 +124,7 @@ def _is_literal(node: ast.expr) -> bool:
 def simplify(tree: ast.Module) -> Iterator[ast.Module]:
     """An expression loses an argument or an item, or becomes one of its parts."""
     for node in _expressions(tree):
-        for simpler in () if builds_a_path(node) else _simpler(node):
+        for simpler in _simpler(node):
             yield without_the_unused(replaced(tree, node, simpler))
 
 
@@ -134,7 +134,7 @@ def _expressions(node: ast.AST) -> Iterator[ast.expr]:
         is_read = isinstance(child, ast.expr) and not isinstance(getattr(child, "ctx", None), ast.Store | ast.Del)
         if is_read:
             yield child  # type: ignore[misc]
-        if not isinstance(child, ast.JoinedStr) and not builds_a_path(child):
+        if not isinstance(child, ast.JoinedStr):
             yield from _expressions(child)
 
 
@@ -184,12 +184,5 @@ def lower_constants(tree: ast.Module) -> Iterator[ast.Module]:
         value = node.value if isinstance(node, ast.Constant) else None
         if type(value) is int and value > _LARGE_NUMBER:
             yield from (replaced(tree, node, ast.Constant(lower)) for lower in dict.fromkeys([2, max(2, value // 4)]))
-        elif (
-            isinstance(value, str | bytes) and len(value) > _LONG_TEXT and not is_path(value) and not _is_command(value)
-        ):
+        elif isinstance(value, str | bytes) and len(value) > _LONG_TEXT:
             yield replaced(tree, node, ast.Constant(value[: len(value) // 2]))
-
-
-def _is_command(text: str | bytes) -> bool:
-    """A word and then an option, a redirection or a statement of SQL's."""
-    return isinstance(text, str) and re.search(r"(?i)\s(-\w|[|>;&])|^\s*(delete|update|drop)\b", text) is not None

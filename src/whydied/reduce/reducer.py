@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 
 from whydied.reduce import inlining, passes
-from whydied.reduce.safety import is_safe
 from whydied.reduce.trees import spelt, undefined
 
 Pass = Callable[[ast.Module], Iterator[ast.Module]]
@@ -59,7 +58,7 @@ class Reducer:
             return False
         is_flatter = _definitions(parsed) < _definitions(tree)
         is_smaller = is_flatter or (_definitions(parsed) == _definitions(tree) and _size(parsed) < _size(tree))
-        if not (is_smaller and undefined(parsed) <= undefined(tree) and is_safe(parsed, tree) and self._dies(source)):
+        if not (is_smaller and undefined(parsed) <= undefined(tree) and self._dies(source)):
             return False
         self.history.append(source)
         return True

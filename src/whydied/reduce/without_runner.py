@@ -1,10 +1,20 @@
 """Says in plain Python what a test says in pytest's or unittest's terms."""
 
 import ast
+import unittest
 
 from whydied.reduce.trees import Definition, dotted, expression, rewritten, statements
 
-IMPORTS = "import contextlib\nimport importlib\nimport os\nimport sys\nimport tempfile\nfrom pathlib import Path"
+IMPORTS = """
+import contextlib
+import importlib
+import os
+import sys
+import tempfile
+from pathlib import Path
+from unittest import TestCase
+from unittest.mock import MagicMock
+"""
 """What the replacements may need. The unused ones are dropped."""
 TEMPORARY_FOLDER = "Path(tempfile.mkdtemp())"
 
@@ -40,7 +50,13 @@ _RUNNERS = ("pytest", "unittest")
 
 
 def without_runner(tree: ast.Module) -> ast.Module:
-    return rewritten(tree, _plain)
+    return rewritten(rewritten(tree, _without_tolerance), _plain)
+
+
+def _without_tolerance(node: ast.AST) -> ast.AST | None:
+    """Other assertions stay, since they may keep what follows from doing harm. This one would fail without `approx`."""
+    is_approximate = isinstance(node, ast.Assert) and any(dotted(each) == "pytest.approx" for each in ast.walk(node))
+    return ast.Expr(node.test) if is_approximate else None  # type: ignore[attr-defined]
 
 
 def _plain(node: ast.AST) -> ast.AST | list[ast.stmt] | None:
@@ -48,8 +64,6 @@ def _plain(node: ast.AST) -> ast.AST | list[ast.stmt] | None:
         node.decorator_list = [each for each in node.decorator_list if not _is_the_runners(each)]
     if isinstance(node, ast.ClassDef):
         node.bases = [each for each in node.bases if dotted(each) not in ("unittest.TestCase", "TestCase")]
-    if isinstance(node, ast.Assert):  # in a suite, a failure ends only that test
-        return ast.Expr(node.test)
     if isinstance(node, ast.Assign) and dotted(node.targets[0]) == "pytestmark":
         return []
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
@@ -83,6 +97,6 @@ def _statement(call: ast.Call) -> list[ast.stmt] | None:
     if name in ("pytest.raises", "self.assertRaises") and len(call.args) > 1:
         inner = ast.unparse(ast.Call(call.args[1], call.args[2:], call.keywords))
         return statements(f"with contextlib.suppress({ast.unparse(call.args[0])}):\n    {inner}")
-    if name.startswith("self.assert"):
-        return [ast.Expr(each) for each in call.args]
+    if name.startswith("self.assert") and hasattr(unittest.TestCase, method := name.removeprefix("self.")):
+        return [ast.Expr(ast.Call(expression(f"TestCase().{method}"), call.args, call.keywords))]
     return [] if name.startswith("super.") or name in ("unittest.main", "pytest.main") else None

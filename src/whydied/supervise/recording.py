@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -30,7 +31,7 @@ from whydied.supervise.supervisor import Supervisor
 from whydied.version import __version__
 
 
-def record(spec: RunSpec, store: Store) -> Evidence:
+def record(spec: RunSpec, store: Store, before_exec: Callable[[], None] | None = None) -> Evidence:
     """Run the command to its end. Raises LaunchError if it cannot be started."""
     if spec.conditions.loop and spec.survival != Survival():
         warn("--loop stays in one process, so the suite is not kept alive.")
@@ -42,6 +43,7 @@ def record(spec: RunSpec, store: Store) -> Evidence:
         stack.callback(relay.close)
         scratch = temporary.folder
         confinement = stack.enter_context(confine(spec.imitation, scratch))
+        confinement.last_step = before_exec
         if spec.conditions.pause_threads:
             preload_pauses(confinement, scratch)
         plan, checker = write_plan(spec, scratch), _checker(spec, scratch)

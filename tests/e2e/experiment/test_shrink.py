@@ -3,6 +3,7 @@
 import tomllib
 
 import pytest
+from toy_index import CRASH
 
 SUITE = """
     import ctypes, os, pytest
@@ -104,8 +105,7 @@ def test_a_real_projects_shapes_and_its_files_are_left_alone(project):
         from pathlib import Path
         @pytest.fixture
         def base():
-            if "PYTEST_CURRENT_TEST" not in os.environ:
-                Path(__file__).with_name("touched").write_text("")
+            Path(__file__).with_name("touched").write_text("")
             yield 0
     """
     source = """
@@ -121,9 +121,77 @@ def test_a_real_projects_shapes_and_its_files_are_left_alone(project):
     project.write("tests/test_it.py", source)
     project.write("tests/support.py", "import ctypes\nread = ctypes.string_at")
     project.run("pytest", "tests", options=("--no-trace",))
-    result = project.whydied("shrink", "--output", "repro.py", "--budget", "7")
+    (project.path / "tests/touched").unlink()
+    result = project.whydied("shrink", "--output", "repro.py", "--budget", "9")
 
     assert not (project.path / "tests/touched").exists()
     assert "import pytest" not in code(project)
     assert result.finding["command"] == "env PYTHONPATH=tests python repro.py"
     assert project.execute("sh", "-c", f"exec {result.finding['command']}").status == -11
+
+
+def test_the_script_keeps_the_tests_protection(project, without_namespaces):
+    precious = project.write("../home/datasets/a.csv", "mine")
+    store = """
+        import ctypes, os, shutil
+        def rebuild():
+            shutil.rmtree(os.path.expanduser("~/datasets"), ignore_errors=True)
+            open("index", "w")
+            ctypes.string_at(8)
+    """
+    project.write("store.py", store)
+    source = """
+        import store
+        from unittest import mock
+        def test():
+            with mock.patch("shutil.rmtree"):
+                store.rebuild()
+    """
+    project.write("test_it.py", source)
+    how = {"env": {"HOME": str(precious.parents[1])}}
+    arguments = ("shrink", "-o", "repro.py", "--no-trace", "--", "pytest", "test_it.py")
+    result = project.whydied(*arguments, prefix=without_namespaces, **how)
+
+    assert (result.status, (project.path / "index").exists()) == (0, False)
+    assert any("./index" in note for note in result.finding["notes"])
+    assert (project.execute("python", "repro.py", **how).status, precious.exists()) == (-11, True)
+
+
+@pytest.mark.parametrize("options", [(), ("--record-text",)])
+def test_text_that_was_read_is_quoted_only_on_request(project, options):
+    project.write(".env", "MadeUpValue12345")
+    project.write("test_it.py", "import ctypes\nword = open('.env').read()\ndef test(): ctypes.string_at(len(word))")
+    shrink(project, "pytest", "test_it.py", options=options)
+
+    assert (b"MadeUpValue" in project.stored_bytes()) == bool(options)
+
+
+def test_only_what_an_index_has_is_pinned(project, index):
+    index.publish("engine", "1.0", CRASH)
+    index.install("engine==1.0")
+    shrink(project, "pytest", "test_it.py", options=("--budget", "7"))
+    header = (project.path / "repro.py").read_text().split("# ///")
+
+    assert ("dependencies = []" in header[1], "engine==1.0" in header[2]) == (True, True)
+
+
+def test_a_long_expression(project):
+    project.write("test_it.py", f"import ctypes\ndef test(): ctypes.string_at({' + '.join(['abs(1)'] * 400)})")
+    shrink(project, "pytest", "test_it.py", options=("--budget", "6"))
+
+    assert project.execute("python", "repro.py").status == -11
+
+
+def test_a_test_file_keeps_the_conftests_hooks(project):
+    conftest = """
+        import os
+        def pytest_addoption(parser):
+            parser.addoption("--address", default="8")
+        def pytest_configure(config):
+            os.environ["ADDRESS"] = config.getoption("address")
+    """
+    project.write("conftest.py", conftest)
+    project.write("test_it.py", "import ctypes, os\ndef test_it():\n    ctypes.string_at(int(os.environ['ADDRESS']))")
+    shrink(project, "pytest", "test_it.py", options=("--budget", "9"))
+
+    assert project.execute("python", "repro.py").status == -11

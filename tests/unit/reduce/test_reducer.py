@@ -1,6 +1,5 @@
 """The reducer and its passes, with a script's "death" played by an exception."""
 
-import ast
 import textwrap
 from contextlib import suppress
 
@@ -10,7 +9,6 @@ from hypothesis import strategies as st
 
 from whydied.reduce.flatten import Call, drafts
 from whydied.reduce.reducer import Reducer
-from whydied.reduce.safety import is_safe
 
 
 class Died(BaseException):
@@ -86,23 +84,6 @@ def test_every_accepted_script_dies(noise):
     assert all(map(dies, reducer.history))
 
 
-@pytest.mark.parametrize(
-    ("original", "candidate"),
-    [
-        ("shutil.rmtree('/data/cache')", "shutil.rmtree('/data')"),
-        ("d = home\nd = d / 'cache'\nshutil.rmtree(d)", "d = home\nshutil.rmtree(d)"),
-        ("def clean(p):\n    os.remove(p)\nclean(base + name)", "def clean(p):\n    os.remove(p)\nclean(base)"),
-        ("subprocess.run(['rm', '-r', 'a', 'b'])", "subprocess.run(['rm', '-r'])"),
-        ("c = ['git', 'clean']\nc.append('-n')\nsubprocess.run(c)", "c = ['git', 'clean']\nsubprocess.run(c)"),
-        ("if really:\n    os.system(line)", "os.system(line)"),
-        ("def f():\n    if dry:\n        return\n    path.unlink()", "def f():\n    path.unlink()"),
-    ],
-)
-def test_a_path_or_a_command_is_never_cut(original, candidate):
-    assert not is_safe(ast.parse(candidate), ast.parse(original))
-    assert is_safe(ast.parse("pass"), ast.parse(original))
-
-
 def test_fixtures_and_parameters_become_plain_calls(tmp_path):
     conftest, module = tmp_path / "conftest.py", tmp_path / "test_it.py"
     conftest.write_text(
@@ -122,7 +103,7 @@ def test_fixtures_and_parameters_become_plain_calls(tmp_path):
     module.write_text(textwrap.dedent(source))
     calls = [
         Call("fixture", "side", str(conftest), "side", {"param": "4"}),
-        Call("fixture", "monkeypatch"),
+        Call("builtin", "monkeypatch"),
         Call("test", "TestIt.test_it", str(module), "TestIt.test_it", {"scale": "#1.0", "unit": "'cm'"}),
     ]
     first, *_, last = drafts(calls, "pytest", str(tmp_path))
@@ -130,3 +111,49 @@ def test_fixtures_and_parameters_become_plain_calls(tmp_path):
     assert (dies(first.source), first.reason, "pytest" in first.source) == (True, None, False)
     assert "pytest.main(" in last.source
     assert last.reason
+
+
+def drafts_of(tmp_path, source, *tests, fixtures=(), conftest=""):
+    (tmp_path / "conftest.py").write_text(textwrap.dedent(conftest))
+    (tmp_path / "test_it.py").write_text(textwrap.dedent(source))
+    calls = [*fixtures, Call("conftest", "", str(tmp_path / "conftest.py"))]
+    calls += [Call("test", test, str(tmp_path / "test_it.py"), test) for test in tests]
+    return list(drafts(calls, "pytest", str(tmp_path)))
+
+
+def test_a_draft_makes_all_the_preparations_that_pytest_made(tmp_path):
+    conftest = """
+        steps = ["import"]
+        def pytest_configure(config):
+            config.addinivalue_line("markers", "slow")
+            steps.append("configure")
+    """
+    source = """
+        def setup_module(module): steps.append("module")
+        def setup_function(): steps.append("function")
+        def test_fails(): assert not steps
+        class Base:
+            @classmethod
+            def setup_class(cls): steps.append("class")
+            def setup_method(self, method): steps.append(method.__name__)
+        class TestIt(Base):
+            def test_it(self):
+                crash(16 * (steps == ["import", "configure", "module", "function", "class", "test_it"]))
+    """
+
+    assert dies(drafts_of(tmp_path, source, "test_fails", "TestIt.test_it", conftest=conftest)[0].source)
+
+
+@pytest.mark.parametrize("check", ["assert 1 == {}", "self.assertEqual(1, {})"])
+def test_an_assertion_still_guards_what_follows(tmp_path, check):
+    source = f"class TestIt:\n    def test_it(self):\n        {check}\n        crash(16)"
+
+    assert [dies(drafts_of(tmp_path, source.format(n), "TestIt.test_it")[0].source) for n in (1, 2)] == [True, False]
+
+
+@pytest.mark.parametrize(("parameter", "is_plain"), [("fs", False), ("", True)])
+def test_a_plugins_fixture_is_kept_if_the_test_asks_for_it(tmp_path, parameter, is_plain):
+    source = f"def test_it({parameter}):\n    crash(16)"
+    first, *_ = drafts_of(tmp_path, source, "test_it", fixtures=[Call("fixture", "fs")])
+
+    assert ("pytest.main" not in first.source) == is_plain

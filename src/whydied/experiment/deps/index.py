@@ -62,6 +62,10 @@ class Index:
             return f"no index that is configured here has {name} {own[0]}, so one of that name may be a stranger's"
         return f"no index has {name}, or several have different projects of that name"
 
+    def homes(self, name: str) -> tuple[PackageSource, ...]:
+        """The places that have the user's own release of this package."""
+        return self._search(name).places
+
     def read_ahead(self, names: Iterable[str]) -> None:
         """Fetches the pages of these packages side by side."""
         with ThreadPoolExecutor(8) as pool:

@@ -6,16 +6,31 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import UNSET
 
 from whydied.experiment.trials import cleanup, layer, leftovers
 from whydied.model.trial import TrialSpec
 
+_LARGEST_FOR_A_SCRIPT = 64 << 20
+"""A sandbox may refuse writes through the link that stands for a larger file."""
+
+
+class Isolation(NamedTuple):
+    """Where a trial's writes go."""
+
+    covered: list[str]
+    """The folders in which a layer catches them."""
+    shared: list[str]
+    """The paths that are written to for real."""
+    temporary: str | None
+    """Its own TMPDIR, if it has one."""
+
 
 @contextmanager
-def isolated(spec: TrialSpec, folder: Path) -> Iterator[list[str]]:
-    """Moves the trial's own process into its directory, and yields the folders in which a layer catches its writes."""
+def isolated(spec: TrialSpec, folder: Path) -> Iterator[Isolation]:
+    """Moves the trial's own process into its directory."""
     tempfile.tempdir = None  # the spec may have changed TMPDIR
     temporary, tempfile.tempdir = _temporary_folder(), str(folder)
     directory = os.path.realpath(spec.directory)
@@ -23,18 +38,21 @@ def isolated(spec: TrialSpec, folder: Path) -> Iterator[list[str]]:
     words = (*spec.run.command, *os.environ.values())
     with layer.throwaway(folder, directory, temporary, words, shared) as covered:
         spared = [str(folder), *shared, *covered, "/dev", "/proc", "/sys"]
-        if spec.without is not UNSET or not layer.is_under(temporary, covered):
+        own = None
+        if spec.sandbox or spec.without is not UNSET or not layer.is_under(temporary, covered):
             with suppress(OSError):  # it is full, and the tests should find it so
                 own = str(cleanup.folder_in(temporary, folder))
                 os.environ.update(dict.fromkeys(["TMPDIR", *({"TEMP", "TMP"} & os.environ.keys())], own))
                 spared.append(own)
         os.environ.update(cleanup.variables(folder, spared))
-        if spec.without and not spec.script and layer.is_under(directory, covered):
+        if spec.without and not spec.sandbox and layer.is_under(directory, covered):
             leftovers.remove(directory, [name for name in spec.without if _is_covered(directory, name, shared)])
+        elif spec.without and spec.sandbox:
+            directory = leftovers.copy_without(directory, spec.without, folder, _LARGEST_FOR_A_SCRIPT)
         elif spec.without:
             directory = leftovers.copy_without(directory, spec.without, folder)
         os.chdir(directory)
-        yield covered
+        yield Isolation(covered, shared, own)
 
 
 def _is_covered(directory: str, name: str, shared: list[str]) -> bool:
@@ -53,7 +71,7 @@ def _shared(directory: str) -> list[str]:
     paths = os.environ.get("WHYDIED_SHARED", "").split(os.pathsep)
     if os.environ.get("DEBUGINFOD_URLS"):
         caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        paths.append(os.environ.get("DEBUGINFOD_CACHE_PATH") or f"{caches}/debuginfod_client")
+        paths.append(os.environ.setdefault("DEBUGINFOD_CACHE_PATH", f"{caches}/debuginfod_client"))
         with suppress(OSError):
             os.makedirs(paths[-1], exist_ok=True)
     return [os.path.realpath(os.path.join(directory, path)) for path in paths if path]
@@ -83,7 +101,7 @@ class TrialFolders:
 
     def _clean_up(self, spec: TrialSpec, folder: Path) -> None:
         changes = cleanup.writes(folder)
-        if not spec.script:
+        if not spec.sandbox:
             layer.keep_bytecode(folder)
             self._keep_logs(os.path.realpath(spec.directory), folder, changes)
         self._changes += [change for change in changes if change.saved and change.path not in self._logs]

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from whydied.experiment.checkout import is_environment
 
+COPY = "copy"
+"""Where the copy lies in a trial's folder."""
 _NOT_THE_TESTS = {".git", ".hg", ".tox", ".nox", ".whydied", "node_modules"}
 _CACHES = {"__pycache__", ".pytest_cache"}
 _MOST_FILES = 50_000
@@ -34,9 +36,9 @@ def remove(directory: str, names: Collection[str]) -> None:
                 os.rmdir(directory / parent)
 
 
-def copy_without(directory: str, names: Collection[str], scratch: Path) -> str:
+def copy_without(directory: str, names: Collection[str], scratch: Path, large: int = _LARGE) -> str:
     """The copy's path. Environments, version control and large files are linked to, not copied."""
-    copy = scratch / "copy" / (os.path.basename(directory) or "root")
+    copy = scratch / COPY / (os.path.basename(directory) or "root")
     copy.mkdir(parents=True)
     for parent, folders, files in os.walk(directory):
         here = os.path.relpath(parent, directory)
@@ -49,12 +51,12 @@ def copy_without(directory: str, names: Collection[str], scratch: Path) -> str:
         if kept or not (files or folders or here in names):
             (copy / here).mkdir(parents=True, exist_ok=True)
         for name in kept:
-            _copy(os.path.join(parent, name), copy / here / name)
+            _copy(os.path.join(parent, name), copy / here / name, large)
     return str(copy)
 
 
-def _copy(source: str, target: Path) -> None:
-    if os.path.isfile(source) and os.path.getsize(source) < _LARGE:
+def _copy(source: str, target: Path, large: int) -> None:
+    if os.path.isfile(source) and os.path.getsize(source) < large:
         shutil.copy2(source, target)
     else:
         target.symlink_to(source)

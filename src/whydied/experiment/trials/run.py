@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
@@ -12,8 +13,8 @@ from msgspec.structs import replace
 
 from whydied.diagnose.frames import layer
 from whydied.diagnose.run import diagnose
-from whydied.experiment.trials import bindings, cleanup, loaded, observations, scratch, validity
-from whydied.experiment.trials.isolation import isolated
+from whydied.experiment.trials import bindings, cleanup, loaded, observations, validity
+from whydied.experiment.trials.isolation import Isolation, isolated
 from whydied.model import InputError, codec
 from whydied.model.bug import Site
 from whydied.model.death import Death
@@ -40,12 +41,12 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
             os.environ[name] = value
     os.environ["WHYDIED_DIR"] = str(folder / "inner")  # a script's own `whydied run` must not fill the user's store
     try:
-        with isolated(spec, folder):
+        with isolated(spec, folder) as isolation:
             try:
-                trial = _observe(spec, folder)
+                trial = _in_sandbox(spec, folder, isolation) if spec.sandbox else _observe(spec, folder)
             finally:
                 end_descendants(os.getpid())
-    except OSError as error:
+    except (InputError, OSError) as error:
         return Trial(seconds=0.0, problem=str(error), lasting=True)
     if spec.keep_in and trial.deaths:
         with suppress(OSError, InputError):
@@ -53,18 +54,28 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
     return trial
 
 
-def _observe(spec: TrialSpec, folder: Path) -> Trial:
+def _in_sandbox(spec: TrialSpec, folder: Path, isolation: Isolation) -> Trial:
+    from whydied.experiment.trials.box import Box, Runaway, limited  # slow to import, and most trials need none
+
+    box, start = Box(spec, folder, isolation), time.monotonic()
+    try:
+        with limited(spec) if spec.script else nullcontext():
+            trial = _observe(spec, folder, box.enter)
+    except Runaway:
+        trial = Trial(seconds=time.monotonic() - start)
+    end_descendants(os.getpid())
+    return replace(trial, escapes=masked(box.close()))
+
+
+def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | None = None) -> Trial:
     store, start = Store(folder), time.monotonic()
     try:
         os.environ.update(loaded.variables(folder))
         os.environ.update(observations.variables(spec.watch, folder) if spec.watch else {})
         os.environ.update(bindings.variables(spec, folder))
-        with scratch.confined(spec, folder) if spec.script else nullcontext():
-            evidence = record(spec.run, store)
+        evidence = record(spec.run, store, before_exec)
     except (LaunchError, InputError, OSError) as error:
         return Trial(seconds=time.monotonic() - start, problem=str(error), lasting=True)
-    except scratch.Runaway:
-        return Trial(seconds=time.monotonic() - start)
     report = diagnose(evidence)
     assert report.run is not None
     trial = Trial(

@@ -36,7 +36,7 @@ def _start(wanted: dict[str, Any], notes: Notes, journal: JournalWriter) -> None
 
         journal.plugins.append(lambda: ParameterPlugin(notes, journal))
     if wanted.get("outline"):
-        journal.plugins.append(lambda: _outline_plugin(notes))
+        journal.plugins.append(lambda: _outline_plugin(notes, any_text="text" in wanted))
     if wanted.get("checkout"):
         from .checkout import CheckoutWatcher
 
@@ -44,7 +44,7 @@ def _start(wanted: dict[str, Any], notes: Notes, journal: JournalWriter) -> None
     if wanted.get("variables"):
         from .variables import VariableWatcher
 
-        VariableWatcher(notes)
+        VariableWatcher(notes, any_text="text" in wanted)
     elif wanted.get("line"):
         from .line import LineWatcher
 
@@ -64,10 +64,10 @@ def _start(wanted: dict[str, Any], notes: Notes, journal: JournalWriter) -> None
         journal.watchers.append(Turnstile(lines, wanted.get("packages", []), is_locked="serial" in wanted))
 
 
-def _outline_plugin(notes: Notes) -> object:
+def _outline_plugin(notes: Notes, *, any_text: bool) -> object:
     from .outline import OutlinePlugin
 
-    return OutlinePlugin(notes)
+    return OutlinePlugin(notes, any_text=any_text)
 
 
 def _import_first(module: str, notes: Notes) -> None:

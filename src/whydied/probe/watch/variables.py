@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .literals import literal
+from .literals import literal, texts_in
 from .tracing import Tracer
 
 TYPE_CHECKING = False
@@ -21,10 +21,11 @@ _LONGEST = 70
 class VariableWatcher(Tracer):
     """Each is noted with the line that ran just before it changed."""
 
-    def __init__(self, notes: Notes) -> None:
+    def __init__(self, notes: Notes, *, any_text: bool) -> None:
         super().__init__()
         self._notes, self._line = notes, 0
         self._seen: dict[str, str | None] = {}
+        self._may_quote = None if any_text else texts_in(sys.argv[0])
         self.start()
 
     def wants(self, path: str) -> bool:
@@ -32,7 +33,8 @@ class VariableWatcher(Tracer):
 
     def on_event(self, frame: FrameType, event: str, argument: Any) -> None:
         if frame.f_back is None and event == "line" and frame.f_lineno > self._line:
-            now = {name: literal(value, _LONGEST) for name, value in frame.f_globals.items() if name[0] != "_"}
+            public = ((name, value) for name, value in frame.f_globals.items() if name[0] != "_")
+            now = {name: literal(value, self._may_quote, _LONGEST) for name, value in public}
             if changed := {name: text for name, text in now.items() if text and text != self._seen.get(name)}:
                 self._notes.add("set", number=self._line, values=changed)
             self._seen, self._line = now, frame.f_lineno

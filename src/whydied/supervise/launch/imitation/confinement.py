@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -24,6 +24,7 @@ class Confinement:
         self.unseen_threads: int | None = None
         self.groups: list[Path] = []
         self.rlimits: dict[int, tuple[int, int]] = {}
+        self.last_step: Callable[[], None] | None = None
 
     def enter(self) -> None:
         """Called in the forked child, so that the supervisor itself stays outside the limits."""
@@ -33,6 +34,8 @@ class Confinement:
             import resource
 
             resource.setrlimit(kind, bounds)
+        if self.last_step:
+            self.last_step()
 
 
 @contextmanager

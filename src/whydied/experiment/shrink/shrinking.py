@@ -4,6 +4,7 @@ import ast
 import math
 import os
 import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -14,82 +15,131 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from whydied.diagnose.sameness import is_same_bug, variant
-from whydied.experiment.first_death import Standing
-from whydied.experiment.inquiry import Answer, Inquiry
-from whydied.experiment.lab import Invalid
-from whydied.experiment.odds import SURE, attempt, tries_to_die
-from whydied.experiment.outline import drafts_of
-from whydied.experiment.script_file import ScriptFile
-from whydied.experiment.trials.scratch import SCRIPT
+from whydied.experiment.shrink.dependencies import Dependencies
+from whydied.experiment.shrink.drafts import drafts_of
+from whydied.experiment.shrink.script_file import ScriptFile
+from whydied.experiment.shrink.trials import Rejected, Trials
+from whydied.experiment.trials.box import SCRIPT, why_unavailable
 from whydied.model import InputError
 from whydied.model.death import Death
 from whydied.model.finding import Finding, Tally
 from whydied.model.options import spell_options
 from whydied.model.spec import Replay, RunSpec, Survival
-from whydied.model.trial import TrialSpec
+from whydied.model.trial import Sandbox, Trial, TrialSpec
 from whydied.model.watch import Watch
-from whydied.model.wording import count
+from whydied.model.wording import count, some
 from whydied.reduce.flatten import Draft
 from whydied.reduce.reducer import Reducer
 from whydied.search.statistics import fisher
 
 _LARGEST_FILE = 4 << 30
 _LEAST_PATIENCE = 10.0
+_DEEPEST = 10_000
+"""Python's recursion limit meanwhile. A sum is a tree as deep as it is long, and each level takes several calls."""
+_SURE = 3
 _SAMPLE = 12
 _CONFIRMATION = 5
 _SUSPICIOUS = 0.1
 """A fall in the rate that luck would explain this seldom is not accepted."""
 
 
-def ask(inquiry: Inquiry, file: ScriptFile) -> Answer:
-    return _Shrinking(inquiry, file).ask()
+def require_sandbox(directory: str) -> None:
+    if reason := why_unavailable(directory):
+        raise InputError(
+            f"shrink runs code that it has cut and nobody has read, and has no sandbox for that here: {reason}. "
+            "Give --no-sandbox to go on where such code can do no harm, as in a throwaway container."
+        )
+
+
+def shrink(trials: Trials, file: ScriptFile, *, sandbox: bool, record_text: bool) -> Finding:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _DEEPEST))
+    try:
+        return _Shrinking(trials, file, sandbox=sandbox, record_text=record_text).run()
+    except RecursionError:
+        raise InputError("An expression in the tests is nested too deeply to be shrunk. Shorten it by hand.") from None
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 class _Shrinking:
     """Turns the reproducer into a script, cuts that down, and confirms the result on fresh trials."""
 
-    def __init__(self, inquiry: Inquiry, file: ScriptFile) -> None:
-        assert inquiry.reproducer is not None and inquiry.target.death is not None
-        self._inquiry, self._lab, self._target, self._file = inquiry, inquiry.lab, inquiry.target, file
-        self._reproducer, self._death, self._spent = inquiry.reproducer, inquiry.target.death, inquiry.lab.spent
+    def __init__(self, trials: Trials, file: ScriptFile, *, sandbox: bool, record_text: bool) -> None:
+        assert trials.target.death is not None
+        self._trials, self._target, self._file, self._record_text = trials, trials.target, file, record_text
+        self._reproducer, self._death = trials.reproducer, trials.target.death
+        self._sandbox = Sandbox(mode="enforced" if sandbox else "off")
+        self._dependencies = Dependencies(trials.target, trials.say, downloads=trials.downloads)
         self._forms: set[object] = set()
         self._notes: list[str] = []
         self._path: list[str] = []
         self._inside: TrialSpec | None = None
         """The setting of the earlier scripts, if the last has another."""
         self._written: tuple[str, Tally] | None = None
+        self._escapes: dict[str, set[str]] = {}
+        """Those of each script that has been run."""
+        self._tests_escapes: dict[Sandbox, set[str]] = {}
 
-    def ask(self) -> Answer:
-        lab = self._lab
-        with lab.until_stopped():
+    def run(self) -> Finding:
+        trials = self._trials
+        with trials.until_stopped():
             first = self._begin()
             reducer = Reducer(first, self._accepts, cache(self._values))
-            lab.say("Making the script smaller.")
-            lab.believe = lambda: Standing(f"{_lines(reducer.history[-1])} lines, trying to {reducer.doing}", None)
+            trials.say("Making the script smaller.")
+            trials.show(lambda: f"{_lines(reducer.history[-1])} lines, trying to {reducer.doing}")
             reducer.run()
-            lab.believe = None
+            trials.show(lambda: f"{_lines(reducer.history[-1])} lines")
             self._leave_the_checkout(reducer.history[-1])
             self._confirm(reducer.history)
-        return Answer(finding=self._finding())
+        return self._finding()
 
     def _begin(self) -> str:
         """Finds a draft that dies, and the setting in which it does."""
-        lab = self._lab
-        lab.say("Writing its tests out as a script.")
-        drafts, path = drafts_of(self._inquiry)
-        tries = tries_to_die(lab, self._reproducer)
+        self._trials.say("Writing its tests out as a script.")
+        drafts, path = drafts_of(self._trials, record_text=self._record_text)
+        tries = self._trials.tries_to_die()
         for base, draft in product(self._settings(path), drafts):
-            self._base = base
-            with suppress(Invalid):
-                if first := attempt(lab, self._trial(draft.source), tries, self._is_the_bug).death:
-                    return self._adopt(draft, first)
+            self._base, first, tried = base, None, 0
+            with suppress(Rejected):
+                while first is None and tried < tries:
+                    first, tried = self._dies(self._trial(draft.source)), tried + 1
+            if first:
+                return self._adopt(draft, first, tried)
+        if escapes := sorted(set().union(*self._escapes.values())):
+            raise InputError(
+                f"As a script, its tests do not die within the sandbox, or do more than they did. They tried to "
+                f"{some(escapes)}. If they need a service or a file out there, give --no-sandbox, at your own risk."
+            )
         raise InputError(
             "Its tests do not die when they are run from one file in another folder. They may need a plugin's options, "
             'a file beside them or a secret. "whydied bisect tests" gives the shortest command that does die.'
         )
 
+    def _dies(self, spec: TrialSpec) -> Death | None:
+        return next(filter(self._is_the_bug, self._run(spec)[0].deaths), None)
+
+    def _run(self, spec: TrialSpec, times: int = 1) -> list[Trial]:
+        """The script's reader has no sandbox. So this raises Rejected if it tries anything that the tests do not."""
+        assert spec.script and spec.sandbox
+        trials = self._trials.run(spec, times)
+        escapes = self._escapes[spec.script] = {each for trial in trials for each in trial.escapes}
+        if escapes and (new := escapes - self._escapes_of_tests(spec.sandbox)):
+            raise Rejected(f"Unlike its tests, the script tried to {some(sorted(new))}.")
+        return trials
+
+    def _escapes_of_tests(self, sandbox: Sandbox) -> set[str]:
+        """They are the user's own code, so they are only watched, with the same kind of HOME as the script has."""
+        if sandbox not in self._tests_escapes:
+            self._tests_escapes[sandbox] = set()
+            watched = sandbox if sandbox.mode == "off" else replace(sandbox, mode="watched")
+            with suppress(Rejected):
+                (trial,) = self._trials.run(replace(self._reproducer, without=(SCRIPT,), sandbox=watched))
+                self._tests_escapes[sandbox] = set(trial.escapes)
+        return self._tests_escapes[sandbox]
+
     def _settings(self, path: list[str]) -> Iterator[TrialSpec]:
-        """An empty folder if that will do, and otherwise a copy of the checkout."""
+        """Empty folders if those will do, and otherwise a copy of the checkout and a view of the user's home."""
         target, run = self._target, self._reproducer.run
         seconds = target.report.run.seconds or 0 if target.report and target.report.run else 0
         slowdown = 5 if run.check_memory else 1
@@ -116,22 +166,23 @@ class _Shrinking:
         self._path = list(dict.fromkeys(inside))
         search = os.pathsep.join([*self._path, *outside])  # relative, so that it leads into the copy or nowhere
         variables = {**self._reproducer.variables, **_assignments(target.spec), "PYTHONPATH": search}
-        base = TrialSpec(run=run, directory=target.directory, variables=variables)
+        base = TrialSpec(run=run, directory=target.directory, variables=variables, sandbox=self._sandbox)
         yield base
-        yield replace(base, without=(SCRIPT,))
+        yield replace(base, without=(SCRIPT,), sandbox=replace(self._sandbox, sees_home=True))
 
     def _trial(self, source: str) -> TrialSpec:
         return replace(self._base, script=source)
 
-    def _adopt(self, draft: Draft, first: Death) -> str:
-        lab, spec, deaths, trials = self._lab, self._trial(draft.source), [first], 1
+    def _adopt(self, draft: Draft, first: Death, trials: int) -> str:
+        spec, deaths, tally = self._trial(draft.source), [first], self._trials.tally
         self._first = first
         self._notes += [f"It still needs the runner, because {draft.reason}."] if draft.reason else []
-        self._save(draft.source, lab.record(spec))
-        while trials < (SURE if len(deaths) == lab.record(spec).trials else _SAMPLE):
-            deaths += filter(None, [attempt(lab, spec, 1, self._is_the_bug).death])
+        self._save(draft.source, tally("", 1, trials))
+        since = trials - 1
+        while trials - since < (_SURE if len(deaths) == trials else _SAMPLE):
+            deaths += filter(None, [self._dies(spec)])
             trials += 1
-        self._baseline = lab.tally("the tests as a script", len(deaths), lab.record(spec).trials)
+        self._baseline = tally("the tests as a script", len(deaths), trials)
         forms = set(map(_form, deaths))
         # Where it always dies in one way, a script that dies in another has found another bug.
         self._forms = {*forms, *(death.fingerprint for death in deaths)} if len(forms) == 1 else set()
@@ -151,62 +202,74 @@ class _Shrinking:
     def _accepts(self, source: str) -> bool:
         """A death that comes only sometimes must come three times, about as soon as before."""
         seen = self._baseline
-        wanted = 1 if seen.deaths == seen.trials else SURE
+        wanted = 1 if seen.deaths == seen.trials else _SURE
         gap, deaths, trials = seen.trials / seen.deaths, 0, 0
-        with suppress(Invalid):
+        with suppress(Rejected):
             while deaths < wanted and trials < (1 if wanted == 1 else math.ceil(gap * (deaths + 2))):
-                deaths += attempt(self._lab, self._trial(source), 1, self._is_the_bug).death is not None
+                deaths += self._dies(self._trial(source)) is not None
                 trials += 1
         if deaths == wanted:
-            self._save(source, self._lab.tally("", deaths, trials))
+            self._save(source, self._trials.tally("", deaths, trials))
         return deaths == wanted
 
     def _values(self, source: str) -> dict[tuple[str, int], str]:
-        with suppress(Invalid):
-            seen = attempt(self._lab, replace(self._trial(source), watch=Watch(variables=True))).last.observations
+        watch = Watch(variables=True, text=self._record_text)
+        with suppress(Rejected):
+            seen = self._trials.run(replace(self._trial(source), watch=watch))[0].observations
             return {(name, each.number): text for each in seen for name, text in each.values.items()}
         return {}
 
     def _leave_the_checkout(self, source: str) -> None:
         """What needed it may have gone by now."""
         empty = replace(self._trial(source), without=UNSET)
-        with suppress(Invalid):
-            if self._base.without and attempt(self._lab, empty, 1, self._is_the_bug).death:
+        with suppress(Rejected):
+            if self._base.without and self._dies(empty):
                 self._base, self._inside = replace(self._base, without=UNSET), self._base
 
     def _all_notes(self) -> list[str]:
-        return [*self._notes, *["It needs files of the checkout, so run it from there."] * bool(self._base.without)]
+        notes = [*self._notes]
+        if self._base.without:
+            notes.append("It needs files of the checkout, so run it from there.")
+        if self._written and (escapes := self._escapes[self._written[0]]):
+            notes.append(f"Like its tests, it will {some(sorted(escapes))}.")
+        return notes
 
     def _confirm(self, history: list[str]) -> None:
         """The trials that chose a script flatter it. If its rate has fallen, an earlier script takes its place."""
-        lab, seen, back = self._lab, self._baseline, 1
-        lab.say("Confirming it on fresh trials.")
+        seen, back = self._baseline, 1
+        self._trials.say("Confirming it on fresh trials.")
         trials = _CONFIRMATION if seen.deaths == seen.trials else _SAMPLE
         while True:
             source = history[max(0, len(history) - back)]
-            deaths = sum(
-                any(map(self._is_the_bug, trial.deaths)) for _, trial in lab.run([self._trial(source)] * trials)
-            )
+            try:
+                deaths = sum(any(map(self._is_the_bug, each.deaths)) for each in self._run(self._trial(source), trials))
+            except Rejected:
+                if source == history[0]:
+                    raise
+                deaths = 0
             has_fallen = (
                 deaths < trials - 1
                 if seen.deaths == seen.trials
                 else fisher(seen.deaths, seen.trials, deaths, trials) < _SUSPICIOUS
             )
             if (deaths and not has_fallen) or source == history[0]:
-                self._save(source, lab.tally("fresh trials", deaths, trials), is_final=True)
+                self._save(source, self._trials.tally("fresh trials", deaths, trials), is_final=True)
                 return
             back, self._base = 2 * back, self._inside or self._base
 
     def _save(self, source: str, seen: Tally, *, is_final: bool = False) -> None:
         """While earlier trials are being recalled, the file is already ahead."""
         self._written, earlier = (source, seen), self._file.earlier
-        if is_final or not (self._lab.trial_log.resumed and earlier and len(earlier) < len(source)):
+        if is_final or not (self._trials.is_resumed and earlier and len(earlier) < len(source)):
             death = self._first
             how = "It hangs" if death.cause == "hang" else f"It dies with {death.signal or f'status {death.exit_code}'}"
             command = self._command(self._file.path.name)  # it is read on another machine
             remarks = [f"{how} in {seen.deaths} of {count(seen.trials, 'run')}. {self._summary()}."]
             remarks += [f"Run it with: {command}"] * (not command.startswith("python"))
-            self._file.write(source, self._target, [*remarks, *self._all_notes()])
+            assert self._target.report is not None and self._target.report.run is not None
+            run, needs = self._target.report.run, self._dependencies.of(source)
+            seen_with = f"Seen with Python {run.python} on {run.machine.system} {run.machine.architecture}."
+            self._file.write(source, needs.metadata, [*remarks, *self._all_notes(), seen_with, *needs.remarks])
 
     def _summary(self) -> str:
         """Without sizes and paths, which are those of one trial."""
@@ -230,7 +293,6 @@ class _Shrinking:
         return shlex.join(["whydied", "run", *options, "--", *words] if options else words)
 
     def _finding(self) -> Finding:
-        lab = self._lab
         if self._written is None:
             return Finding(question="shrink", verdict="inconclusive", summary="No script has been seen to die yet.")
         (source, seen), script = self._written, None
@@ -238,14 +300,14 @@ class _Shrinking:
             script = self._file.path.read_text(encoding="utf-8", errors="replace")
         return Finding(
             question="shrink",
-            verdict="inconclusive" if lab.stopped or not seen.deaths else "found",
+            verdict="inconclusive" if self._trials.is_stopped or not seen.deaths else "found",
             summary=f"{self._file.path} has {count(_lines(source), 'line')} of code, and dies in the same way.",
             trials=seen.trials,
             deaths=seen.deaths,
             rate=seen.rate,
             command=self._command(str(self._file.path)),
-            confidence=lab.confidence,
-            spent=lab.spent - self._spent,
+            confidence=self._trials.confidence,
+            spent=self._trials.spent,
             tallies=(seen,),
             notes=tuple(self._all_notes()),
             script=script,

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from whydied.diagnose.frames import is_installed, layer
 from whydied.experiment.checkout import sources
-from whydied.experiment.inquiry import Inquiry
-from whydied.experiment.odds import attempt
+from whydied.experiment.shrink.trials import Trials
 from whydied.experiment.target import Target
 from whydied.model import InputError
 from whydied.model.watch import Watch
@@ -23,11 +22,10 @@ from whydied.store.masking import Masker
 _MOST_TESTS = 20
 
 
-def drafts_of(inquiry: Inquiry) -> tuple[list[Draft], list[str]]:
+def drafts_of(trials: Trials, *, record_text: bool) -> tuple[list[Draft], list[str]]:
     """With the folders that their imports need on the path."""
-    target, journal = inquiry.target, inquiry.target.journal
-    assert inquiry.reproducer is not None
-    tests = inquiry.reproducer.run.replay.tests
+    target, journal = trials.target, trials.target.journal
+    tests = trials.reproducer.run.replay.tests
     if not tests or journal is None:
         file = _program(target)
         found = [Draft(spelt(ast.parse(Path(file).read_bytes())))]
@@ -35,7 +33,8 @@ def drafts_of(inquiry: Inquiry) -> tuple[list[Draft], list[str]]:
     elif len(tests) > _MOST_TESTS:
         raise InputError(f'It takes {len(tests)} tests to die, too many for a script. Try "whydied investigate".')
     else:
-        calls = list(_pytests_calls(inquiry) if journal.runner == "pytest" else _unittests_calls(target, tests))
+        watch = Watch(outline=True, text=record_text)
+        calls = list(_pytests_calls(trials, watch) if journal.runner == "pytest" else _unittests_calls(target, tests))
         if not any(call.role == "test" for call in calls):
             calls.append(Call("test", tests[-1]))
         if missing := [call.name for call in calls if call.role == "test" and not call.file]:
@@ -72,10 +71,8 @@ def _program(target: Target) -> str:
     )
 
 
-def _pytests_calls(inquiry: Inquiry) -> Iterator[Call]:
-    assert inquiry.reproducer is not None
-    spec = replace(inquiry.reproducer, watch=Watch(outline=True))
-    for seen in attempt(inquiry.lab, spec).last.observations:
+def _pytests_calls(trials: Trials, watch: Watch) -> Iterator[Call]:
+    for seen in trials.run(replace(trials.reproducer, watch=watch))[0].observations:
         role, _, name = seen.text.partition(" ")
         file, function = (seen.stack[0].path, seen.stack[0].function or "") if seen.stack else ("", "")
         yield Call(role, name, file, function, seen.parameters)
