@@ -132,7 +132,10 @@ def test_a_killed_experiment_leaves_nothing(project, prefix):
     assert ((project.path / "mine.txt").read_text(), os.listdir(project.tmp)) == ("mine", [])
 
 
-def test_an_ordinary_user_gets_a_layer_and_keeps_the_uid(project):
+def test_an_ordinary_user_gets_a_layer_and_keeps_the_uid(project, tmp_path):
+    if os.geteuid() == 0:  # a folder on the way may be somebody else's
+        os.chown(tmp_path, 4321, 4321)
+        tmp_path.chmod(0o777)
     project.write(
         "main.py", "import os\nos.system('touch new')\nos.getuid() == os.stat('new').st_uid > 0 and os.abort()"
     )

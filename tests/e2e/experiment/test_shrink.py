@@ -1,6 +1,9 @@
 """`shrink` writes a script that dies by itself, and touches nothing else."""
 
+import threading
 import tomllib
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from toy_index import CRASH
@@ -166,13 +169,28 @@ def test_text_that_was_read_is_quoted_only_on_request(project, options):
     assert (b"MadeUpValue" in project.stored_bytes()) == bool(options)
 
 
-def test_only_what_an_index_has_is_pinned(project, index):
+@pytest.mark.parametrize("published", ["1.0", "9.0"])
+def test_only_a_release_that_an_index_has_is_pinned_and_to_that_index(project, index, published):
     index.publish("engine", "1.0", CRASH)
     index.install("engine==1.0")
-    shrink(project, "pytest", "test_it.py", options=("--budget", "7"))
-    header = (project.path / "repro.py").read_text().split("# ///")
+    page = project.write("../simple/engine/index.html", f'<a href="engine-{published}-py3-none-any.whl">it</a>')
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=page.parents[1])) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        project.env |= {"PIP_NO_INDEX": "0", "PIP_INDEX_URL": url.replace("//", "//me:opensesame@")}
+        shrink(project, "pytest", "test_it.py", options=("--budget", "4"))
+        server.shutdown()
+    _, header, rest = (project.path / "repro.py").read_text().split("# ///")
+    metadata = tomllib.loads(header.removeprefix(" script").replace("\n# ", "\n"))
 
-    assert ("dependencies = []" in header[1], "engine==1.0" in header[2]) == (True, True)
+    if published == "1.0":
+        assert metadata["dependencies"] == ["engine==1.0"]
+        assert metadata["tool"]["uv"] == {
+            "sources": {"engine": {"index": "index0"}},
+            "index": [{"name": "index0", "url": url}],
+        }
+    else:
+        assert (metadata["dependencies"], "engine==1.0" in rest) == ([], True)
 
 
 def test_a_long_expression(project):

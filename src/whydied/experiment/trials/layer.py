@@ -64,7 +64,8 @@ def throwaway(
         with suppress(OSError):
             if _is_wanted():
                 _enter_namespace()
-                covered = _cover(folder, _roots(directory, temporary, words), [str(folder), *shared], mounts)
+                roots = _roots(directory, temporary, words)
+                covered = _cover(folder, roots, [directory, temporary], [str(folder), *shared], mounts)
         if not (covered and _is_protected(directory, covered)):
             mounts.close()
             covered = []
@@ -137,7 +138,7 @@ def _roots(directory: str, temporary: str, words: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(str(root) for root in highest if root))
 
 
-def _cover(folder: Path, roots: list[str], shared: list[str], mounts: ExitStack) -> list[str]:
+def _cover(folder: Path, roots: list[str], places: list[str], shared: list[str], mounts: ExitStack) -> list[str]:
     with ExitStack() as descriptors:
 
         def pinned(path: str | Path) -> str:
@@ -149,7 +150,7 @@ def _cover(folder: Path, roots: list[str], shared: list[str], mounts: ExitStack)
         (folder / _LAYERS).mkdir()
         for number, root in enumerate(roots):
             with suppress(OSError):
-                upper, work = _make_layer(folder, str(number), root)
+                upper, work = _make_layer(folder, str(number), root, places)
                 layers = f"lowerdir={pinned(root)},upperdir={pinned(upper)},workdir={pinned(work)}"
                 options[root] = f"{layers},volatile,{_marking(work)}"  # without volatile, unmounting syncs the disk
         for path in (*shared, *_sockets()):
@@ -166,7 +167,7 @@ def _cover(folder: Path, roots: list[str], shared: list[str], mounts: ExitStack)
         return covered
 
 
-def _make_layer(folder: Path, name: str, root: str) -> tuple[Path, Path]:
+def _make_layer(folder: Path, name: str, root: str, places: list[str]) -> tuple[Path, Path]:
     """A small disk holds its own layer, so that it fills up as it would have, and holds no other."""
     if _is_small(root):
         home = cleanup.folder_in(root, folder)
@@ -175,12 +176,15 @@ def _make_layer(folder: Path, name: str, root: str) -> tuple[Path, Path]:
     else:
         home = folder
     upper, work = home / f"upper{name}", home / f"work{name}"
-    upper.mkdir()
     work.mkdir()
-    original = os.stat(root)
-    upper.chmod(stat.S_IMODE(original.st_mode))
-    with suppress(OSError):
-        os.chown(upper, original.st_uid, original.st_gid)
+    # In a user namespace the kernel cannot copy another user's folder into the layer, even on the way to our own.
+    above = {parent for place in places for parent in Path(place).parents if parent.is_relative_to(root)}
+    for path in sorted({Path(root), *above}):
+        copy, original = upper / path.relative_to(root), path.stat()
+        copy.mkdir()
+        copy.chmod(stat.S_IMODE(original.st_mode))
+        with suppress(OSError):
+            os.chown(copy, original.st_uid, original.st_gid)
     (folder / _LAYERS / f"{name}.root").symlink_to(root)
     (folder / _LAYERS / f"{name}.upper").symlink_to(upper)
     return upper, work
