@@ -79,7 +79,7 @@ def only_over(roots: list[str], folder: Path) -> Iterator[None]:
         with suppress(OSError):
             if roots and _is_wanted():
                 _enter_namespace()
-                _cover(folder, roots, [], mounts)
+                _cover(folder, roots, [], [], mounts)
         yield
 
 
