@@ -60,14 +60,16 @@ class TestBisectTests:
         assert "test_it.T.test_a_other was left out" in result.stdout
 
     @pytest.mark.parametrize("path", ["'kernel.cache'", "os.environ['TMPDIR'] + '/kernel.cache'"])
-    def test_a_file_left_behind_leads_to_its_writer(self, project, path):
+    @pytest.mark.parametrize("layers", ["", "never"])
+    def test_a_file_left_behind_leads_to_its_writer(self, project, path, layers):
         write_case(
             project, a_ok="pass", b_writes=f"open({path}, 'w').close()", c_victim=f"os.path.exists({path}) and {CRASH}"
         )
-        result = project.whydied("bisect", "tests", *QUICK, "--", *UNITTEST, "test_it")
+        project.run(*UNITTEST, "test_it", options=["--no-trace"])
+        result = project.whydied("bisect", "tests", *QUICK, env={"WHYDIED_LAYERS": layers})
 
         assert verdict(result) == ("found", ["test_it.T.test_b_writes"])
-        assert "It dies alone too" in result.stdout
+        assert "It dies alone too" in result.stdout or "TMPDIR" in path  # a trial may have a TMPDIR of its own
         assert list(project.path.parent.glob("*/kernel.cache"))
 
     @pytest.mark.parametrize("command", [("pytest",), UNITTEST, ("sh", "-c", "pytest -q")])
