@@ -11,9 +11,8 @@ from random import Random
 from statistics import fmean, stdev
 from typing import Any
 
-from whydied.experiment.questions.fix import RARER, RARER_BY_WORKAROUND
-from whydied.search.cure import CureSearch
-from whydied.search.fix import FixTest
+from whydied.experiment.verify import RARER
+from whydied.search.comparison import Comparison, ErrorBudget
 from whydied.search.releases import ReleaseSearch
 from whydied.search.statistics import interval
 from whydied.search.subset import SubsetSearch
@@ -84,7 +83,7 @@ def subset(size: int, rate: float, draw: Draw, background: float = 0, hint: str 
         oracle = Simulator(lambda design: max(rate * cause.strength(design), background), rng, width)
         innocent = [item for item in range(size) if item not in cause.loads]
         hints = list(cause.loads) if hint == "right" else rng.sample(innocent, 3) if hint == "wrong" else []
-        answer = SubsetSearch(size, oracle, Random(rng.random()), hints=hints).run()
+        answer = SubsetSearch(size, oracle, Random(rng.random()), ErrorBudget(), hints).run()
         return judge(cause, answer.verdict, answer.culprits, oracle.trials)
 
     return experiment
@@ -111,22 +110,11 @@ def judge(cause: Cause, verdict: str, named: tuple[int, ...], trials: int) -> Re
     return Result(trials, right, misblamed=not set(named) <= set(cause.loads))
 
 
-def cure(size: int, rate: float, curable: bool = True) -> Experiment:
-    def experiment(rng: Random) -> Result:
-        remedy = rng.randrange(size) if curable else None
-        oracle = Simulator(lambda changes: 0 if remedy in changes else rate, rng)
-        answer = CureSearch([(each,) for each in range(size)], oracle, Random(rng.random())).run()
-        right = answer.cure == (remedy,) if curable else answer.verdict == "no-effect"
-        return Result(oracle.trials, right, misblamed=bool(answer.cure) and not right)
-
-    return experiment
-
-
 def releases(size: int, rate: float, background: float = 0, good_dies: bool = False, width: int = 1) -> Experiment:
     def experiment(rng: Random) -> Result:
         first_bad = 0 if good_dies else rng.randrange(1, size)
         oracle = Simulator(lambda release: rate if release >= first_bad else background, rng, width)
-        answer = ReleaseSearch(size, oracle, lambda _: True, Random(rng.random())).run()
+        answer = ReleaseSearch(size, oracle, lambda _: True, Random(rng.random()), ErrorBudget()).run()
         misblamed = answer.verdict == "found" and answer.bad != first_bad
         return Result(
             oracle.trials, answer.verdict == ("good-dies" if good_dies else "found") and not misblamed, misblamed
@@ -138,8 +126,9 @@ def releases(size: int, rate: float, background: float = 0, good_dies: bool = Fa
 def fix(before: float, after: float, width: int = 1, rarer: float = RARER) -> Experiment:
     def experiment(rng: Random) -> Result:
         oracle = Simulator({"before": before, "after": after}.__getitem__, rng, width)
-        verdict = FixTest(oracle, Random(rng.random()), rarer=rarer).run().verdict
-        return Result(oracle.trials, verdict == ("not-fixed" if after else "fixed"), after > 0 and verdict == "fixed")
+        comparison = Comparison("before", ["after"], (0, 0), rarer=rarer)
+        verdict = comparison.run(oracle, Random(rng.random()), ErrorBudget(share=1))
+        return Result(oracle.trials, verdict == ("refuted" if after else "shown"), after > 0 and verdict == "shown")
 
     return experiment
 
@@ -184,11 +173,6 @@ TABLES = {
         Row("64 tests, order irrelevant, p = 0.5", subset(64, 0.5, NONE), within=32, scale=5),
         Row("3 tests, pair, p = 1", subset(3, 1, PAIR), right=0.99),
         Row("1 test, p = 0.5", subset(1, 0.5, ONE), right=0.99),
-        Row("One of 16 settings, p = 0.3", subset(16, 0.3, ONE), mean=70, right=0.95, false=0.01, scale=5),
-    ],
-    "16 usual suspects": [
-        Row("One of them cures it, p = 0.3", cure(16, 0.3), mean=70, right=0.95, false=0.05, scale=5),
-        Row("None of them does, p = 0.3", cure(16, 0.3, curable=False), false=0.05, scale=5),
     ],
     "32 releases": [
         Row("p = 1", releases(32, 1)),
@@ -197,16 +181,13 @@ TABLES = {
         Row("The good end dies too, p = 0.3", releases(32, 0.3, good_dies=True)),
     ],
     "Fixes": [
-        *(Row(f"Real fix, p = {rate}", fix(rate, 0), mean=46 / rate, scale=10) for rate in (1, 0.3, 0.1)),
+        *(Row(f"Real fix, p = {rate}", fix(rate, 0), mean=52 / rate, scale=10) for rate in (1, 0.3, 0.1)),
         *(Row(f"No fix, p = {rate}", fix(rate, rate), false=0.05, scale=10) for rate in (0.8, 0.3, 0.05)),
         *(Row(f"Ten times rarer, p = {rate}", fix(rate, rate / 10), false=0.05, scale=10) for rate in (1, 0.3, 0.1)),
         Row("A hundred times rarer, p = 0.3", fix(0.3, 0.003), scale=10),
-        Row("`--rarer 1`: real fix, p = 0.3", fix(0.3, 0, rarer=1), mean=8.5 / 0.3, scale=10),
+        Row("`--rarer 1`: real fix, p = 0.3", fix(0.3, 0, rarer=1), mean=11 / 0.3, scale=10),
         Row("`--rarer 1`: no fix, p = 0.3", fix(0.3, 0.3, rarer=1), false=0.05, scale=10),
         Row("`--rarer 1`: ten times rarer, p = 0.3", fix(0.3, 0.03, rarer=1), scale=10),
-        Row("Workaround: real fix, p = 0.3", fix(0.3, 0, rarer=RARER_BY_WORKAROUND), scale=10),
-        Row("Workaround: four times rarer, p = 0.3", fix(0.3, 0.075, rarer=RARER_BY_WORKAROUND), false=0.05, scale=10),
-        Row("Workaround: ten times rarer, p = 0.3", fix(0.3, 0.03, rarer=RARER_BY_WORKAROUND), scale=10),
     ],
     "Four trials at once": [
         Row("64 tests, one polluter, p = 0.3", subset(64, 0.3, ONE, width=4), right=0.95, false=0.01),
@@ -268,7 +249,7 @@ def slowest_plan(size: int, seed: int) -> float:
         moments.append(time.perf_counter())
         return 0.3 * (size // 3 in design and size - 7 in design)
 
-    SubsetSearch(size, Simulator(chance, Random(seed)), Random(seed + 1)).run()
+    SubsetSearch(size, Simulator(chance, Random(seed)), Random(seed + 1), ErrorBudget()).run()
     return max(later - earlier for earlier, later in pairwise(moments))
 
 

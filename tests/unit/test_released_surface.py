@@ -14,6 +14,7 @@ UNRELEASED_TAGS = {
     "journal kills",
     "event concluded",
     "event built",
+    "event learned",
     "event pressure",
 }
 

@@ -13,10 +13,10 @@ import click
 from whydied.api.stored import AnyPath, open_store, run_name
 from whydied.cli.shell import target_from_line
 from whydied.experiment import experiments
-from whydied.experiment.lab import Budget
-from whydied.experiment.questions.fix import MOST_RARER
 from whydied.experiment.session import Session
 from whydied.experiment.target import Target
+from whydied.experiment.trials.lab import Budget
+from whydied.experiment.verify import MOST_RARER
 from whydied.model import InputError
 from whydied.model.spec import Imitation, RunSpec
 from whydied.model.trial import Findings
@@ -177,7 +177,7 @@ def _session(run: Run, command: Command | None, options: Options) -> Session:
         store=store,
         confidence=options.get("confidence", 0.95),
         budget=Budget(options.get("max_seconds"), options.get("max_trials")),
-        jobs=options.get("jobs", 1),
+        jobs=options.get("jobs"),
         cluster=options.get("cluster"),
         fresh=options.get("fresh", False),
         downloads=options.get("downloads", True),

@@ -16,8 +16,8 @@ from whydied.cli.options import SECONDS, F, hang_option, imitation_options, json
 from whydied.cli.output import is_stdout, save_json
 from whydied.cli.progress import progress
 from whydied.cli.shell import target_from_line
-from whydied.experiment.lab import Budget, Display
 from whydied.experiment.session import Session
+from whydied.experiment.trials.lab import Budget, Display
 from whydied.model import InputError
 from whydied.model.spec import RunSpec
 from whydied.model.trial import Findings
@@ -70,7 +70,9 @@ def experiment_options(budget: str | None = None) -> Callable[[F], F]:
             callback=_budget,
             help="Stop after this long, as in 30m, or after this many trials.",
         ),
-        click.option("--jobs", type=click.IntRange(1, 1024), default=1, metavar="N", help="Run N trials at once."),
+        click.option(
+            "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Run N trials at once.  [default: one a core]"
+        ),
         click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."),
         click.option("--fresh", is_flag=True, help="Start anew rather than resume an unfinished experiment."),
         click.option("--yes", "-y", is_flag=True, help="Run what a bundle names without asking."),

@@ -26,7 +26,9 @@ def command(good: str | None, json_path: Path | None, **options: Any) -> None:
       whydied investigate --budget 2h --good requirements-last-week.txt -- pytest -n4
     """
     result = experiments.investigate(session_from(options), good)
-    answered = any(finding.verdict in ("found", "cumulative", "fixed") for finding in result.findings)
+    answered = any(
+        each.verdict in ("found", "cumulative", "fixed") for each in result.findings if each.question != "provoke"
+    )
     answered |= result.conclusion is not None and result.conclusion.kind != "unknown"
     if os.environ.get("GITHUB_ACTIONS") == "true" and result.conclusion:
         tell_github_of(result.conclusion)

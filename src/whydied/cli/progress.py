@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from whydied.experiment.lab import Display
+from whydied.experiment.trials.lab import Display
 from whydied.model.wording import count, duration
 from whydied.report.text import printable
 from whydied.store.masking import masked
@@ -28,7 +28,7 @@ class _Plain:
         print(f"whydied: {printable(masked(text))}", file=sys.stderr, flush=True)
 
     def update(self, trials: int, deaths: int, belief: str, seconds_left: float | None) -> None:
-        if trials != self._trials and time.monotonic() - self._last >= _PLAIN_INTERVAL:
+        if time.monotonic() - self._last >= _PLAIN_INTERVAL * (1 if trials != self._trials else 3):
             self._last, self._trials = time.monotonic(), trials
             self.say(_status(trials, deaths, belief, seconds_left))
 

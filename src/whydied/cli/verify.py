@@ -9,8 +9,7 @@ import click
 from whydied.cli.experiment import experiment_options, finish, session_from
 from whydied.cli.shell import target_from_line
 from whydied.experiment import experiments
-from whydied.experiment.questions.fix import MOST_RARER, RARER, RARER_BY_COUNTS, verify_counts
-from whydied.model.trial import Findings
+from whydied.experiment.verify import MOST_RARER, RARER, RARER_BY_COUNTS
 
 MOST_RUNS = 10**7
 
@@ -64,8 +63,7 @@ def command(
     """
     session = session_from(options)
     if before_counts and after_counts and before is after is None:
-        finding = verify_counts(before_counts, after_counts, session.confidence, rarer or RARER_BY_COUNTS)
-        finish(Findings(findings=(finding,)), json_path)
+        finish(experiments.verify_counts(before_counts, after_counts, session.confidence, rarer), json_path)
     if not (before and after) or before_counts or after_counts:
         raise click.UsageError("Give --before and --after, or else --before-counts and --after-counts.")
     old, new = target_from_line(before, session.wishes), target_from_line(after, session.wishes)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from whydied.diagnose.bug import exact_check, is_by_canary
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
-from whydied.diagnose.frames import layer
+from whydied.diagnose.identity import may_be_damage
 from whydied.model import shell
 from whydied.model.conclusion import Conclusion
 from whydied.model.death import Death
@@ -63,10 +63,3 @@ def with_conclusion(death: Death, conclusion: Conclusion | None, *, has_script: 
     kept = (line for line in death.next if not re.match(r"whydied (investigate |run .*--check-)", line))
     new = (line for line in conclusion.next if not (has_script and line.startswith("whydied shrink ")))
     return replace(death, next=(*new, *kept))
-
-
-def may_be_damage(death: Death) -> bool:
-    """A null pointer is mostly the code's own mistake, but the interpreter meets one in objects that others broke."""
-    is_null = death.fault_address is not None and int(death.fault_address, 16) < 1 << 16
-    in_interpreter = bool(death.stack) and layer(death.stack[0]) == "interpreter"
-    return death.cause == "heap-corruption" or (death.cause == "memory-fault" and (in_interpreter or not is_null))

@@ -1,65 +1,85 @@
-"""The packages whose releases are worth trying, the likeliest first."""
+"""The packages that bear on a death, the likeliest first."""
 
-import ast
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-from whydied.diagnose import pointers
+from msgspec.structs import replace
+
+from whydied.diagnose import attribution
 from whydied.diagnose.frames import is_installed, layer, test_frame
-from whydied.experiment.inquiry import Inquiry
-from whydied.model.stack import Frame
+from whydied.experiment.target import Target
+from whydied.model.facts import Order
+from whydied.model.knowledge import Knowledge
+from whydied.model.stack import Frame, Stack
 
 _MOST = 5
+_IMPORT = re.compile(r"^[ \t]*(?:from +(\w[\w.]*) +)?import[ (]+\s*([\w., ]+)", re.MULTILINE)
 
 
-def candidates(inquiry: Inquiry) -> list[Frame]:
+def candidates(target: Target, known: Knowledge) -> list[Frame]:
     """A frame of each. The guilty package is often on no stack, so those that the tests import count too."""
-    target, found = inquiry.target, inquiry.explanation
+    found = known.explanation
     assert target.death is not None
-    stacks = [thread.stack for death in target.deaths for thread in death.threads if pointers.own_line(thread.stack)]
+    stacks = [each.stack for death in target.deaths for each in death.threads if attribution.own_line(each.stack)]
     stacks += [death.stack for death in target.deaths if death.role == "child"]
     around = [frame for stack in stacks for frame in stack if frame.distribution in target.native_packages]
-    used = imported(inquiry) if own_files(inquiry) else target.libraries  # a death at exit may have no test or line
-    frames = [*filter(None, [found and found.owner]), *target.death.stack, *around, *used]
+    # A death at exit may have no test or line.
+    used = imported(target, known) if own_files(target, known) else target.libraries
+    frames = [*filter(None, [found.owner if found else None]), *target.death.stack, *around, *used]
     usable = [frame for frame in frames if frame.distribution and is_installed(frame) and layer(frame) == "code"]
-    firsts = {frame.distribution: frame for frame in reversed(usable)}
-    ordered = sorted(firsts.values(), key=usable.index)
-    return sorted(ordered, key=lambda frame: pointers.is_carrier(frame) and not (found and frame is found.owner))[
-        :_MOST
-    ]
+    firsts = sorted({frame.distribution: frame for frame in reversed(usable)}.values(), key=usable.index)
+    return sorted(firsts, key=lambda each: attribution.is_carrier(each) and not (found and each is found.owner))[:_MOST]
 
 
-def imported(inquiry: Inquiry) -> list[Frame]:
+def imported(target: Target, known: Knowledge) -> list[Frame]:
     """The native packages that the tests' files import. Those whose names stand in the lines come first."""
-    target = inquiry.target
-    code = " ".join(line.code or "" for line in (inquiry.explanation.lines if inquiry.explanation else ()))
-    names = [pair for path in own_files(inquiry) for pair in _imports(path)]
+    code = " ".join(line.code or "" for line in (known.explanation.lines if known.explanation else ()))
+    names = [pair for path in own_files(target, known) for pair in _imports(path)]
     names.sort(key=lambda pair: not re.search(rf"\b{re.escape(pair[1])}\b", code))
-    frames = (frame for module, _ in names for frame in target.owners.of_module(module))
-    return [frame for frame in frames if frame.distribution in target.native_packages]
+    return _native(target, [module for module, _ in names])
 
 
-def own_files(inquiry: Inquiry) -> list[str]:
+def native_imports(target: Target, path: str) -> list[Frame]:
+    """A frame of each package with native code that a file imports."""
+    return list({each.distribution: each for each in _native(target, [name for name, _ in _imports(path)])}.values())
+
+
+def native_callees(target: Target, callees: Stack) -> list[Frame]:
+    """Of the modules that a line calls, the project's own extensions and the packages with native code."""
+    own = [replace(frame, kind="native", module=frame.file) for frame in callees if frame.path.endswith(".so")]
+    own = [frame for frame in own if not is_installed(frame) and layer(frame) == "code"]
+    return [*own, *(frame for frame in callees if frame.distribution in target.native_packages and is_installed(frame))]
+
+
+def own_files(target: Target, known: Knowledge) -> list[str]:
     """Those of the lines and tests that bear on the death."""
-    target, found = inquiry.target, inquiry.explanation
+    found, order = known.explanation, known.latest(Order)
     assert target.death is not None
-    root = (target.journal and target.journal.invocation.root) or target.directory
-    tests = [*filter(None, [found and found.test]), *(c.name for each in inquiry.findings for c in each.culprits)]
-    frames = [*(found.lines if found else ()), *pointers.dying_lines(target.death), test_frame(target.death.stack)]
+    tests = [*filter(None, [known.guilty_test]), *(order.culprits if order else ()), *target.victim]
+    frames = [*(found.lines if found else ()), *attribution.dying_lines(target.death), test_frame(target.death.stack)]
     paths = [frame.path for frame in frames if frame]
-    paths += [os.path.join(root, test.partition("::")[0]) for test in (*tests, *target.victim)]
+    paths += [target.path_of(target.files.get(test, test)) for test in tests]
     paths += [os.path.join(os.path.dirname(path), "conftest.py") for path in paths]
     return [path for path in dict.fromkeys(paths) if path.endswith(".py") and os.path.isfile(path)]
 
 
-def _imports(path: str) -> Iterator[tuple[str, str]]:
-    """Each module, with the name that it is used by."""
-    with suppress(OSError, SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(Path(path).read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from ((each.name, each.asname or each.name.partition(".")[0]) for each in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield from ((f"{node.module}.{each.name}", each.asname or each.name) for each in node.names)
+def _native(target: Target, modules: list[str]) -> list[Frame]:
+    frames = (frame for module in dict.fromkeys(modules) for frame in target.owners.of_module(module))
+    return [frame for frame in frames if frame.distribution in target.native_packages]
+
+
+def _imports(path: str) -> list[tuple[str, str]]:
+    """Each module, with the name that it is used by. Parsing a large suite's files would take seconds."""
+    with suppress(OSError):
+        return _imports_as_of(path, os.stat(path).st_mtime)
+    return []
+
+
+@cache
+def _imports_as_of(path: str, modified: float) -> list[tuple[str, str]]:
+    statements = _IMPORT.findall(Path(path).read_text(errors="replace"))
+    names = [(package, each.split()) for package, names in statements for each in names.split(",") if each.strip()]
+    return [(f"{package}.{words[0]}".lstrip("."), words[-1].partition(".")[0]) for package, words in names]

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from whydied.experiment.target import Target
 from whydied.model import powershell, shell
 from whydied.model.options import spell_options
-from whydied.model.spec import Replay, Survival
+from whydied.model.spec import Replay
 from whydied.model.trial import TrialSpec
 from whydied.probe.plan import without_group
 from whydied.store.masking import Masker, secrets_of
 
-MOST_IDS = 6
+_MOST_IDS, _MOST_FILES = 6, 500
 _XDIST_OPTION = re.compile(r"(-n|--numprocesses|--dist|--maxprocesses|--max-worker-restart)(=?(.+))?")
 _FLAG = re.compile(r"-[qvxsl]+|--(quiet|verbose|exitfirst|pyargs)|-[a-zA-Z]\S+|--\S+=.*")
 """Options of pytest that never take the next word as their value."""
@@ -28,9 +28,11 @@ _ULIMITS = {"NOFILE": ("-n", 1), "AS": ("-v", 1024), "DATA": ("-d", 1024), "STAC
 
 def pasteable(trial: TrialSpec, target: Target, tests_file: Path | None = None) -> str:
     """It goes through `whydied run` only if it needs one of its options. `tests_file` may get written."""
-    if (tests := trial.run.replay.tests) and (plain := plain_trial(target, tests)):
-        is_narrowed = plain.run.command == trial.run.command != target.spec.command
-        trial = replace(trial, run=replace(trial.run, replay=Replay())) if is_narrowed else trial
+    tests = trial.run.replay.tests
+    if tests is not None and trial.run.command != target.spec.command:
+        # A command that names its tests needs no list. Nor does one that dies before any test.
+        is_named = not tests or (_is_few(tests) and collecting(target, tests) == trial.run.command)
+        trial = replace(trial, run=replace(trial.run, replay=Replay())) if is_named else trial
     run, imitation = trial.run, trial.run.imitation
     is_traced = run.trace or not target.spec.trace  # --no-trace is named only where the trial differs by it
     options = spell_options(replace(run, hang_timeout=target.spec.hang_timeout, trace=is_traced))
@@ -93,26 +95,20 @@ def _exited_zero(target: Target) -> bool:
     return bool(target.report and target.report.run and target.report.run.status == 0)
 
 
-def plain_trial(target: Target, tests: tuple[str, ...], files: Sequence[str] = ()) -> TrialSpec | None:
-    """The same tests as arguments of the runner itself, where that can be spelt. It collects them and `files`."""
-    if target.journal is None or not 0 < len(tests) <= MOST_IDS or len(set(tests)) < len(tests):
-        return None
-    spell = {"pytest": _pytest, "unittest": _unittest}.get(target.journal.runner or "")
-    command = spell(target, tests, files) if spell else None
-    whole = target.trial()
-    return (
-        replace(whole, run=replace(whole.run, command=command, replay=Replay(), survival=Survival()))
-        if command
-        else None
-    )
+def collecting(target: Target, tests: Sequence[str], files: Sequence[str] = ()) -> tuple[str, ...] | None:
+    """The command, made to collect only these tests and files. None where that cannot be spelt.
+
+    A few tests are named themselves, so that the command needs no list beside it. More are named by their files.
+    """
+    is_few = _is_few(tests)
+    files = sorted({*files, *(() if is_few else filter(None, map(target.files.get, tests)))})
+    named = [test for test in tests if is_few and target.files.get(test) not in files]
+    spell = {"pytest": _pytest, "unittest": _unittest}.get((target.journal and target.journal.runner) or "")
+    return spell(target, named, files) if spell and 0 < len(named) + len(files) <= _MOST_FILES else None
 
 
-def narrowed(target: Target, tests: tuple[str, ...], *, with_siblings: bool = False) -> TrialSpec:
-    """A replay of these tests that collects nothing else, where that can be spelt."""
-    plain = plain_trial(target, tuple(test.partition("[")[0] for test in tests) if with_siblings else tests)
-    if plain is None:
-        return target.trial(tests)
-    return replace(plain, run=replace(plain.run, replay=replace(target.spec.replay, tests=tests)))
+def _is_few(tests: Sequence[str]) -> bool:
+    return len(set(tests)) == len(tests) <= _MOST_IDS
 
 
 def pytest_position(command: tuple[str, ...]) -> int | None:
@@ -125,7 +121,7 @@ def _program(word: str) -> str:
     return name.lower().removesuffix(".exe") if os.name == "nt" else name
 
 
-def _pytest(target: Target, tests: tuple[str, ...], files: Sequence[str]) -> tuple[str, ...] | None:
+def _pytest(target: Target, tests: Sequence[str], files: Sequence[str]) -> tuple[str, ...] | None:
     assert target.journal is not None
     start, invocation = pytest_position(target.spec.command), target.journal.invocation
     if start is None or (options := _without_paths(target.spec.command[start:], invocation.paths)) is None:
@@ -168,9 +164,11 @@ def _may_take_a_value(word: str) -> bool:
     return word.startswith("-") and word != "--" and not _FLAG.fullmatch(word)
 
 
-def _unittest(target: Target, tests: tuple[str, ...], files: Sequence[str]) -> tuple[str, ...] | None:
+def _unittest(target: Target, tests: Sequence[str], files: Sequence[str]) -> tuple[str, ...] | None:
     command = target.spec.command
-    if any(test.startswith("__main__.") for test in tests) or not os.path.basename(command[0]).startswith("python"):
+    if any(name.startswith("__main__.") for name in (*tests, *files)) or not os.path.basename(command[0]).startswith(
+        "python"
+    ):
         return None
     names = sorted([*tests, *map(module_of, files)]) if files else tests
     return (command[0], "-m", "unittest", *names)

@@ -1,46 +1,78 @@
 """The experiments that a user can start. Each has a command and a function of the Python API by its name."""
 
+import dataclasses
+import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from whydied.diagnose.next_steps import step
 from whydied.diagnose.run import diagnose
-from whydied.experiment import investigation
+from whydied.experiment import good_run, investigation
+from whydied.experiment import verify as verification
+from whydied.experiment.candidates import candidates
 from whydied.experiment.commits.question import find_commit
 from whydied.experiment.commits.repository import Repository
 from whydied.experiment.deps.environments import NO_DOWNLOADS
-from whydied.experiment.first_death import nothing_died
-from whydied.experiment.inquiry import Answer, Good, Inquiry
-from whydied.experiment.questions import amplify, any_death, deps, env, fix, good_run, rate, tests, upgrade
+from whydied.experiment.fixes import releases, settings
+from whydied.experiment.fixes.changed_packages import find_release
+from whydied.experiment.inquiry import Good, Inquiry
+from whydied.experiment.plan import Planner, Source
+from whydied.experiment.reproduce import amplify, first_death, nearby, order, rate
 from whydied.experiment.session import Session
+from whydied.experiment.settings import usual_suspects
 from whydied.experiment.shrink import shrinking
 from whydied.experiment.shrink.script_file import ScriptFile
 from whydied.experiment.shrink.trials import Trials
-from whydied.experiment.steps import TO_A_REPRODUCER
 from whydied.experiment.target import Target
 from whydied.model import InputError
-from whydied.model.finding import Question
+from whydied.model.facts import Compared, Count, Fact, Order, Reported, Reproducer, Skipped
+from whydied.model.finding import Finding, Question
+from whydied.model.knowledge import Knowledge
+from whydied.model.options import rerun
+from whydied.model.shell import join, runnable
 from whydied.model.side import Side
-from whydied.model.trial import Findings
+from whydied.model.trial import Findings, Workload
+from whydied.report.facts.conclusion import conclude, ruled_out, still_open
+from whydied.report.facts.findings import FindingWriter
 from whydied.store.masking import Masker
 from whydied.store.run import load_run
 from whydied.store.sides import load_side
 from whydied.store.store import Store
 
+_LONG_HISTORY = 4
+"""Earlier tests that take this many times as long as the victim alone are tried nearest first."""
+SHARE_IN_AN_INVESTIGATION = 0.5
+
 
 def repro(session: Session, trials: int | None, amplified: bool) -> Findings:
-    def ask(inquiry: Inquiry) -> Answer:
-        if amplified:  # the report stays about the death that was asked about
-            return Answer(finding=amplify.find_amplifier(inquiry).finding)
-        return Answer(finding=rate.find_rate(inquiry.lab, inquiry.target, trials))
+    def ask(inquiry: Inquiry) -> list[Fact]:
+        return [amplify.find_amplifier(inquiry)[0] if amplified else rate.find_rate(inquiry, trials)]
 
-    return session.conduct("repro", (trials, amplified), session.target(), _only(ask))
+    return session.conduct("repro", (trials, amplified), session.target(), _answering("rate", ask))
 
 
 def bisect_tests(session: Session) -> Findings:
-    return session.conduct("bisect tests", None, session.target(), _once_it_dies("tests", tests.find_tests))
+    def ask(inquiry: Inquiry) -> Iterable[Fact]:
+        if not first_death.catch(inquiry):
+            return []
+        target = inquiry.target
+        if target.journal is None:
+            raise InputError(
+                "No test order was recorded for that death, so there is nothing to bisect. The probe follows pytest "
+                "and unittest on CPython 3.8 or newer, unless Python runs with -I or -E."
+            )
+        workload = Workload(tests=(*target.history, *target.victim))
+        if inquiry.spec(workload).seconds > _LONG_HISTORY * inquiry.spec(Workload(tests=target.victim)).seconds:
+            best = _reproducer(inquiry, [nearby.steps])
+            workload = best.workload if best and best.workload.tests is not None else workload
+        return [] if inquiry.known.latest(Order) else order.find_tests(inquiry, workload, inquiry.death)
+
+    return session.conduct("bisect tests", None, session.target(), _answering("tests", ask))
 
 
 def bisect_env(session: Session, good: str | None) -> Findings:
@@ -48,8 +80,15 @@ def bisect_env(session: Session, good: str | None) -> Findings:
     before = load_run(session.store.find(good)) if good else None
     if before is not None and diagnose(before).deaths:
         raise InputError(f"Something died in {good} too, so it is not a good run.")
-    ask = _once_it_dies("env", lambda inquiry: env.find_setting(inquiry, before))
-    return session.conduct("bisect env", before and before.started.time, session.target(), ask)
+
+    def ask(inquiry: Inquiry) -> Iterable[Fact]:
+        if not (first_death.catch(inquiry) and (best := _reproducer(inquiry, [nearby.steps]))):
+            return []
+        if before:
+            return settings.among_differences(inquiry, best, before)
+        return settings.among_suspects(inquiry, best, usual_suspects(inquiry.target, inquiry.spec_of(best)))
+
+    return session.conduct("bisect env", before and before.started.time, session.target(), _answering("env", ask))
 
 
 def bisect_deps(session: Session, good: str, bad: str | None) -> Findings:
@@ -57,15 +96,24 @@ def bisect_deps(session: Session, good: str, bad: str | None) -> Findings:
     session.consent_to_side(good)
     session.consent_to_side(bad)
     before, after = _good_side(good, session.store), load_side(bad, session.store) if bad else None
-    ask = _only(lambda inquiry: deps.find_release(inquiry, before, after))
-    return session.conduct("bisect deps", (before, after), session.target(), ask)
+
+    def ask(inquiry: Inquiry) -> list[Fact]:
+        search = find_release(inquiry, before, after)
+        inquiry.target = search.target
+        return _reported(search.finding())
+
+    return session.conduct("bisect deps", (before, after), session.target(), _answering("deps", ask))
 
 
 def bisect_newer(session: Session) -> Findings:
+    def ask(inquiry: Inquiry) -> list[Fact]:
+        if first_death.catch(inquiry) and _reproducer(inquiry, [nearby.steps]):
+            Planner(inquiry, [lambda each: (s for s in releases.steps(each) if s.topic == "upgrade")]).run()
+            _raise_errors(inquiry, "upgrade")
+        return []
+
     _require_downloads(session)
-    return session.conduct(
-        "bisect deps --newer", None, session.target(), _once_it_dies("upgrade", upgrade.find_upgrade)
-    )
+    return session.conduct("bisect deps --newer", None, session.target(), _answering("upgrade", ask))
 
 
 def bisect_commits(session: Session, good: str | None, bad: str | None, build: str | None) -> Findings:
@@ -76,7 +124,7 @@ def bisect_commits(session: Session, good: str | None, bad: str | None, build: s
         raise InputError("No stored run of this command passed at another commit. Give one with --good.")
     recorded = target.evidence.started.commit if target.evidence else None
     line = repository.line(repository.commit(good), repository.commit(bad or recorded or "HEAD"))
-    ask = _only(lambda inquiry: find_commit(inquiry, repository, line, build))
+    ask = _answering("commits", lambda inquiry: _reported(find_commit(inquiry, repository, line, build)))
     return session.conduct("bisect commits", (line[0], line[-1], build), target, ask)
 
 
@@ -85,23 +133,31 @@ def shrink(session: Session, output: Path, *, sandbox: bool = True, record_text:
     if sandbox:
         shrinking.require_sandbox(target.directory)
 
-    def ask(inquiry: Inquiry) -> Findings:
-        narrowed = investigation.investigate(inquiry, TO_A_REPRODUCER)
-        if inquiry.reproducer is None or inquiry.lab.stopped:
-            return Findings(findings=narrowed.findings)
-        return Findings(findings=(shrinking.shrink(Trials(inquiry), file, sandbox=sandbox, record_text=record_text),))
+    def ask(inquiry: Inquiry) -> list[Fact]:
+        if investigation.find_a_death(inquiry):
+            investigation.find_a_reproducer(inquiry)
+            _raise_errors(inquiry, "reproducer")
+        if inquiry.known.reproducer is None:
+            return []
+        return _reported(shrinking.shrink(Trials(inquiry), file, sandbox=sandbox, record_text=record_text))
 
-    return session.conduct("shrink", str(output), target, ask, output)
+    return session.conduct("shrink", str(output), target, _answering("shrink", ask), output)
 
 
 def verify(session: Session, before: Target, after: Target, line: str, rarer: float | None) -> Findings:
     """`line` is `after` as the user spelt it."""
-    shown = Masker.of().shell_line(line)
 
-    def ask(inquiry: Inquiry) -> Answer:
-        return Answer(finding=fix.verify(inquiry.lab, before.trial(), after.trial(), shown, rarer=rarer or fix.RARER))
+    def ask(inquiry: Inquiry) -> Findings:
+        fact = verification.verify(inquiry, after, rarer or verification.RARER, session.investigation_of(before))
+        (finding,) = FindingWriter(Knowledge([fact]), None, session.confidence).all()
+        return Findings(findings=(replace(finding, command=Masker.of().shell_line(line)),))
 
-    return session.conduct("verify", after.trial(), before, _only(ask))
+    return session.conduct("verify", (after.trial(), rarer), before, ask, share=1)
+
+
+def verify_counts(before: tuple[int, int], after: tuple[int, int], confidence: float, rarer: float | None) -> Findings:
+    fact = verification.verify_counts(Count(*before), Count(*after), confidence, rarer or verification.RARER_BY_COUNTS)
+    return Findings(findings=FindingWriter(Knowledge([fact]), None, confidence).all())
 
 
 def investigate(session: Session, good: str | None) -> Findings:
@@ -110,30 +166,95 @@ def investigate(session: Session, good: str | None) -> Findings:
 
     def ask(inquiry: Inquiry) -> Findings:
         inquiry.good = before
-        return investigation.investigate(inquiry)
+        investigation.investigate(inquiry)
+        if not (inquiry.known.reproducer or inquiry.known.explanation):
+            _raise_errors(inquiry, "reproducer")
+        return result_of(inquiry)
 
-    return session.conduct("investigate", before and before.side, target, ask)
+    return session.conduct("investigate", before and before.side, target, ask, share=SHARE_IN_AN_INVESTIGATION)
+
+
+def result_of(inquiry: Inquiry) -> Findings:
+    """Of an investigation."""
+    lab, known, target = inquiry.lab, inquiry.known, inquiry.target
+    writer = FindingWriter(known, target.death, lab.confidence)
+    if target.death is None:
+        return Findings(
+            findings=writer.all() or (writer.nothing_died("rate", lab.spent, is_stopped=bool(lab.stopped)),)
+        )
+    if best := known.reproducer:
+        known.facts.append(dataclasses.replace(best, count=inquiry.count(best)))
+    conclusion = conclude(known, target.death, target.directory, target.history)
+    return Findings(
+        findings=writer.all(),
+        conclusion=replace(conclusion, reproducer=best and best.command, next=tuple(_next(inquiry))),
+        ruled_out=ruled_out(known),
+        open=(*still_open(known), *_meanwhile(inquiry)),
+    )
+
+
+def _next(inquiry: Inquiry) -> Iterable[str]:
+    run, found = inquiry.target.name, inquiry.known.explanation
+    missing = sum(each.seconds for each in inquiry.known.all(Skipped))
+    if run and inquiry.lab.stopped:
+        budget = f"{max(math.ceil(2 * missing / 60), 30)}m"
+        yield step(["whydied", "investigate", "--budget", budget, run], "go on, with more time")
+    elif run:
+        if good_run.last_good_commit(inquiry.target, inquiry.store, if_all_else_is_equal=True):
+            yield step(["whydied", "bisect", "commits", run], "only the code has changed since it passed")
+        if inquiry.known.reproducer and not (found and found.kind in ("killed", "exhaustion")):
+            yield step(["whydied", "shrink", run, "--output", "repro.py"], "a script for the bug report")
+
+
+def _meanwhile(inquiry: Inquiry) -> Iterable[str]:
+    """Only a test can be got past, and only in a suite that has not just refused to be kept alive."""
+    target, known = inquiry.target, inquiry.known
+    if not inquiry.downloads and known.reproducer and not known.curing_releases and candidates(target, known):
+        yield f"Skipped other releases. {NO_DOWNLOADS}"
+    is_refused = any(each.change.kind == "isolation" and each.verdict == "invalid" for each in known.all(Compared))
+    run = target.report.run if target.report else None
+    if run and target.victim and target.journal and not (known.remedy or is_refused or target.spec.survival.keep_going):
+        line = runnable(join(rerun(replace(target.spec, command=run.command), "--keep-going")))
+        yield f"No workaround is verified. For a complete result meanwhile: {line}"
+
+
+def _answering(question: Question, ask: Callable[[Inquiry], Iterable[Fact]]) -> Callable[[Inquiry], Findings]:
+    """For an experiment that has one question."""
+
+    def answer(inquiry: Inquiry) -> Findings:
+        lab, known = inquiry.lab, inquiry.known
+        for fact in ask(inquiry):
+            known.facts.append(fact)
+        writer = FindingWriter(known, inquiry.target.death, lab.confidence)
+        if findings := tuple(each for each in writer.all() if each.question == question):
+            return Findings(findings=findings)
+        if question == "upgrade" and known.reproducer and not lab.stopped:
+            return Findings(findings=(writer.no_package(),))
+        return Findings(findings=(writer.nothing_died(question, lab.spent, is_stopped=bool(lab.stopped)),))
+
+    return answer
+
+
+def _reproducer(inquiry: Inquiry, sources: list[Source]) -> Reproducer | None:
+    Planner(inquiry, sources, until=lambda: inquiry.known.reproducer).run()
+    _raise_errors(inquiry, "reproducer")
+    return inquiry.known.reproducer
+
+
+def _raise_errors(inquiry: Inquiry, topic: str) -> None:
+    """An investigation goes on without a step that fails, but not if it is the one that was asked for."""
+    for each in inquiry.known.all(Skipped):
+        if each.topic == topic and each.error and not (topic == "reproducer" and inquiry.known.reproducer):
+            raise InputError(each.error)
+
+
+def _reported(finding: Finding | None) -> list[Fact]:
+    return [Reported(finding=finding)] if finding else []
 
 
 def _require_downloads(session: Session) -> None:
     if not session.downloads:
         raise InputError(f"Nothing was tried. {NO_DOWNLOADS}")
-
-
-def _only(question: Callable[[Inquiry], Answer]) -> Callable[[Inquiry], Findings]:
-    def ask(inquiry: Inquiry) -> Findings:
-        inquiry.add(question(inquiry))
-        return Findings(findings=inquiry.findings)
-
-    return ask
-
-
-def _once_it_dies(name: Question, question: Callable[[Inquiry], Answer]) -> Callable[[Inquiry], Findings]:
-    def ask(inquiry: Inquiry) -> Answer:
-        inquiry.add(any_death.ask(inquiry))
-        return question(inquiry) if inquiry.target.death else Answer(finding=nothing_died(inquiry.lab, name))
-
-    return _only(ask)
 
 
 def _good_side(name: str, store: Store) -> Side | date:

@@ -5,32 +5,35 @@ import os
 import re
 import shlex
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from whydied.diagnose.run import diagnose
-from whydied.experiment.checkout import Checkout, builds, survey
+from whydied.experiment.checkout import builds, survey
 from whydied.experiment.commands import pasteable
 from whydied.experiment.inquiry import Inquiry
-from whydied.experiment.lab import Budget, Display, Lab
 from whydied.experiment.target import Target, in_order_of, target_from_run
+from whydied.experiment.trials.jobs import MOST_JOBS
+from whydied.experiment.trials.lab import Budget, Display, Lab, design_of
 from whydied.experiment.trials.local import Executor, LocalExecutor
 from whydied.experiment.trials.offline import skipped_downloads, without_debuginfod
+from whydied.experiment.trials.run import slim
 from whydied.model import InputError, codec
 from whydied.model.run import Evidence
 from whydied.model.spec import RunSpec
-from whydied.model.trial import Findings
+from whydied.model.trial import Findings, Known
 from whydied.model.wording import count, some
+from whydied.search.comparison import ErrorBudget
 from whydied.store.masking import masked
 from whydied.store.run import load_run
 from whydied.store.sides import load_side, one_log
 from whydied.store.store import Store
-from whydied.store.trial_log import TrialLog
+from whydied.store.trial_log import TrialLog, known_about
 
-_DIFFERS_BY_SHELL = re.compile(r"_|SHLVL|OLDPWD|COLUMNS|LINES|\w*(SESSION|TERM|WINDOW|SSH|TMUX|TTY)\w*")
+_OF_THE_PLACE = re.compile(r"_|SHLVL|(OLD)?PWD|HOSTNAME|COLUMNS|LINES|\w*(SESSION|TERM|WINDOW|SSH|TMUX|TTY)\w*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +48,7 @@ class Session:
     store: Store
     confidence: float
     budget: Budget
-    jobs: int
+    jobs: int | None
     cluster: str | None
     fresh: bool
     downloads: bool
@@ -77,20 +80,30 @@ class Session:
         self.consent(f"Trials may use these settings and install these packages from {name}:", lines)
 
     def conduct(
-        self, name: str, topic: object, target: Target, ask: Callable[[Inquiry], Findings], output: Path | None = None
+        self,
+        name: str,
+        topic: object,
+        target: Target,
+        ask: Callable[[Inquiry], Findings],
+        output: Path | None = None,
+        *,
+        share: float = 0.9,
     ) -> Findings:
         """`name` is the command's. `topic` is whatever else, beside the target and its code, makes it the same one.
 
-        `output` is a file that it writes, which is no change to that code.
+        `output` is a file that it writes, which is no change to that code. `share` is the part of the remaining chance
+        of error that each comparison takes.
         """
         checkout, written = survey(target.directory, target.python), output and os.path.abspath(output)
         if written and checkout.files:
             checkout.files.pop(os.path.relpath(written, target.directory), None)
-        key = self._key(name, topic, target, checkout)
+        began = target.report.run.start if target.report and target.report.run else None
+        code = _digest(checkout, _settings(target.directory))
+        question = _digest(name, topic, design_of(target.trial()), began, self.confidence)
         with ExitStack() as stack:
             executor: Executor
             local: Executor
-            executor = local = stack.enter_context(closing(LocalExecutor(self.jobs)))
+            executor = local = stack.enter_context(closing(LocalExecutor(self.jobs or MOST_JOBS)))
             if self.cluster:
                 from whydied.experiment.trials.cluster import ClusterExecutor
 
@@ -99,24 +112,35 @@ class Session:
             if not self.downloads:
                 executor, local = without_debuginfod(executor, local)
             display = stack.enter_context(self.display())
-            code = [path for path in builds(target.directory, target.python) if path != written]
-            trial_log = TrialLog(self.store, key, display.say, fresh=self.fresh, builds=code)
-            if trial_log.resumed:
-                display.say(f"Resuming after {count(trial_log.resumed, 'trial')}. --fresh starts anew.")
-            lab = Lab(executor, local, trial_log, display, self.budget, self.confidence)
-            if target.death is not None:
-                lab.remember(target.trial(), died=True)
-            inquiry = Inquiry(lab, self.store, target, self.downloads)
+            built = [path for path in builds(target.directory, target.python) if path != written]
+            log = TrialLog(
+                self.store, code, question, display.say, directory=target.directory, fresh=self.fresh, builds=built
+            )
+            if log.resumed:
+                display.say(f"Resuming after {count(len(log.resumed), 'trial')}. --fresh starts anew.")
+            lab = Lab(executor, local, log, display, self.budget, ErrorBudget(self.confidence, share))
+
+            inquiry = Inquiry(lab, self.store, target, self.downloads, earlier=self._known(target))
+            inquiry.is_width_free = self.jobs is None and not self.cluster
+            inquiry.study(target)
             result = ask(inquiry)
         return masked(_close(inquiry, result))
 
-    def _key(self, name: str, topic: object, target: Target, checkout: Checkout) -> str:
-        """An unfinished experiment is found again by this, so how it is made never changes."""
-        settings = sorted((k, v) for k, v in os.environ.items() if not _DIFFERS_BY_SHELL.fullmatch(k))
-        began = target.report.run.start if target.report and target.report.run else None
-        identity = (f"whydied {name}", topic, target.trial(), began, checkout, self.confidence)
-        encoded = codec.encode(identity, order="deterministic") + ascii(settings).encode()
-        return hashlib.blake2b(encoded, digest_size=6).hexdigest()
+    def investigation_of(self, command: Target) -> tuple[Target, Known] | None:
+        """The latest stored run of that command for which a reproducer is known."""
+        for folder in reversed(self.store.runs()):
+            with suppress(InputError):
+                started = load_run(folder, journals=False).started
+                if (started.spec.command, started.directory) == (command.spec.command, command.directory):
+                    target = target_from_run(load_run(folder), self.wishes)
+                    if known := self._known(target):
+                        return target, known
+        return None
+
+    def _known(self, target: Target) -> Known | None:
+        if self.fresh or not (target.death and target.report and target.report.run):
+            return None
+        return known_about(self.store, target.report.run.start, target.death.fingerprint)
 
     def _latest_death(self) -> Evidence:
         for folder in reversed(self.store.runs()):
@@ -141,14 +165,32 @@ def _with_caveats(result: Findings, caveats: tuple[str, ...]) -> Findings:
     return replace(result, findings=findings, conclusion=conclusion)
 
 
+def _digest(*values: object) -> str:
+    return hashlib.blake2b(codec.encode(values, order="deterministic"), digest_size=6).hexdigest()
+
+
+def _settings(directory: str) -> dict[str, str]:
+    """Any variable may steer the tests, except those that only say where they run."""
+    return {
+        name: value.replace(directory, ".") for name, value in os.environ.items() if not _OF_THE_PLACE.fullmatch(name)
+    }
+
+
 def _close(inquiry: Inquiry, result: Findings) -> Findings:
     """Stores the findings, and adds what they are about."""
     result = _with_caveats(result, (*inquiry.lab.caveats(), *(() if inquiry.downloads else skipped_downloads())))
-    lab, target, findings = inquiry.lab, inquiry.target, result.findings
+    lab, target, findings, best = inquiry.lab, inquiry.target, result.findings, inquiry.known.reproducer
     run = target.report.run if target.report else None
     if run:
-        lab.trial_log.about(run.name, run.start)
-    lab.trial_log.conclude(list(findings), result.conclusion, finished=lab.stopped is None)
+        lab.log.about(run.name, run.start)
+    known = None
+    if best and target.death and (result.conclusion or not inquiry.earlier):
+        cured = inquiry.known.curing_releases
+        releases = {each.name: each.good for each in cured.cure.change.culprits} if cured and cured.cure else {}
+        known = Known(
+            fingerprint=target.death.fingerprint, workload=best.workload, death=slim(best.death), releases=releases
+        )
+    lab.log.conclude(findings, result.conclusion, known, finished=lab.stopped is None)
     is_cut = any(finding.verdict == "inconclusive" for finding in findings)
     is_settled = bool(findings) and not is_cut and findings[-1].question in ("tests", "fix", "shrink", "commits")
     is_settled &= result.conclusion is None or result.conclusion.fix is not None

@@ -3,18 +3,19 @@
 import dataclasses
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property, partial
 from math import inf
 
 from msgspec.structs import asdict, replace
 
+from whydied.diagnose import attribution
 from whydied.diagnose.frames import Owners
 from whydied.diagnose.roles import Family
 from whydied.diagnose.run import diagnose
 from whydied.diagnose.run.group_kill import with_presumed_ending
 from whydied.model import InputError
-from whydied.model.death import Death, Report
+from whydied.model.death import Death, Leak, Report
 from whydied.model.journal import Journal
 from whydied.model.log import Log
 from whydied.model.run import Ending, Evidence, Interpreter
@@ -34,7 +35,7 @@ PLACES = {"PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOM
 _NOT_THE_RUNS = {"DISPLAY", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER", "PYTEST_VERSION"}
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Target:
     """A command as the user gave it or a run recorded it, and its death once there is one."""
 
@@ -50,8 +51,6 @@ class Target:
     evidence: Evidence | None = None
     number: int = 1
     """The death's place among those of its run."""
-    first: Death | None = None
-    """The one that was asked about, if `death` is an earlier form of it."""
 
     @property
     def name(self) -> str | None:
@@ -86,6 +85,33 @@ class Target:
         return frozenset(each.distribution for each in self.libraries if each.distribution)
 
     @property
+    def leaks(self) -> tuple[Leak, ...]:
+        return self.report.leaks if self.report else ()
+
+    @cached_property
+    def durations(self) -> dict[str, float]:
+        """Of the tests of the process that died. The victim's lasts until the death."""
+        tests, end = self.journal.tests if self.journal else [], self.death.time if self.death else None
+        return {test.id: max((test.end or end or test.start) - test.start, 0) for test in tests}
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        """For each of those tests, what its runner can be told to collect: a file from here, or unittest's class."""
+        if self.journal and self.journal.runner != "pytest":
+            return {test: test.rpartition(".")[0] for test in self.durations}
+        root = (self.journal and self.journal.invocation.root) or self.directory
+        names = {test: test.partition("::")[0] for test in self.durations}
+        paths = {name: os.path.relpath(os.path.join(root, name), self.directory) for name in set(names.values())}
+        return {test: paths[name] for test, name in names.items()}
+
+    def path_of(self, file: str) -> str:
+        is_class = self.journal is not None and self.journal.runner != "pytest"
+        return os.path.join(self.directory, f"{file.rpartition('.')[0].replace('.', os.sep)}.py" if is_class else file)
+
+    def owner(self, stack: Stack) -> Frame | None:
+        return attribution.owner(stack, self.directory)
+
+    @property
     def spec(self) -> RunSpec:
         return self.given.run
 
@@ -102,10 +128,6 @@ class Target:
         """Empty when no test was in flight."""
         return (self.death.test,) if self.death and self.death.test else ()
 
-    def tests_of(self, earlier: Iterable[int]) -> tuple[str, ...]:
-        """The tests at these places in the history, and then the victim."""
-        return (*(self.history[index] for index in earlier), *self.victim)
-
     @property
     def python(self) -> str | None:
         recorded = self.report.run.executable if self.report and self.report.run and not self.foreign else None
@@ -116,7 +138,7 @@ class Target:
         run = self.spec
         if tests is not None:
             run = replace(run, replay=replace(run.replay, tests=tests), survival=Survival())
-        longest = max((t.end - t.start for t in self.journal.tests if t.end), default=0.0) if self.journal else 0.0
+        longest = max(self.durations.values(), default=0.0)
         run = replace(run, hang_timeout=run.hang_timeout or max(PATIENCE, round(10 * longest)))
         victim = self.victim[0] if self.victim and self.journal else None  # only the probe can tell how it ends
         return replace(self.given, run=run, victim=victim)

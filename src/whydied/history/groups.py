@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from whydied.diagnose.sameness import is_same_death
+from whydied.diagnose.identity import is_same_bug
 from whydied.history.factors import factors
 from whydied.history.precursors import hint, precursors
 from whydied.model.death import Death
@@ -61,7 +61,7 @@ def _alike(strikes: list[_Strike]) -> list[list[_Strike]]:
     native = {key: each for key, each in groups.items() if any(f.kind == "native" for f in each[0].death.stack)}
     for key in groups.keys() - native.keys():
         death = groups[key][0].death
-        matches = [each for each in native.values() if death.test and is_same_death(death, each[0].death)]
+        matches = [each for each in native.values() if death.test and is_same_bug(death, each[0].death)]
         if len(matches) == 1:
             matches[0].extend(groups.pop(key))
     return list(groups.values())

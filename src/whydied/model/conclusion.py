@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from whydied.model.stack import Frame, Stack
+from whydied.model.stack import Frame
 
 MOST_LINES = 3
 
@@ -25,6 +25,25 @@ Kind = Literal[
     "unknown",
 ]
 """Where two are shown, the earlier explains the later: a race ends in a double free, and only some input meets it."""
+WhereToFix = Literal["project", "package", "interpreter", "environment"]
+LineRole = Literal["used", "freed", "allocated", "called", "started", "waits", "holds"]
+
+
+class Line(Frame, frozen=True):
+    """A frame to read, with its part in the bug."""
+
+    role: LineRole = "called"
+
+
+class Lead(Struct, frozen=True, kw_only=True):
+    """Something that is suspected, or was seen on the way, and is not shown to be the cause."""
+
+    summary: str
+    kind: Kind | None = None
+    package: str | None = None
+    test: str | None = None
+    next: str | None = None
+    """A shell line that takes it further."""
 
 
 class Conclusion(Struct, frozen=True, kw_only=True):
@@ -35,10 +54,12 @@ class Conclusion(Struct, frozen=True, kw_only=True):
     package: str | None = None
     """The distribution that has the bug or was misused. Null for the project's own code, or when unknown."""
     version: str | None = None
+    where_to_fix: WhereToFix | None = None
+    """Null when nothing shows it."""
     test: str | None = None
     """The test that does the damage, which need not be the victim."""
-    lines: Stack = ()
-    """At most three Python frames to read first."""
+    lines: tuple[Line, ...] = ()
+    """At most three frames to read first."""
     inside: Frame | None = None
     """The native function in which it happens."""
     fixed_in: str | None = None
@@ -48,11 +69,16 @@ class Conclusion(Struct, frozen=True, kw_only=True):
     shown: tuple[str, ...] = ()
     """The trials and observations that it rests on."""
     fix: str | None = None
-    """The best change that trials verified, in a sentence."""
+    """The best change that trials verified and that removes the cause, with what else it breaks."""
+    workaround: str | None = None
+    """Where there is no fix, a change that trials verified and that only keeps the death off."""
     command: str | None = None
-    """That change as a shell line, if it is one."""
+    """The fix or the workaround as a shell line, if it is one."""
     advice: str | None = None
     """What to try where no fix was verified."""
+    reproducer: str | None = None
+    """The shortest shell line that was seen to die of it."""
+    leads: tuple[Lead, ...] = ()
     next: tuple[str, ...] = ()
     """Shell lines, each with a comment that says what it is for."""
     fingerprint: str = ""

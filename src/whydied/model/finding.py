@@ -4,7 +4,21 @@ from typing import Literal
 
 from msgspec import Struct
 
-Question = Literal["rate", "tests", "deps", "env", "fix", "upgrade", "memory", "threads", "input", "commits", "shrink"]
+Question = Literal[
+    "rate",
+    "provoke",
+    "tests",
+    "deps",
+    "env",
+    "fix",
+    "upgrade",
+    "memory",
+    "threads",
+    "fork",
+    "input",
+    "commits",
+    "shrink",
+]
 Verdict = Literal[
     "reproduced", "alone", "found", "cumulative", "no-effect", "fixed", "not-fixed", "inconclusive", "not-reproduced"
 ]

@@ -107,6 +107,5 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     conditions: Conditions = Conditions()
     survival: Survival = Survival()
     threads: int | Literal["auto"] | None = None
-    # A stored trial is found by a digest of its spec, which a field that is unset does not change.
     check_memory: MemoryCheck | UnsetType = UNSET
     record_text: bool | UnsetType = UNSET

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
 
 from whydied.model import FORMAT
 from whydied.model.bug import Guarded
@@ -10,8 +10,26 @@ from whydied.model.conclusion import Conclusion
 from whydied.model.death import Death
 from whydied.model.finding import Finding
 from whydied.model.journal import Outcome as TestOutcome
-from whydied.model.spec import RunSpec
+from whydied.model.spec import MemoryCheck, RunSpec
 from whydied.model.watch import Observation, Watch
+
+Excuse = Literal["did not run", "is skipped", "does not get past its setup"]
+"""What happened to a test that was not put to the test. These words are stored."""
+
+
+class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What part of the user's command a trial runs, and how. It names no path outside the checkout, and is stored."""
+
+    tests: tuple[str, ...] | None = None
+    """Run just these, in this order, in one process. None is the whole command."""
+    files: tuple[str, ...] | None = None
+    """Collect only these and the files of the tests. None collects all that the command does."""
+    provokers: tuple[str, ...] = ()
+    check: MemoryCheck | None = None
+    without: tuple[str, ...] | None = None
+    """As in `TrialSpec`."""
+    is_script: bool = False
+    """The command has no tests, and cannot be made smaller."""
 
 
 class Sandbox(Struct, frozen=True, kw_only=True):
@@ -31,17 +49,20 @@ class TrialSpec(Struct, frozen=True, kw_only=True):
     variables: dict[str, str | None] = {}
     """Changes to the environment; None unsets."""
     victim: str | None = None
+    seconds: float = 0
+    """How long it is expected to take. Zero is unknown."""
     keep_in: str | None = None
     """A store that gets the trial's run, if something dies in it."""
-    # A stored trial is found by a digest of its spec, which a field that is unset does not change.
-    watched: tuple[str, ...] | UnsetType = UNSET
+    watched: tuple[str, ...] = ()
     """Tests that died in another command, and so must be put to the test in this one."""
-    without: tuple[str, ...] | UnsetType = UNSET
+    without: tuple[str, ...] | None = None
     """Run in a copy of the directory that lacks these files, and with an empty temporary folder."""
-    watch: Watch | UnsetType = UNSET
-    script: str | UnsetType = UNSET
+    watch: Watch | None = None
+    script: str | None = None
     """Source for the command to run. It needs a sandbox."""
-    sandbox: Sandbox | UnsetType = UNSET
+    sandbox: Sandbox | None = None
+    first: "TrialSpec | None" = None
+    """Run that before this one, which then finds the files that it left."""
 
 
 class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -59,10 +80,12 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
     failed: int = 0
     victim: TestOutcome | None = None
     """How the spec's victim ended, if it did."""
-    untested: dict[str, str] = {}
+    untested: dict[str, Excuse] = {}
     """The watched tests that were not put to the test, each with what happened to it instead."""
     failing: dict[str, str] = {}
-    """The watched tests that ran and failed, each with the start of its message."""
+    """The tests that ran and failed, each with the start of its message. There are at most 200."""
+    rewritten: tuple[str, ...] = ()
+    """A few of the files that were there before, and that its Python replaced or removed."""
     unprobed: bool = False
     """The probe saw no test begin."""
     libraries: tuple[str, ...] = ()
@@ -80,6 +103,18 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What it tried in a sandbox that would otherwise have reached the user's files, services or processes."""
     guarded: Guarded | None = None
     """How much the memory checker saw, if the trial ran under it."""
+
+
+class Known(Struct, frozen=True, kw_only=True):
+    """What an investigation leaves for later experiments on the same death."""
+
+    fingerprint: str
+    workload: Workload
+    """The best reproducer."""
+    death: Death
+    """As it dies there."""
+    releases: dict[str, str | None] = {}
+    """The packages of a release that fixes it."""
 
 
 class Findings(Struct, frozen=True, kw_only=True):

@@ -15,6 +15,8 @@ class Watch(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     line: Place | None = None
     """Note that this line ran, what it called and with what, and the exceptions that came before."""
+    loaded: bool = False
+    """Note the installed modules and native libraries that are loaded."""
     makers: bool = False
     """With `line`: note where the locks and queues that it uses were made."""
     parameters: bool = False
@@ -48,6 +50,8 @@ class Observation(Struct, frozen=True, omit_defaults=True):
 
     kind: Literal[
         "reached",
+        "overflowed",
+        "loaded",
         "odd",
         "caught",
         "made",
@@ -69,6 +73,6 @@ class Observation(Struct, frozen=True, omit_defaults=True):
     callees: Stack = ()
     """A frame for the file of each module that the line calls into."""
     values: dict[str, str] = {}
-    """Of variables. One with the name of a secret is masked."""
+    """Of variables, where one with the name of a secret is masked. For `reached`, a digest of each simple argument."""
     parameters: dict[str, str] = {}
     """Of a test, whose id has them anyway."""

@@ -2,32 +2,75 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from whydied.model.conclusion import Conclusion
+from whydied.model.conclusion import Conclusion, Lead, LineRole, WhereToFix
 from whydied.report.death import StyledLine, labelled
 from whydied.report.stack import folded_rows
 
 _WIDEST_CODE = 76
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
+_ROLES: dict[LineRole, str] = {
+    "used": "Used",
+    "freed": "Freed",
+    "allocated": "Made",
+    "called": "Call",
+    "started": "Start",
+    "waits": "Waits",
+    "holds": "Holds",
+}
+_WHERE: dict[WhereToFix, str] = {
+    "project": "The fix belongs in your project.",
+    "package": "The fix belongs in the package.",
+    "interpreter": "The fix belongs in the interpreter.",
+    "environment": "The fix belongs in the environment, not in any code.",
+}
+
+
+class Place(NamedTuple):
+    """A line of a conclusion, or its native function."""
+
+    label: str
+    code: str
+    where: str
+    values: str = ""
 
 
 def conclusion_lines(conclusion: Conclusion, directory: str) -> Iterator[StyledLine]:
     yield StyledLine("BUG", conclusion.summary, f"  [{conclusion.kind}]")
-    yield from labelled("In", [*filter(None, [conclusion.test]), *places(conclusion, directory)])
+    yield from labelled("Test", filter(None, [conclusion.test]))
+    found = places(conclusion, directory)
+    width = min(_WIDEST_CODE, max((len(place.code) for place in found), default=0))
+    for place in found:
+        yield StyledLine(place.label, place.code.ljust(width), f"  {place.where}")
+        yield from [StyledLine("", "", f"  {place.values}")] if place.values else []
     yield from labelled("Then", filter(None, [conclusion.then]))
     yield from labelled("Shown", conclusion.shown)
-    yield from labelled("Fix", filter(None, [*_SENTENCE_END.split(conclusion.fix or ""), conclusion.command]))
-    yield from labelled("Advice", filter(None, [conclusion.advice]))
+    yield from labelled("Whose", filter(None, [whose(conclusion)]))
+    remedy = _SENTENCE_END.split(
+        conclusion.fix or (f"Workaround: {conclusion.workaround}" if conclusion.workaround else "")
+    )
+    yield from labelled("Fix" if conclusion.fix else "Avoid", filter(None, [*remedy, conclusion.command]))
+    yield from labelled("Advice", [(conclusion.advice, "  (not tested)")] if conclusion.advice else [])
+    for lead in conclusion.leads:
+        yield from labelled("Lead", filter(None, [describe_lead(lead), lead.next]))
 
 
-def places(conclusion: Conclusion, directory: str) -> list[tuple[str, str]]:
+def whose(conclusion: Conclusion) -> str | None:
+    return _WHERE[conclusion.where_to_fix] if conclusion.where_to_fix else None
+
+
+def describe_lead(lead: Lead) -> str:
+    return f"In {lead.test}: {lead.summary}" if lead.test and lead.test not in lead.summary else lead.summary
+
+
+def places(conclusion: Conclusion, directory: str) -> list[Place]:
     """Each line's code and where it is, with the first one's values. Then the native function."""
-    rows = [row for frame in conclusion.lines for row in folded_rows((frame,), directory)[:1]]
-    found = [(row.code or row.function, row.where) for row in rows]
+    rows = [(line.role, row) for line in conclusion.lines for row in folded_rows((line,), directory)[:1]]
+    found = [
+        Place(_ROLES[role], row.code or row.function, row.where, "" if number else row.values)
+        for number, (role, row) in enumerate(rows)
+    ]
     for row in folded_rows((conclusion.inside,), directory)[:1] if conclusion.inside else ():
-        found.append((row.function, "" if row.where.startswith("build id") else row.where))
-    width = min(_WIDEST_CODE, max((len(text) for text, _ in found), default=0))
-    found = [(text.ljust(width), f"  {where}") for text, where in found]
-    if rows and rows[0].values:
-        found.insert(1, ("", f"  {rows[0].values}"))
+        found.append(Place("Inside", row.function, "" if row.where.startswith("build id") else row.where))
     return found

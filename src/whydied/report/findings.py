@@ -14,7 +14,7 @@ from whydied.report.conclusion import conclusion_lines
 from whydied.report.death import StyledLine, headline, labelled, step_lines
 
 LABELS = {question: question.upper() for question in get_args(Question)} | {"tests": "ORDER"}
-LABELS |= {"upgrade": "NEWER", "threads": "THREAD", "commits": "COMMIT"}
+LABELS |= {"upgrade": "NEWER", "threads": "THREAD", "commits": "COMMIT", "provoke": "OFTEN", "fix": "VERIFY"}
 _MOST_CULPRITS = 4
 
 
@@ -52,7 +52,9 @@ def script_lines(finding: Finding) -> list[str]:
 
 def finding_lines(finding: Finding) -> Iterator[StyledLine]:
     yield StyledLine(LABELS[finding.question], finding.summary, f"  [{finding.verdict}]")
-    label = "Leaks" if finding.verdict == "cumulative" else "Helps" if finding.question == "rate" else "Needs"
+    label = (
+        "Leaks" if finding.verdict == "cumulative" else "Helps" if finding.question in ("rate", "provoke") else "Needs"
+    )
     yield from labelled(label, map(describe_culprit, finding.culprits))
     sureness = f"  ({100 * finding.confidence:.4g}% confidence"
     sureness += f", p = {finding.p_value:.2g})" if finding.p_value is not None else ")"
@@ -82,17 +84,18 @@ def investigation_lines(result: Findings) -> Iterator[StyledLine]:
     ruled_out = textwrap.wrap(f"Ruled out: {'; '.join(result.ruled_out)}.", 110) if result.ruled_out else []
     yield from labelled("Not", ruled_out if conclusion is None or conclusion.kind == "unknown" else [])
     yield from labelled("Open", result.open)
-    reproducers = [each.command for each in findings if each.question in ("tests", "rate", "memory") and each.deaths]
-    yield from labelled("Repro", list(filter(None, reproducers))[-1:])
+    yield from labelled("Repro", filter(None, [conclusion.reproducer if conclusion else None]))
     yield from step_lines(conclusion.next if conclusion else ())
     yield from _stop(result)
 
 
 def _is_told(finding: Finding, conclusion: Conclusion) -> bool:
-    if finding.question in ("upgrade", "fix"):
-        return finding.verdict in ("found", "fixed") and conclusion.fix is not None
-    is_explanation = finding.question in ("memory", "threads", "input")
-    return is_explanation and (finding.verdict == "no-effect" or conclusion.kind != "unknown")
+    """The conclusion, or the lines on what is ruled out or open, say the same."""
+    if finding.question in ("upgrade", "fix", "env"):
+        return finding.verdict in ("found", "fixed") or (finding.question == "env" and finding.verdict == "no-effect")
+    if finding.question == "input":
+        return finding.verdict != "found" or conclusion.kind == "bad-input"
+    return finding.question in ("memory", "threads", "fork")
 
 
 def _in_brief(finding: Finding) -> Iterator[StyledLine]:
@@ -101,7 +104,9 @@ def _in_brief(finding: Finding) -> Iterator[StyledLine]:
     yield from lines[: 1 + shown]
     if rest := len(finding.culprits) - shown:
         yield StyledLine("", f"and {rest:,} more")
-    if finding.question in ("fix", "tests", "rate"):  # the others list what they tried, at length
+    if finding.question == "upgrade":
+        yield from labelled("Note", [note for note in finding.notes if note != finding.summary][:_MOST_CULPRITS])
+    if finding.question in ("tests", "rate"):  # the others list what they tried, at length
         yield from lines[1 + len(finding.culprits) :] if finding.deaths < finding.trials else ()
         yield from labelled("Note", finding.notes) if finding.deaths == finding.trials else ()
 

@@ -33,6 +33,8 @@ _WORKFLOW_COMMAND = re.compile(r"(?<!\S)::(?=[a-z-]+[ :])|(?<=##)\[")
 _STYLES = {
     "BUG": "bold red",
     "Fix": "bold green",
+    "Avoid": "bold yellow",
+    "Lead": "bold yellow",
     "DIED": "bold red",
     "LEAK": "bold yellow",
     "Note": "bold yellow",

@@ -6,12 +6,12 @@ from random import Random
 from typing import Literal
 
 from whydied.search.boundary import Boundary
-from whydied.search.gate import Gate
+from whydied.search.comparison import ErrorBudget, accusation, rounds_needed
 from whydied.search.oracle import Oracle, dies
 
 Verdict = Literal["found", "inconclusive", "not-reproduced", "good-dies"]
 
-# How unsure of the boundary the search may be at each attempt. Only the gate's word counts, so the first is hasty.
+# How unsure of the boundary the search may be at each attempt. Only the comparison counts, so the first is hasty.
 _DOUBTS = (0.05, 0.005, 0.0001)
 # The prior chance that the good end is not good.
 _GOOD_DIES = 0.1
@@ -32,13 +32,13 @@ class ReleaseSearch:
     """Finds the first bad one among releases 0 (said to be good) to size - 1 (said to be bad)."""
 
     def __init__(
-        self, size: int, oracle: Oracle[int], usable: Callable[[int], bool], rng: Random, confidence: float = 0.95
+        self, size: int, oracle: Oracle[int], usable: Callable[[int], bool], rng: Random, errors: ErrorBudget
     ) -> None:
         if size < 2:
             raise ValueError(f"A search needs a good release and a bad one, but was given {size}.")
         self._size = size
         self._trials = _Shelf(oracle, usable)
-        self._gate = Gate(rng, confidence)
+        self._rng, self._errors = rng, errors
         self._releases = list(range(size))
         self._boundary = self._recall()
         self._accused: tuple[int, int] | None = None
@@ -51,7 +51,7 @@ class ReleaseSearch:
             return self._final
         if not self._trials.deaths():
             return ReleaseAnswer("inconclusive", 0, self._size - 1, None, "waiting for the first death")
-        remaining = self._gate.remaining(self._boundary.rate())
+        remaining = 2 * rounds_needed(self._boundary.rate(), self._errors.next)
         if self._accused:
             return ReleaseAnswer("inconclusive", *self._accused, remaining, "confirming one release")
         good, bad = self._bracket()
@@ -81,7 +81,7 @@ class ReleaseSearch:
             position = self._boundary.settle(self._trials, self._releases.__getitem__, doubt)
             if position and self._confirms(good := self._releases[position - 1], bad := self._releases[position]):
                 return ReleaseAnswer("found", good, bad, 0, "found the first bad release")
-            # No gate stands behind this verdict, so the hasty attempt may not give it.
+            # No comparison stands behind this verdict, so the hasty attempt may not give it.
             if position == 0 and doubt != _DOUBTS[0]:
                 if oldest > 0:
                     return self._whole_range("inconclusive", "the good end is unusable, and the next one dies")
@@ -91,9 +91,9 @@ class ReleaseSearch:
     def _confirms(self, good: int, bad: int) -> bool:
         self._trials.check([good, bad])
         self._accused = good, bad
-        confirmed = self._gate.confirms(self._trials, bad, [good], self._boundary.rate())
+        verdict = accusation(bad, [good], self._boundary.rate()).run(self._trials, self._rng, self._errors)
         self._accused = None
-        return confirmed
+        return verdict == "shown"
 
     def _recall(self) -> Boundary:
         """What all trials so far say about the releases not known to be unusable."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from math import ceil, exp, lgamma, log, log1p
 
+from whydied.model.finding import Rate
+
 # A term this much smaller than a sum no longer changes it.
 _NEGLIGIBLE = 1e-17
 
@@ -12,6 +14,10 @@ def interval(deaths: int, trials: int, confidence: float) -> tuple[float, float]
     _check_counts(deaths, trials)
     tail = error_rate(confidence) / 2
     return _lowest_rate(deaths, trials, tail), 1 - _lowest_rate(trials - deaths, trials, tail)
+
+
+def rate_of(deaths: int, trials: int, confidence: float) -> Rate:
+    return Rate(*interval(deaths, trials, confidence))
 
 
 def fisher(before_deaths: int, before_trials: int, after_deaths: int, after_trials: int) -> float:

@@ -11,7 +11,7 @@ from random import Random
 from typing import Literal
 
 from whydied.search.boundary import Boundary
-from whydied.search.gate import Gate
+from whydied.search.comparison import Comparison, ErrorBudget, accusation, rounds_needed
 from whydied.search.oracle import Oracle, RecordingOracle, dies
 
 Design = tuple[int, ...]
@@ -48,15 +48,15 @@ class SubsetSearch:
     """Finds the items, numbered from 0, that a death needs. `hints` are suspects, likeliest first."""
 
     def __init__(
-        self, size: int, oracle: Oracle[Design], rng: Random, confidence: float = 0.95, hints: Sequence[int] = ()
+        self, size: int, oracle: Oracle[Design], rng: Random, errors: ErrorBudget, hints: Sequence[int] = ()
     ) -> None:
         if not all(0 <= hint < size for hint in hints):
             raise ValueError(f"Hints must be among the {size} items, and {list(hints)} are not.")
         self._row = list(dict.fromkeys([*hints, *range(size)]))
         self._hinted = len(set(hints))
         self._trials = _Notebook(oracle, size)
-        self._rng = rng
-        self._gate = Gate(rng, confidence)
+        self._rng, self._errors = rng, errors
+        self._comparison: Comparison[Design] | None = None
         self._first = Boundary(self._prior(size))
         self._bisecting: Boundary | None = None
         self._belief = "waiting for the first death"
@@ -70,7 +70,9 @@ class SubsetSearch:
         answer = SubsetAnswer("inconclusive", (), self._trials.dying, None, self._belief)
         if not self._trials.deaths:
             return answer
-        remaining = self._gate.remaining(self._first.rate())
+        if self._comparison:
+            return replace(answer, remaining=self._comparison.remaining)
+        remaining = 2 * rounds_needed(self._first.rate(), self._errors.next)
         if self._bisecting is None:
             return replace(answer, remaining=remaining)
         first, last = self._bisecting.bracket()
@@ -103,12 +105,12 @@ class SubsetSearch:
         return "inconclusive", (), "no suspect was confirmed"
 
     def _claims(self) -> Iterator[Claim]:
-        """Explanations to put to the gate, cheapest first."""
+        """Explanations to put to the comparison, cheapest first."""
         # One death with a lone suspect says more than many survivals without it, so try that early.
         for doubt, deaths_due in _GUESSES:
             length = self._bisect(self._first, (), doubt)
             if length == 0:
-                # No gate stands behind the verdict that nothing is needed, so a guess may not give it.
+                # No comparison stands behind the verdict that nothing is needed, so a guess may not give it.
                 length = self._bisect(self._first, (), _DOUBTS[0])
             if length == 0:
                 yield []
@@ -157,7 +159,9 @@ class SubsetSearch:
         self._belief = "confirming " + ("one suspect", "two suspects", "that it builds up")[len(claim) - 1]
         controls = [_design(*claim[:i], *claim[i + 1 :]) for i in range(len(claim))]
         known = len(self._trials.of(()))
-        confirmed = self._gate.confirms(self._trials, _design(*claim), controls, self._first.rate())
+        self._comparison = accusation(_design(*claim), controls, self._first.rate())
+        confirmed = self._comparison.run(self._trials, self._rng, self._errors) == "shown"
+        self._comparison = None
         # The control of a lone suspect is the victim alone, and its deaths are the best evidence for that verdict.
         for died in self._trials.of(())[known:]:
             self._first.observe(0, died)

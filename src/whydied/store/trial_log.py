@@ -1,11 +1,11 @@
-"""An experiment on disk: an append-only file with a line for each trial, so that it can resume."""
+"""The store of trials: an append-only file for each experiment, from which it resumes and later ones learn."""
 
 import hashlib
 import os
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from whydied.model import FORMAT, codec
 from whydied.model.conclusion import Conclusion
 from whydied.model.finding import Finding
-from whydied.model.trial import Trial
+from whydied.model.trial import Known, Trial
 from whydied.store.masking import masked
 from whydied.store.store import Store
 
@@ -48,11 +48,13 @@ class _Built(_Entry, frozen=True, tag="built"):
     files: dict[str, str]
 
 
-class _Tried(_Entry, frozen=True, tag="tried"):
-    """A valid trial, by the digest of its spec."""
+class Tried(_Entry, frozen=True, tag="tried"):
+    """A valid trial, by a digest of what was run."""
 
     design: str
     trial: Trial
+    purpose: str = ""
+    """The search or comparison that asked for it. Any other may read it, but only that one may count it."""
 
 
 class _Found(_Entry, frozen=True, tag="found"):
@@ -67,87 +69,100 @@ class _Concluded(_Entry, frozen=True, tag="concluded"):
     conclusion: Conclusion
 
 
+class _Learned(_Entry, frozen=True, tag="learned"):
+    """Where later experiments on the same death can start."""
+
+    known: Known
+
+
 class _Closed(_Entry, frozen=True, tag="closed"):
     """The experiment ran to its end, and is not resumed."""
 
 
-_decode = codec.decoder(_Opened | _Subject | _Built | _Tried | _Found | _Concluded | _Closed)
+_decode = codec.decoder(_Opened | _Subject | _Built | Tried | _Found | _Concluded | _Learned | _Closed)
 
 
 class TrialLog:
-    """`key` says what is being asked, of what code. An unfinished log with that key is taken up again.
+    """The trials of one experiment, and those that other experiments have run on the same code.
 
-    It is not if one of `builds`, or a library that one of its trials loaded, has changed since.
+    `code` is a digest of what is tested, and `question` one of what is asked. An unfinished log with both is taken up
+    again. A log is left aside if one of `builds`, or a library that one of its trials loaded, has changed since.
     """
 
     def __init__(
-        self, store: Store, key: str, warn: Callable[[str], None], *, fresh: bool = False, builds: Sequence[str] = ()
+        self,
+        store: Store,
+        code: str,
+        question: str,
+        warn: Callable[[str], None],
+        *,
+        directory: str,
+        fresh: bool = False,
+        builds: Iterable[str] = (),
     ) -> None:
-        self._warn, self._writable = warn, True
-        self._unused: dict[str, deque[Trial]] = defaultdict(deque)
+        self._warn, self._directory, self._writable = warn, directory, True
+        self._digest = cache(lambda name: digest(os.path.join(directory, name)))
+        self._noted: set[str] = set()
+        self.resumed: list[Tried] = []
+        """This experiment's own trials, from before an interruption."""
+        self.others: list[Tried] = []
         folder = store.root / "experiments"
-        self.path = max(folder.glob(f"*-{key}.jsonl"), default=folder)
-        entries = [] if fresh else list(_read(self.path))
-        is_unfinished = bool(entries) and not isinstance(entries[-1], _Closed)
-        self._digests = {name: was for each in entries if isinstance(each, _Built) for name, was in each.files.items()}
-        rebuilt = self._rebuilt(builds) if is_unfinished else None
-        if rebuilt:
-            warn(f"Starting anew, because {rebuilt} has changed since the earlier trials.")
-        if is_unfinished and not rebuilt and isinstance(entries[0], _Opened):
-            self.seed = entries[0].seed
-            for entry in entries:
-                if isinstance(entry, _Tried):
-                    self._unused[entry.design].append(entry.trial)
-            self._write(None)  # the last line may have been cut
-        else:
-            self.seed, self._digests = int.from_bytes(os.urandom(6)), {}
-            self.path = folder / f"{time.time_ns()}-{key}.jsonl"
+        paths = [] if fresh else sorted(folder.glob(f"*-{code}-*.jsonl"))
+        ours = [path for path in paths if path.stem.endswith(question)]
+        for path in (path for path in paths if path not in ours):
+            entries = list(_read(path))
+            self.others += [] if self._rebuilt(entries) else [each for each in entries if isinstance(each, Tried)]
+        if not (ours and self._resume(ours[-1])):
+            self.seed = int.from_bytes(os.urandom(6))
+            self.path = folder / f"{time.time_ns()}-{code}-{question}.jsonl"
             with suppress(OSError):
                 store.prepare(folder)
                 _prune(folder)
             self._write(_Opened(FORMAT, self.seed))
-        self.resumed = sum(map(len, self._unused.values()))
         self._rest_on(builds)
-
-    @property
-    def began(self) -> float:
-        """When its first trial could have started."""
-        return int(self.path.name.partition("-")[0]) / 1e9
-
-    def recall(self, design: str) -> Trial | None:
-        """A trial from before the interruption. Each is used once, as a fresh one would be."""
-        return self._unused[design].popleft() if self._unused.get(design) else None
 
     def about(self, run: str | None, start: float) -> None:
         self._write(_Subject(run, start))
 
-    def add(self, design: str, trial: Trial) -> None:
+    def add(self, design: str, purpose: str, trial: Trial) -> None:
         self._rest_on(trial.libraries)
-        self._write(_Tried(design, replace(trial, libraries=())))
+        self._write(Tried(design, replace(trial, libraries=()), purpose))
 
-    def conclude(self, findings: list[Finding], conclusion: Conclusion | None = None, *, finished: bool) -> None:
+    def conclude(
+        self, findings: Iterable[Finding], conclusion: Conclusion | None, known: Known | None, *, finished: bool
+    ) -> None:
         for finding in findings:
             self._write(_Found(masked(finding)))
         if conclusion is not None:
             self._write(_Concluded(masked(conclusion)))
+        if known is not None:
+            self._write(_Learned(masked(known)))
         if finished:
             self._write(_Closed())
 
-    def _rest_on(self, files: Iterable[str]) -> None:
-        # A name that is not UTF-8 cannot be stored, and is left to be judged by its time.
-        digests = {name: digest(name) for name in files if name not in self._digests and name.isprintable()}
-        if new := {name: value for name, value in digests.items() if value != _UNREADABLE}:
-            self._digests |= new
-            self._write(_Built(new))
+    def _resume(self, path: Path) -> bool:
+        entries = list(_read(path))
+        if not entries or not isinstance(entries[0], _Opened) or isinstance(entries[-1], _Closed):
+            return False
+        if rebuilt := self._rebuilt(entries):
+            self._warn(f"Starting anew, because {rebuilt} has changed since the earlier trials.")
+            return False
+        self.path, self.seed = path, entries[0].seed
+        self.resumed = [each for each in entries if isinstance(each, Tried)]
+        self._write(None)  # the last line may have been cut
+        return True
 
-    def _rebuilt(self, builds: Sequence[str]) -> str | None:
-        """A file that is not as the trials had it. Where no digest was stored, its time decides."""
-        for name in dict.fromkeys([*builds, *self._digests]):
-            with suppress(OSError):  # one that is gone may have been a trial's own
-                is_newer = os.stat(name).st_mtime > self.path.stat().st_mtime
-                if digest(name) != self._digests[name] if name in self._digests else is_newer:
-                    return name
-        return None
+    def _rest_on(self, files: Iterable[str]) -> None:
+        # A name that is not UTF-8 cannot be stored.
+        names = {name.removeprefix(os.path.join(self._directory, "")) for name in files if name.isprintable()}
+        if new := {name: self._digest(name) for name in names - self._noted if self._digest(name) != _UNREADABLE}:
+            self._write(_Built(new))
+        self._noted |= names
+
+    def _rebuilt(self, entries: list[_Entry]) -> str | None:
+        """A file that is not as these trials had it. One that is gone may have been a trial's own."""
+        files = (pair for each in entries if isinstance(each, _Built) for pair in each.files.items())
+        return next((name for name, was in files if self._digest(name) not in (was, _UNREADABLE)), None)
 
     def _write(self, entry: _Entry | None) -> None:
         try:
@@ -179,6 +194,11 @@ def findings_about(store: Store, start: float) -> list[Finding]:
 def conclusions_about(store: Store, start: float) -> list[Conclusion]:
     """Oldest first."""
     return [entry.conclusion for entry in _about(store, start) if isinstance(entry, _Concluded)]
+
+
+def known_about(store: Store, start: float, fingerprint: str) -> Known | None:
+    learned = [entry.known for entry in _about(store, start) if isinstance(entry, _Learned)]
+    return next((each for each in reversed(learned) if each.fingerprint == fingerprint), None)
 
 
 def _about(store: Store, start: float) -> Iterator[_Entry]:

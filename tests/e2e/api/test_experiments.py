@@ -79,7 +79,7 @@ def test_investigate_says_what_is_left_open(inside):
     result = whydied.investigate(command=PYTEST, max_trials=1)
 
     assert result.run == "1" and "budget" in result.stopped
-    assert "Whether some other setting matters: whydied bisect env 1" in result.open
+    assert result.open and "--budget" in result.conclusion.next[0]
 
 
 def test_a_bundle_needs_consent(inside):

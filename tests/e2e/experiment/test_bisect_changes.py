@@ -1,7 +1,6 @@
 """Finding the release or the setting that decides a death, against an index of our own making."""
 
 import json
-import shlex
 import socket
 import threading
 import venv
@@ -123,7 +122,7 @@ class TestEnv:
         result = project.whydied("bisect", "env", *QUICK, "--", "pytest", "test_it.py")
 
         assert result.finding["verdict"] == "no-effect"
-        assert "Could not try GPUs hidden: the victim is skipped" in result.stdout
+        assert "Could not try GPUs hidden: test_it.py::test_it is skipped" in result.stdout
 
     def test_differences_from_a_good_run(self, project):
         dies_if(project, "os.environ.get('XLA_FLAGS') == 'new'")
@@ -134,16 +133,14 @@ class TestEnv:
         assert culprits(result.finding) == [("XLA_FLAGS", "old", "new")]
         assert "Untestable, because a value was not recorded: MINE" in result.stdout
 
-    def test_a_good_value_that_skips_the_victim_is_said_to_and_the_order_is_kept(self, project):
+    def test_a_good_value_that_skips_the_victim_is_no_cure(self, project):
         dies_if(project, "os.environ['XLA_FLAGS'] == 'new' or __import__('pytest').skip()")
-        project.write("order.txt", "test_it.py::test_it")
         for flags in ("old", "new"):
-            project.run("pytest", options=["--tests", "order.txt"], env={"XLA_FLAGS": flags})
+            project.run("pytest", "test_it.py", env={"XLA_FLAGS": flags})
         result = project.whydied("bisect", "env", *QUICK, "--good", "1", "2")
 
-        assert "With the good value the victim is skipped" in result.stdout
-        order = shlex.split(result.finding["command"].partition("--tests")[2])[0]
-        assert (project.path / order).read_text() == "test_it.py::test_it\n"
+        assert pick(result.finding, "verdict", "culprits") == ("inconclusive", [])
+        assert "test_it is skipped" in result.stdout
 
     def test_good_run_that_died(self, project):
         project.run("pytest", "faults.py::test_segfault")
@@ -196,15 +193,17 @@ class TestInvestigate:
         project.run("pytest", "test_it.py", env={"JAX_MODE": "new"})
         result = project.whydied("investigate", *QUICK)
 
-        assert [finding["verdict"] for finding in result.json["findings"]] == ["alone", "no-effect", "found", "fixed"]
+        assert [
+            pick(each, "question", "verdict") for each in result.json["findings"] if each["question"] != "input"
+        ] == [("tests", "alone"), ("env", "found"), ("fix", "fixed")]
         assert "JAX_MODE=old" in result.json["findings"][-1]["command"]
 
     def test_death_that_needs_a_worker(self, project):
         dies_if(project, "'PYTEST_XDIST_WORKER' in os.environ")
         result = project.whydied("investigate", *QUICK, "--budget", "19", "--", "pytest", "-n1", "test_it.py")
 
-        assert result.json["findings"][0]["verdict"] == "reproduced"
-        assert "did not die in one process" in result.json["ruled_out"][0]
+        assert result.json["conclusion"]["reproducer"] == "pytest -n1 test_it.py"
+        assert "in one process" in result.json["conclusion"]["shown"][0]
 
     def test_keeps_to_its_budget_and_resumes(self, project):
         project.write("test_it.py", self.POLLUTED)

@@ -43,7 +43,9 @@ def test_an_overflow_is_traced_from_the_victim_to_its_line(project):
     assert pick(conclusion, "kind", "package", "test") == ("overflow", None, "test_it.py::test_fills")
     assert lines(conclusion)[0] == "ctypes.memset(blocks[3], 0xFF, 1216)"
     assert "2 tests later" in conclusion["then"]
-    assert "only hides" in conclusion["fix"]
+    assert pick(conclusion, "fix", "where_to_fix") == (None, "project")
+    assert conclusion["workaround"] and "--serial" in conclusion["command"]
+    assert [line["role"] for line in conclusion["lines"]] == ["used", "allocated"]
     assert result.stdout.startswith("BUG ")
 
     for format in ("text", "markdown", "html"):
@@ -117,7 +119,8 @@ def test_a_harmless_overflow_is_not_taken_for_the_cause(project):
     result, conclusion = investigate(project, "pytest", "test_it.py")
 
     assert (conclusion["kind"], lines(conclusion)) == ("unknown", ["ctypes.string_at(8)"])
-    assert "Another bug" in result.json["open"][0]
+    assert [lead["test"] for lead in conclusion["leads"]] == ["test_it.py::test_it"]
+    assert "overflow" not in " ".join(result.json["ruled_out"])
 
 
 def test_a_wait_with_a_timeout_is_no_deadlock(project):
@@ -190,12 +193,68 @@ def test_a_fork_beside_a_held_lock(project):
     assert lines(conclusion)[0] == "child.start()"
 
 
+@pytest.mark.parametrize(
+    "skip", ["multiprocessing.get_start_method() != 'fork'", "False"], ids=["skipped", "other input"]
+)
+def test_a_child_that_spawn_keeps_from_its_call_is_no_unsafe_fork(project, skip):
+    source = f"""
+        import ctypes, multiprocessing, pytest
+        size = [0]
+        def work(): ctypes.memset(8, 0, size[0])
+        @pytest.mark.skipif({skip}, reason="")
+        def test_it():
+            size[0] = 10
+            child = multiprocessing.Process(target=work)
+            child.start()
+            child.join()
+            assert child.exitcode == 0
+    """
+    project.write("test_it.py", source)
+    project.run("pytest", "test_it.py", options=("--start-method", "fork"))
+    result = project.whydied("investigate", *FAST)
+
+    assert (result.json["conclusion"]["kind"], finding(result, "fork")["verdict"]) == ("unknown", "inconclusive")
+
+
+def test_a_script_gets_its_line(project):
+    project.write("app.py", "import ctypes\nctypes.string_at(8)")
+    result, conclusion = investigate(project, "python", "app.py")
+
+    assert (lines(conclusion), conclusion["where_to_fix"]) == (["ctypes.string_at(8)"], "project")
+    assert "--keep-going" not in result.stdout
+
+
+def test_a_test_that_kills_its_own_process_is_the_projects(project):
+    project.write("test_it.py", "import os\ndef test_it():\n    os.kill(os.getpid(), 9)")
+    _, conclusion = investigate(project, "pytest", "test_it.py")
+
+    assert pick(conclusion, "kind", "where_to_fix") == ("killed", "project")
+    assert lines(conclusion) == ["os.kill(os.getpid(), 9)"]
+
+
+def test_later_experiments_start_from_its_reproducer(project):
+    source = """
+        import os
+        seen = []
+        def test_a(): seen.append(1)
+        def test_b(): pass
+        def test_c(): "OK" in os.environ or seen and os.abort()
+    """
+    project.write("test_it.py", source)
+    _, conclusion = investigate(project, "pytest", "test_it.py", options=("--no-trace",))
+    commands = ("--before", "pytest test_it.py", "--after", "OK=1 pytest test_it.py")
+    result = project.whydied("verify", *QUICK, "--rarer", "1", *commands)
+
+    assert result.finding["verdict"] == "fixed"
+    assert result.finding["notes"][-1].endswith(conclusion["reproducer"])
+
+
 def test_a_deadlock_names_the_line_that_made_the_lock(project):
     project.write(
         "test_it.py",
         "import threading\ndef test_it():\n    gate = threading.Lock()\n    gate.acquire()\n    gate.acquire()",
     )
-    _, conclusion = investigate(project, "pytest", "test_it.py", options=("--hang-timeout", "3", "--budget", "3"))
+    _, conclusion = investigate(project, "pytest", "test_it.py", options=("--hang-timeout", "2", "--budget", "6"))
 
     assert (conclusion["kind"], lines(conclusion)) == ("deadlock", ["gate.acquire()", "gate = threading.Lock()"])
 
@@ -208,7 +267,7 @@ def test_a_deadlock_that_needs_an_earlier_test_says_whose_lines_wait(project):
         def test_waits(): gate.acquire()
     """
     project.write("test_it.py", source)
-    _, conclusion = investigate(project, "pytest", "test_it.py", options=("--hang-timeout", "3", "--budget", "13"))
+    _, conclusion = investigate(project, "pytest", "test_it.py", options=("--hang-timeout", "2"))
 
     assert pick(conclusion, "kind", "test") == ("deadlock", "test_it.py::test_keeps")
     assert conclusion["then"].endswith("in test_it.py::test_waits. The lines above are where it waits.")
@@ -334,12 +393,12 @@ class TestReleases:
         assert conclusion["fix"].startswith("Upgrade to engine>=1.2, the first release tried that survives.")
         assert "Releases that could not be tried: 1.1." in conclusion["fix"]
 
-    def test_a_search_that_is_stopped_names_its_package(self, index):
+    def test_a_search_that_is_stopped_claims_nothing(self, index):
         self.publish(index, "1.0", [CRASH, "pass"])
         index.project.run("pytest", "test_it.py")
         result = index.project.whydied("bisect", "deps", "--newer", "1", "--budget", "1", *QUICK)
 
-        assert result.finding["summary"] == "The search stopped before any newer release of engine was judged."
+        assert (result.status, result.finding["verdict"], result.json["trials"]) == (1, "inconclusive", 1)
 
     def test_a_count_that_falls_where_a_result_is_dropped_leads_back_to_the_call(self, index, library):
         skip_where_none_is_immortal(index.project)
@@ -354,6 +413,38 @@ class TestReleases:
         assert pick(conclusion, "kind", "package") == ("refcount", "engine")
         assert lines(conclusion) == ["rows = engine.work()", "rows.clear()"]
 
+    def test_a_release_that_only_rewrites_a_damaged_cache_is_no_fix(self, index):
+        work = f"""
+    cache = pathlib.Path("cache")
+    if not cache.read_text().startswith(VERSION): cache.write_text(VERSION)
+    if cache.read_text().endswith("damaged"): {CRASH}"""
+        for version in ("1.0", "1.1"):
+            index.publish("engine", version, f"import pathlib{work}")
+        index.install("engine==1.0")
+        index.project.write("cache", "1.0 damaged")
+        result = index.project.whydied("bisect", "deps", "--newer", *QUICK, "--", "pytest", "test_it.py")
+
+        assert (result.finding["verdict"], result.finding["culprits"]) == ("inconclusive", [])
+        assert "cache" in result.finding["notes"][0]
+
+    def test_a_release_that_the_project_cannot_import_is_no_fix(self, index):
+        self.publish(index, "1.0", [CRASH])
+        index.publish("engine", "1.1", on_import="raise ImportError")
+        source = "try: import engine\nexcept ImportError: engine = None\ndef test_it():\n    engine and engine.work()"
+        index.project.write("test_it.py", source)
+        _, conclusion = investigate(index.project, "pytest", "test_it.py", options=("--no-trace",))
+
+        assert pick(conclusion, "fixed_in", "fix") == (None, None)
+
+    def test_a_fix_names_the_tests_that_it_breaks(self, index):
+        self.publish(index, "1.0", [CRASH, "pass"])
+        source = "import engine\ndef test_old(): assert engine.VERSION == '1.0'\ndef test_it():\n    engine.work()"
+        index.project.write("test_it.py", source)
+        _, conclusion = investigate(index.project, "pytest", "test_it.py", options=("--no-trace",))
+
+        assert pick(conclusion, "fixed_in", "where_to_fix") == ("1.1", "package")
+        assert "test_it.py::test_old" in conclusion["fix"]
+
     def test_it_looks_back_when_nothing_newer_helps(self, index):
         self.publish(index, "1.3", ["pass", "pass", CRASH, CRASH, CRASH])
         result, conclusion = investigate(index.project, "pytest", "test_it.py", options=("--no-trace",))
@@ -366,7 +457,7 @@ class TestReleases:
         env = {"PIP_FIND_LINKS": str(index.folder / "gone")}
         result, conclusion = investigate(index.project, "pytest", "test_it.py", options=("--no-trace",), env=env)
 
-        assert "No index in reach" in result.stdout
+        assert finding(result, "upgrade")["verdict"] == "inconclusive"
         assert conclusion["test"] == "test_it.py::test_it"
 
     def test_a_broken_requirement_that_a_pin_mends(self, index, library):

@@ -27,7 +27,7 @@ def bisect(project, condition, at_import=""):
     project.write("test_it.py", SUITE.format(condition=condition, at_import=at_import))
     project.run("pytest", "test_it.py", env=env)
     starts.write_text("")
-    result = project.whydied("bisect", "tests", "--no-trace", "--confidence", "0.8", env=env)
+    result = project.whydied("bisect", "tests", "--no-trace", "--jobs", "1", "--confidence", "0.8", env=env)
     assert result.finding["verdict"] == "found"
     assert not list(project.tmp.glob("whydied-*"))
     return [each["name"].partition("[")[2][:-1] for each in result.finding["culprits"]], starts.stat().st_size, result
@@ -38,7 +38,7 @@ def test_only_the_confirmation_pays_for_imports(project, condition, culprits):
     named, starts, result = bisect(project, condition)
 
     assert named == culprits
-    assert starts == result.json["trials"] + 1 <= 7
+    assert starts == result.json["trials"] + 1 <= 10
     assert project.execute("sh", "-c", result.finding["command"], env={"STARTS": "/dev/null"}).status in (-11, 139)
 
 

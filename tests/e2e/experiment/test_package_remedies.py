@@ -23,7 +23,7 @@ def test_a_bounds_check_shows_an_overflow(index):
 def test_an_extension_that_can_be_turned_off(index):
     install_with_switch(index, "multidict", "MULTIDICT_NO_EXTENSIONS", "return")
 
-    assert conclusion_of(index.project)["fix"].startswith("Set MULTIDICT_NO_EXTENSIONS=1")
+    assert conclusion_of(index.project)["workaround"].startswith("Set MULTIDICT_NO_EXTENSIONS=1")
 
 
 def test_a_library_that_detects_concurrent_access_is_believed_and_its_switch_tried(index):
@@ -35,7 +35,9 @@ def test_a_library_that_detects_concurrent_access_is_believed_and_its_switch_tri
     conclusion = conclusion_of(index.project)
 
     assert pick(conclusion, "kind", "package") == ("race", "numba")
-    assert conclusion["fix"].startswith("Set NUMBA_THREADING_LAYER=threadsafe, which chooses a thread-safe layer.")
+    assert conclusion["workaround"].startswith(
+        "Set NUMBA_THREADING_LAYER=threadsafe, which chooses a thread-safe layer."
+    )
 
 
 def test_a_symbol_bound_into_another_packages_library(index, build):

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from whydied.cli.shell import target_from_line
-from whydied.experiment.commands import pasteable, plain_trial
+from whydied.experiment.commands import collecting, pasteable
 from whydied.experiment.target import Target
 from whydied.model.journal import Invocation, Journal
 from whydied.model.spec import Imitation, RunSpec
@@ -42,6 +42,6 @@ class TestCommandLines:
         target = Target(
             TrialSpec(run=RunSpec(command=("pytest", *given.split())), directory="/project"), journal=journal
         )
-        trial = plain_trial(target, ("pkg/t.py::t",))
+        command = collecting(target, ("pkg/t.py::t",))
 
-        assert (trial and shlex.join(trial.run.command[1:])) == expected
+        assert (command and shlex.join(command[1:])) == expected

@@ -1,12 +1,10 @@
 """The searches against simulated causes. benchmarks/search.py measures their costs and error rates closely."""
 
-from itertools import product
 from random import Random
 
 import pytest
 
-from whydied.search.fix import FixTest
-from whydied.search.gate import Gate, payoff
+from whydied.search.comparison import ErrorBudget
 from whydied.search.releases import ReleaseSearch
 from whydied.search.subset import SubsetSearch
 
@@ -41,15 +39,11 @@ def leak(rate=1.0):
 
 
 def subset(size, chance, seed=0, hints=(), **options):
-    return SubsetSearch(size, Simulator(chance, seed, **options), Random(seed), hints=hints).run()
+    return SubsetSearch(size, Simulator(chance, seed, **options), Random(seed), ErrorBudget(), hints).run()
 
 
 def release(chance, seed=0, usable=lambda _: True, **options):
-    return ReleaseSearch(32, Simulator(chance, seed, **options), usable, Random(seed)).run()
-
-
-def fix(before, after, seed=0, rarer=1, **options):
-    return FixTest(Simulator({"before": before, "after": after}.get, seed, **options), Random(seed), rarer=rarer).run()
+    return ReleaseSearch(32, Simulator(chance, seed, **options), usable, Random(seed), ErrorBudget()).run()
 
 
 @widths
@@ -105,7 +99,7 @@ def test_right_hint_saves_trials_and_wrong_one_is_not_blamed():
 
 def test_interrupted_search_names_nobody():
     for budget in range(0, 30, 3):
-        search = SubsetSearch(64, Simulator(needs(7, 50), budget=budget), Random(0))
+        search = SubsetSearch(64, Simulator(needs(7, 50), budget=budget), Random(0), ErrorBudget())
         with pytest.raises(OutOfTrials):
             search.run()
         assert (search.answer.verdict, search.answer.culprits) == ("inconclusive", ())
@@ -115,7 +109,7 @@ def test_interrupted_search_names_nobody():
 def test_same_seed_asks_for_the_same_trials():
     oracles = [Simulator(needs(9, rate=0.3)) for _ in range(2)]
     for oracle in oracles:
-        SubsetSearch(64, oracle, Random(1)).run()
+        SubsetSearch(64, oracle, Random(1), ErrorBudget()).run()
     assert oracles[0].tried == oracles[1].tried
 
 
@@ -123,26 +117,7 @@ def test_impossible_searches_are_refused():
     with pytest.raises(ValueError, match="Hints"):
         subset(3, needs(), hints=[3])
     with pytest.raises(ValueError, match="a good release and a bad one"):
-        ReleaseSearch(1, Simulator(needs()), lambda _: True, Random(0))
-
-
-def test_bet_against_an_equal_or_deadlier_control_cannot_expect_to_gain():
-    rates = [0, 0.02, 0.15, 0.3, 0.5, 0.99, 1]
-    for accused, control, expected in product(rates, rates, rates[1:-1]):
-        if control >= accused:
-            gain = sum(
-                (accused if died else 1 - accused) * (control if other else 1 - control) * payoff(died, other, expected)
-                for died, other in product([False, True], repeat=2)
-            )
-            assert gain <= 1 + 1e-12
-
-
-def test_retries_at_the_gate_share_one_error_rate():
-    def ever_confirms(seed):
-        gate, oracle = Gate(Random(seed), 0.95), Simulator(lambda _: 0.3, seed)
-        return any(gate.confirms(oracle, "accused", ["control"], 0.3) for _ in range(5))
-
-    assert sum(map(ever_confirms, range(200))) <= 0.05 * 200
+        ReleaseSearch(1, Simulator(needs()), lambda _: True, Random(0), ErrorBudget())
 
 
 @widths
@@ -155,7 +130,7 @@ def test_first_bad_release_is_found(first_bad, background, width):
 
 def test_unusable_releases_are_never_tried():
     oracle = Simulator(lambda release: release >= 17)
-    answer = ReleaseSearch(32, oracle, lambda release: release not in (16, 17), Random(0)).run()
+    answer = ReleaseSearch(32, oracle, lambda release: release not in (16, 17), Random(0), ErrorBudget()).run()
     assert (answer.verdict, answer.good, answer.bad) == ("found", 15, 18)
     assert not {16, 17} & set(oracle.tried)
 
@@ -164,36 +139,3 @@ def test_releases_without_a_boundary_get_no_blame():
     assert release(lambda _: 0.5).verdict == "good-dies"
     assert release(lambda _: 0).verdict == "not-reproduced"
     assert release(lambda _: 1, usable=lambda _: False).verdict == "inconclusive"
-
-
-@widths
-def test_real_fix_is_confirmed(width):
-    answer = fix(0.3, 0, width=width)
-    assert (answer.verdict, answer.after_deaths) == ("fixed", 0)
-    assert answer.p_value <= 1 - 0.95
-
-
-@widths
-def test_no_fix_rarely_passes(width):
-    assert sum(fix(0.3, 0.3, seed, width=width).verdict == "fixed" for seed in range(1000)) <= 0.05 * 1000
-
-
-@pytest.mark.parametrize("rate", [1, 0.3])
-def test_death_that_only_became_rarer_rarely_passes(rate):
-    assert sum(fix(rate, rate / 10, seed, rarer=10).verdict == "fixed" for seed in range(1000)) <= 0.05 * 1000
-
-
-def test_fix_is_shown_to_be_as_much_rarer_as_was_asked():
-    assert fix(0.3, 0, rarer=10).rarer == pytest.approx(10)
-
-
-def test_budget_that_ends_first_leaves_the_factor_shown_so_far():
-    test = FixTest(Simulator({"before": 1, "after": 0}.get, budget=20), Random(0), rarer=10)
-    with pytest.raises(OutOfTrials):
-        test.run()
-    assert test.answer.verdict == "inconclusive"
-    assert 1 < test.answer.rarer < 10
-
-
-def test_fix_of_what_never_dies_proves_nothing():
-    assert fix(0, 0).verdict == "not-reproduced"

@@ -11,8 +11,7 @@ from paths import SAMPLES
 
 import whydied
 from whydied.cli.group import cli
-from whydied.store.store import Store
-from whydied.store.trial_log import TrialLog
+from whydied.store.trial_log import Tried, _read
 
 MAY_IMPROVE = {".deaths.summary", ".deaths.advice", ".deaths.next", ".run.name"}
 """Our wording and advice, and a name that depends on how the run is reached. Only their keys must stay."""
@@ -67,17 +66,6 @@ class TestFirstRelease:
         assert "test_store.py::test_reads_the_cache" in result.output
         assert "narrowed to 7 of 7" in result.output
 
-    def test_the_unfinished_experiment_resumes_with_all_its_trials(self, store):
-        (file,) = store.glob("experiments/*.jsonl")
-        opened, *records = map(json.loads, file.read_bytes().splitlines())
-        tried = [record for record in records if record["event"] == "tried"]
-        log = TrialLog(Store(store), file.stem.partition("-")[2], warn=pytest.fail)
-
-        assert (log.path, log.seed, log.resumed) == (file, opened["seed"], 4)
-        for record in tried:
-            recalled = json.loads(msgspec.json.encode(log.recall(record["design"])))
-            assert list(differences(record["trial"], recalled)) == []
-
 
 class TestInvestigatedRun:
     """A run, its finished investigation and its bundle, as commit b24fe85 wrote them."""
@@ -93,3 +81,12 @@ class TestInvestigatedRun:
         assert (len(then["deaths"]), len(then["conclusions"]), bool(then["findings"])) == (1, 1, True)
         assert list(differences(then, json.loads((tmp_path / "now.json").read_bytes()))) == []
         assert "test_cache.py::test_clears_the_cache" in result.output
+
+
+@pytest.mark.parametrize("file", sorted(SAMPLES.glob("**/experiments/*.jsonl")), ids=lambda file: file.parts[-3])
+def test_every_stored_trial_opens_whole(file):
+    tried = [record for record in map(json.loads, file.read_bytes().splitlines()) if record["event"] == "tried"]
+    opened = [json.loads(msgspec.json.encode(entry)) for entry in _read(file) if isinstance(entry, Tried)]
+
+    assert tried
+    assert list(differences(tried, opened)) == []

@@ -1,6 +1,7 @@
 """Runs the search's trials in the lab, and makes a finding of its result."""
 
 import dataclasses
+import math
 import os
 import shlex
 
@@ -10,28 +11,30 @@ from whydied.experiment.checkout import interpreter
 from whydied.experiment.commits.repository import Repository
 from whydied.experiment.commits.search import CommitSearch
 from whydied.experiment.commits.worktrees import Worktrees
-from whydied.experiment.first_death import nothing_died, run_until_death
-from whydied.experiment.inquiry import Answer, Inquiry
-from whydied.experiment.lab import CureOracle, Invalid, Lab
-from whydied.experiment.odds import tries_to_die
-from whydied.experiment.questions.rate import cheapest
+from whydied.experiment.inquiry import Inquiry
+from whydied.experiment.reproduce.first_death import run_until_death
+from whydied.experiment.reproduce.nearby import cheapest
 from whydied.experiment.target import Target
+from whydied.experiment.trials.lab import Invalid, Lab
+from whydied.experiment.trials.oracle import CureOracle
 from whydied.model import InputError
+from whydied.model.facts import Flaw
 from whydied.model.finding import Finding
 from whydied.model.run import Interpreter
 from whydied.model.trial import Trial, TrialSpec
 from whydied.model.wording import brief
+from whydied.report.facts.notes import describe_note
 from whydied.search.oracle import dies
 
 
-def find_commit(inquiry: Inquiry, repository: Repository, line: list[str], build: str | None) -> Answer:
+def find_commit(inquiry: Inquiry, repository: Repository, line: list[str], build: str | None) -> Finding | None:
     """`line` runs from the good commit to the bad one. The builds are kept only while the search can be resumed."""
     lab, target, good, bad = inquiry.lab, inquiry.target, line[0], line[-1]
     pythons = target.evidence.all(Interpreter) if target.evidence else []
     imports = [os.path.dirname(path) for python in pythons for each in python.packages for path, _ in each.roots]
     trees = Worktrees(
         repository,
-        lab.trial_log.path.stem,
+        lab.log.path.stem,
         target.python,
         [*imports, *interpreter(target.python)[1]],
         build,
@@ -53,11 +56,11 @@ def find_commit(inquiry: Inquiry, repository: Repository, line: list[str], build
                 if not trials.can_test(good):
                     raise InputError(f"The good commit cannot be tested: {trials.problems[good]}. Give a later --good.")
                 lab.believe = lambda: search
-                search.run(trials, lab.random, lab.confidence)
+                search.run(trials, lab.random("commits"), lab.errors)
     finally:
         trees.close(resumable=lab.stopped is not None)
-    finding = _finding(lab, repository, search, trials, notes) if trials else nothing_died(lab, "commits")
-    return Answer(finding=finding, target=target)
+    inquiry.target = target
+    return _finding(lab, repository, search, trials, notes) if trials else None
 
 
 def _death_at(bad: str, inquiry: Inquiry, trees: Worktrees) -> tuple[Target, TrialSpec | None]:
@@ -69,7 +72,7 @@ def _death_at(bad: str, inquiry: Inquiry, trees: Worktrees) -> tuple[Target, Tri
         inside = run_until_death(lab, dataclasses.replace(target, given=trees.trial(target.given, bad)), inquiry.store)
         run = replace(inside.spec, command=target.spec.command)
         target = dataclasses.replace(inside, given=replace(target.given, run=run))
-        return target, target.trial(cheapest(lab, inside).run.replay.tests) if inside.death else None
+        return target, target.trial(cheapest(inquiry, inside)) if inside.death else None
     except Invalid as invalid:
         advice = "" if trees.build else " If the project must be built, give --build."
         raise InputError(f"The tests do not run in a clean checkout: {invalid.trial.problem}.{advice}") from None
@@ -81,16 +84,16 @@ class _Trials(CureOracle[str]):
     def __init__(
         self, lab: Lab, repository: Repository, trees: Worktrees, target: Target, trial: TrialSpec, bad: str
     ) -> None:
-        super().__init__(lab, target.death, lambda commit: trees.trial(trial, commit))
+        super().__init__(lab, "commits", target.death, lambda commit: trees.trial(trial, commit))
         self._repository, self._trees, self._bad = repository, trees, bad
         self.problems: dict[str, str | None] = {bad: None}
 
     def is_changed(self, design: str) -> bool:
         return design != self._bad
 
-    def note(self, design: str, trial: Trial) -> bool:
+    def flaw(self, design: str, spec: TrialSpec, trial: Trial) -> Flaw | None:
         self._trees.require_tested(design, trial)
-        return super().note(design, trial)
+        return super().flaw(design, spec, trial)
 
     def can_test(self, commit: str) -> bool:
         if commit not in self.problems:
@@ -104,7 +107,7 @@ class _Trials(CureOracle[str]):
         return self.problems[commit] is None
 
     def dies_like(self, commit: str, dying: str) -> bool:
-        return dies(self, commit, 2 * tries_to_die(self._lab, self.build(dying)))
+        return dies(self, commit, math.ceil(4 / self.count(dying.__eq__).rate))
 
 
 def _finding(lab: Lab, repository: Repository, search: CommitSearch, trials: _Trials, notes: list[str]) -> Finding:
@@ -125,5 +128,5 @@ def _finding(lab: Lab, repository: Repository, search: CommitSearch, trials: _Tr
         confidence=lab.confidence,
         spent=lab.spent,
         tallies=tuple(tally for tally in tallies if tally.trials),
-        notes=(*notes, *trials.notes()),
+        notes=(*notes, *map(describe_note, trials.notes())),
     )

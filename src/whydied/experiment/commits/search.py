@@ -8,6 +8,7 @@ from whydied.experiment.commits.repository import Repository
 from whydied.model import InputError
 from whydied.model.finding import Culprit, Verdict
 from whydied.model.wording import count
+from whydied.search.comparison import ErrorBudget
 from whydied.search.releases import ReleaseSearch
 
 
@@ -44,16 +45,14 @@ class CommitSearch:
     def remaining(self) -> int | None:
         return self._current.answer.remaining if self._current else None
 
-    def run(self, trials: Trials, random: Random, confidence: float) -> None:
+    def run(self, trials: Trials, random: Random, errors: ErrorBudget) -> None:
         line: list[str] | None = self.range
-        while line and self._search(line, trials, random, confidence):
+        while line and self._search(line, trials, random, errors):
             line = self._merged_branch(trials)
 
-    def _search(self, line: list[str], trials: Trials, random: Random, confidence: float) -> bool:
+    def _search(self, line: list[str], trials: Trials, random: Random, errors: ErrorBudget) -> bool:
         self._say(f"Searching {count(len(line) - 1, 'commit')}.")
-        search = ReleaseSearch(
-            len(line), _ByPosition(trials, line), lambda n: trials.can_test(line[n]), random, confidence
-        )
+        search = ReleaseSearch(len(line), _ByPosition(trials, line), lambda n: trials.can_test(line[n]), random, errors)
         self._current = search
         try:
             answer = search.run()

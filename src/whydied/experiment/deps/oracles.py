@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from whydied.experiment.deps.environments import Environments, Versions
 from whydied.experiment.deps.mixtures import Mixtures, differing
 from whydied.experiment.deps.uv import Unavailable
-from whydied.experiment.lab import CureOracle, Invalid, Lab
 from whydied.experiment.target import Target
+from whydied.experiment.trials.lab import Invalid, Lab
 from whydied.experiment.trials.loaded import hidden_package
+from whydied.experiment.trials.oracle import CureOracle
 from whydied.model import InputError
 from whydied.model.finding import Tally
-from whydied.model.trial import Trial, TrialSpec
+from whydied.model.trial import TrialSpec
 from whydied.model.wording import brief, some
 
 State = tuple[tuple[str, str | None], ...]
@@ -26,19 +27,11 @@ class Trials(CureOracle[State]):
     """A design is the versions of an environment, in which one replay is run."""
 
     def __init__(self, lab: Lab, target: Target, trial: TrialSpec, environments: Environments, bad: Versions) -> None:
-        super().__init__(lab, target.death, lambda state: environments.trial(trial, dict(state)))
-        self._environments, self._bad = environments, state_of(bad)
+        super().__init__(lab, "packages", target.death, lambda state: environments.trial(trial, dict(state)))
+        self._bad = state_of(bad)
 
     def is_changed(self, design: State) -> bool:
         return design != self._bad
-
-    def note(self, design: State, trial: Trial) -> bool:
-        if trial.executable and not self._environments.holds(trial.executable):
-            raise InputError(
-                f"The tests ran in {trial.executable}, whatever PATH says, so other releases cannot be tried. "
-                "Give a command that starts pytest or python itself."
-            )
-        return super().note(design, trial)
 
     def culprit(self, invalid: Invalid, states: Sequence[State]) -> State:
         """The one of these in which the tests did not run."""

@@ -11,10 +11,9 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from msgspec import UNSET
 from msgspec.structs import replace
 
-from whydied.diagnose.sameness import is_same_bug, variant
+from whydied.diagnose.identity import fault_of, is_same_elsewhere
 from whydied.experiment.shrink.dependencies import Dependencies
 from whydied.experiment.shrink.drafts import drafts_of
 from whydied.experiment.shrink.script_file import ScriptFile
@@ -66,13 +65,15 @@ class _Shrinking:
     """Turns the reproducer into a script, cuts that down, and confirms the result on fresh trials."""
 
     def __init__(self, trials: Trials, file: ScriptFile, *, sandbox: bool, record_text: bool) -> None:
-        assert trials.target.death is not None
+
         self._trials, self._target, self._file, self._record_text = trials, trials.target, file, record_text
-        self._reproducer, self._death = trials.reproducer, trials.target.death
+        self._reproducer, self._death = trials.reproducer, trials.death
         self._sandbox = Sandbox(mode="enforced" if sandbox else "off")
         self._dependencies = Dependencies(trials.target, trials.say, downloads=trials.downloads)
-        self._forms: set[object] = set()
+        self._fault: object = None
+        """How the tests die as a script, if that is always the same."""
         self._notes: list[str] = []
+        self._fix_note: str | None = None
         self._path: list[str] = []
         self._inside: TrialSpec | None = None
         """The setting of the earlier scripts, if the last has another."""
@@ -183,21 +184,14 @@ class _Shrinking:
             deaths += filter(None, [self._dies(spec)])
             trials += 1
         self._baseline = tally("the tests as a script", len(deaths), trials)
-        forms = set(map(_form, deaths))
+        faults = set(map(fault_of, deaths))
         # Where it always dies in one way, a script that dies in another has found another bug.
-        self._forms = {*forms, *(death.fingerprint for death in deaths)} if len(forms) == 1 else set()
+        self._fault = faults.pop() if len(faults) == 1 else None
         self._save(draft.source, self._baseline)
         return draft.source
 
     def _is_the_bug(self, death: Death) -> bool:
-        if self._reproducer.run.check_memory and death.bug is None:
-            return False
-        if self._forms:
-            return _form(death) in self._forms or death.fingerprint in self._forms
-        moved = replace(death, test=self._death.test, phase=self._death.phase)
-        if self._death.cause == "hang":
-            return _form(death) == _form(self._death)
-        return bool(self._reproducer.run.check_memory) or is_same_bug(self._death, moved)
+        return fault_of(death) == self._fault if self._fault else is_same_elsewhere(self._death, death)
 
     def _accepts(self, source: str) -> bool:
         """A death that comes only sometimes must come three times, about as soon as before."""
@@ -221,13 +215,13 @@ class _Shrinking:
 
     def _leave_the_checkout(self, source: str) -> None:
         """What needed it may have gone by now."""
-        empty = replace(self._trial(source), without=UNSET)
+        empty = replace(self._trial(source), without=None)
         with suppress(Rejected):
             if self._base.without and self._dies(empty):
-                self._base, self._inside = replace(self._base, without=UNSET), self._base
+                self._base, self._inside = replace(self._base, without=None), self._base
 
     def _all_notes(self) -> list[str]:
-        notes = [*self._notes]
+        notes = [*self._notes, *filter(None, [self._fix_note])]
         if self._base.without:
             notes.append("It needs files of the checkout, so run it from there.")
         if self._written and (escapes := self._escapes[self._written[0]]):
@@ -252,10 +246,23 @@ class _Shrinking:
                 if seen.deaths == seen.trials
                 else fisher(seen.deaths, seen.trials, deaths, trials) < _SUSPICIOUS
             )
-            if (deaths and not has_fallen) or source == history[0]:
+            is_sound = deaths and not has_fallen and not self._dies_with_the_fix(source, trials)
+            if is_sound or source == history[0]:
                 self._save(source, self._trials.tally("fresh trials", deaths, trials), is_final=True)
                 return
             back, self._base = 2 * back, self._inside or self._base
+
+    def _dies_with_the_fix(self, source: str, trials: int) -> bool:
+        """The script then shows another bug than the one that the fix cures in the tests."""
+        fixed, is_another = self._trials.with_the_fix(self._trial(source)), False
+        self._fix_note = None
+        with suppress(Rejected):
+            if fixed:
+                is_another = any(trial.deaths for trial in self._trials.run(fixed, trials))
+                self._fix_note = (
+                    f"With the releases that fix the tests, it {'still dies' if is_another else 'survives'}."
+                )
+        return is_another
 
     def _save(self, source: str, seen: Tally, *, is_final: bool = False) -> None:
         """While earlier trials are being recalled, the file is already ahead."""
@@ -312,13 +319,6 @@ class _Shrinking:
             notes=tuple(self._all_notes()),
             script=script,
         )
-
-
-def _form(death: Death) -> object:
-    if death.cause == "hang":
-        return death.library, tuple(reading.kind for reading in death.readings)
-    bug = death.bug and (death.bug.kind, death.bug.access)
-    return death.signal, variant(death), death.library, bug
 
 
 def _assignments(spec: RunSpec) -> dict[str, str]:

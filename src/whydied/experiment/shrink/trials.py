@@ -1,13 +1,13 @@
 """All that shrinking asks of the experiment that it is part of."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
-from whydied.experiment.first_death import Standing
+from whydied.experiment.deps.uv import Unavailable
 from whydied.experiment.inquiry import Inquiry
-from whydied.experiment.lab import Invalid
-from whydied.experiment.odds import tries_to_die
+from whydied.experiment.trials.lab import Invalid, Standing
 from whydied.model import InputError
+from whydied.model.facts import Count
 from whydied.model.finding import Tally
 from whydied.model.trial import Trial, TrialSpec
 
@@ -17,21 +17,34 @@ class Rejected(InputError):
 
 
 class Trials:
-    """`reproducer` is the smallest trial of the tests that dies as `target` did."""
+    """`reproducer` is the smallest trial of the tests that dies of the bug, and `death` is how it does."""
 
     def __init__(self, inquiry: Inquiry) -> None:
-        assert inquiry.reproducer is not None
+        best = inquiry.known.reproducer
+        assert best is not None
+        self._inquiry, self._best, self.death = inquiry, best, best.death
         self._lab, self._spent_before = inquiry.lab, inquiry.lab.spent
-        self.target, self.reproducer, self.downloads = inquiry.target, inquiry.reproducer, inquiry.downloads
+        self.target, self.reproducer, self.downloads = inquiry.target, inquiry.spec_of(best), inquiry.downloads
         self.say, self.confidence = inquiry.lab.say, inquiry.lab.confidence
-        self.is_resumed = bool(inquiry.lab.trial_log.resumed)
+        self.is_resumed = bool(inquiry.lab.log.resumed)
 
     def run(self, spec: TrialSpec, times: int = 1) -> list[Trial]:
         """Raises Rejected if the spec gives no valid trial."""
         try:
-            return [trial for _, trial in self._lab.run([spec] * times)]
+            return self._lab.run([spec] * times)
         except Invalid as invalid:
             raise Rejected(str(invalid)) from None
+
+    def with_the_fix(self, spec: TrialSpec) -> TrialSpec | None:
+        """With the releases that an investigation has shown to fix the tests, if there are any and they can be had."""
+        earlier = self._inquiry.earlier
+        with suppress(InputError, Unavailable):
+            return (
+                self._inquiry.catalog.environments.trial(spec, earlier.releases)
+                if earlier and earlier.releases
+                else None
+            )
+        return None
 
     def until_stopped(self) -> AbstractContextManager[None]:
         """Leaves the block early when the budget is spent."""
@@ -39,10 +52,10 @@ class Trials:
 
     def tries_to_die(self) -> int:
         """In how many trials to expect a death like the reproducer's."""
-        return tries_to_die(self._lab, self.reproducer)
+        return self._inquiry.tries_to_die(self._best)
 
     def tally(self, name: str, deaths: int, trials: int) -> Tally:
-        return self._lab.tally(name, deaths, trials)
+        return self._lab.tally(name, Count(deaths, trials))
 
     def show(self, progress: Callable[[], str]) -> None:
         self._lab.believe = lambda: Standing(progress(), None)

@@ -1,6 +1,7 @@
 """Removes a trial's temporary folders, and undoes the writes that no layer has caught."""
 
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from whydied.probe.protocol import WRITES
 
 _UNDO, _ELSEWHERE = "undo", "elsewhere"
+_RUNNERS_OWN = re.compile(r"/(__pycache__|\.pytest_cache|\.hypothesis|\.coverage[^/]*|whydied-[^/]*)(/|$)")
 _COARSEST_CLOCK = 2 * 10**9
 _PREFIX = ".wd"
 """Short, since the path of a unix socket in TMPDIR has room for little more than 100 bytes."""
@@ -48,6 +50,13 @@ def writes(folder: Path) -> list[Write]:
         ]
     except (OSError, ValueError):
         return []
+
+
+def rewritten(folder: Path) -> tuple[str, ...]:
+    """A few of the files that the trial found, and replaced or removed. Those of the runner do not count."""
+    firsts = {change.path: change for change in reversed(writes(folder))}.values()
+    paths = [each.path for each in firsts if stat.S_ISREG(each.mode) and each.action != "append"]
+    return tuple(sorted(path for path in paths if path.isprintable() and not _RUNNERS_OWN.search(path))[:3])
 
 
 def undo(changes: Iterable[Write]) -> None:

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import UNSET
-
 from whydied.experiment.trials import cleanup, layer, leftovers
 from whydied.model.trial import TrialSpec
 
@@ -39,7 +37,7 @@ def isolated(spec: TrialSpec, folder: Path) -> Iterator[Isolation]:
     with layer.throwaway(folder, directory, temporary, words, shared) as covered:
         spared = [str(folder), *shared, *covered, "/dev", "/proc", "/sys"]
         own = None
-        if spec.sandbox or spec.without is not UNSET or not layer.is_under(temporary, covered):
+        if spec.sandbox or spec.without is not None or not layer.is_under(temporary, covered):
             with suppress(OSError):  # it is full, and the tests should find it so
                 own = str(cleanup.folder_in(temporary, folder))
                 os.environ.update(dict.fromkeys(["TMPDIR", *({"TEMP", "TMP"} & os.environ.keys())], own))

@@ -81,6 +81,12 @@ def problem(spec: TrialSpec, evidence: Evidence, folder: Path) -> str | None:
     environment = spec.variables.get("VIRTUAL_ENV")
     if not environment or not (file := Path(environment, _MANIFEST)).exists():
         return None
+    if any(not Path(journal.executable).is_relative_to(environment) for journal in evidence.journals if journal.runner):
+        python = next(journal.executable for journal in evidence.journals if journal.runner)
+        return (
+            f"the tests ran in {python}, whatever PATH says, so other releases cannot be tried. "
+            "Give a command that starts pytest or python itself"
+        )
     manifest = codec.decode(file.read_bytes(), _Swapped)
     notes = (os.fsdecode(each.read_bytes()) for each in folder.glob("loaded/*"))
     records = {record.partition(":")[::2] for text in notes for record in text.split("\0")[:-1]}

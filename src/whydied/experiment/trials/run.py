@@ -5,12 +5,13 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from whydied.diagnose.attribution import own_line
 from whydied.diagnose.frames import layer
 from whydied.diagnose.run import diagnose
 from whydied.experiment.trials import bindings, cleanup, loaded, observations, validity
@@ -29,21 +30,21 @@ from whydied.supervise.recording import record
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _MOST_DEATHS = 8
+_MOST_THREADS = 4
 _INNERMOST = 16
 
 
 def conduct(spec: TrialSpec, folder: Path) -> Trial:
     """Our own stdout and stderr are already `folder/output`."""
-    for name, value in spec.variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
+    _set_variables(spec.variables)
     os.environ["WHYDIED_DIR"] = str(folder / "inner")  # a script's own `whydied run` must not fill the user's store
     try:
         with isolated(spec, folder) as isolation:
             try:
+                if spec.first:
+                    _run_first(spec.first, folder / "first")
                 trial = _in_sandbox(spec, folder, isolation) if spec.sandbox else _observe(spec, folder)
+                trial = replace(trial, rewritten=cleanup.rewritten(folder))
             finally:
                 end_descendants(os.getpid())
     except (InputError, OSError) as error:
@@ -52,6 +53,23 @@ def conduct(spec: TrialSpec, folder: Path) -> Trial:
         with suppress(OSError, InputError):
             return replace(trial, kept=Store(Path(spec.keep_in)).adopt(Store(folder).find(None)).name)
     return trial
+
+
+def _set_variables(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _run_first(spec: TrialSpec, folder: Path) -> None:
+    ours = {name: os.environ.get(name) for name in spec.variables}
+    folder.mkdir()
+    _set_variables(spec.variables)
+    _observe(spec, folder)
+    end_descendants(os.getpid())
+    _set_variables(ours)
 
 
 def _in_sandbox(spec: TrialSpec, folder: Path, isolation: Isolation) -> Trial:
@@ -84,8 +102,8 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
         tests=sum(report.run.tests.values()),
         failed=report.run.tests.get("failed", 0),
         victim=validity.outcome_of(spec.victim, evidence) if spec.victim else None,
-        untested=validity.untested(spec.watched or (), evidence),
-        failing=validity.failing(spec.watched or (), evidence),
+        untested=validity.untested(spec.watched, evidence),
+        failing=validity.failing(spec.watched, evidence),
         unprobed=not any(journal.tests for journal in evidence.journals),
         executable=report.run.executable,
         guarded=report.run.guarded,
@@ -103,7 +121,7 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
     if not report.deaths:
         return trial
     libraries = {library for ending in evidence.all(Ending) for library in ending.libraries}
-    return replace(trial, deaths=tuple(map(_slim, report.deaths[:_MOST_DEATHS])), libraries=tuple(sorted(libraries)))
+    return replace(trial, deaths=tuple(map(slim, report.deaths[:_MOST_DEATHS])), libraries=tuple(sorted(libraries)))
 
 
 def _last_lines(spec: TrialSpec, output: Path) -> str:
@@ -112,13 +130,16 @@ def _last_lines(spec: TrialSpec, output: Path) -> str:
     return f". It ended with: {' | '.join(lines[-3:])}" if lines else ""
 
 
-def _slim(death: Death) -> Death:
-    def slim(site: Site | None) -> Site | None:
+def slim(death: Death) -> Death:
+    """Without its bulk. Of the other threads, those at a line of the project's tell a race and a moved hang."""
+
+    def site_of(site: Site | None) -> Site | None:
         return site and replace(site, stack=_telling(site.stack))
 
     bug = death.bug
-    bug = bug and replace(bug, used=slim(bug.used), freed=slim(bug.freed), allocated=slim(bug.allocated))
-    bulk = {"threads": (), "last_words": "", "suspects": (), "next": (), "evidence": ()}
+    bug = bug and replace(bug, used=site_of(bug.used), freed=site_of(bug.freed), allocated=site_of(bug.allocated))
+    company = [replace(each, stack=_telling(each.stack)) for each in death.threads if own_line(each.stack)]
+    bulk = {"threads": tuple(company[:_MOST_THREADS]), "last_words": "", "suspects": (), "next": (), "evidence": ()}
     return replace(death, stack=_telling(death.stack), bug=bug, **bulk)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import tracemalloc
+import zlib
 
 from .notes import is_projects, places
 from .oddities import oddities
@@ -13,11 +14,13 @@ from .tracing import Tracer
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
-    from typing import Any
+    from typing import Any, Callable
 
     from .notes import Notes
 
 _MOST_LOOKS = 5000
+_MOST_CALLS = 300
+_ADDRESSES = 1 << 40
 _ORDINARY = (StopIteration, StopAsyncIteration, GeneratorExit, KeyError, AttributeError)
 _WAITED_FOR = re.compile(r"(?i).*(lock|event|condition|semaphore|barrier|queue|thread|future|pool|executor|process)$")
 
@@ -27,7 +30,16 @@ class LineWatcher(Tracer):
 
     def __init__(self, notes: Notes, path: str, line: int, *, makers: bool) -> None:
         super().__init__()
-        self._notes, self._place, self._makers = notes, (path, line), makers
+        # An installed file lies elsewhere in an environment with other releases.
+        self._notes, self._file, self._line, self._makers = (
+            notes,
+            "".join(path.rpartition("-packages")[1:]),
+            line,
+            makers,
+        )
+        self.on_first_look: Callable[[], None] = lambda: None
+        self._calls = 0
+        self._arguments: dict[str, str] | None = None
         self._looks = 0
         self._last: list[str] | None = None
         self._raised: tuple[str, list[tuple[str, int, str]]] | None = None
@@ -37,17 +49,17 @@ class LineWatcher(Tracer):
         self.start()
 
     def wants(self, path: str) -> bool:
-        return path == self._place[0] or is_projects(path)
+        return path.endswith(self._file) or is_projects(path)
 
     def test_begins(self, test: str) -> None:
-        self._looks, self._last, self._raised = 0, None, None
+        self._looks, self._last, self._raised, self._arguments = 0, None, None, None
         self.start()
 
     def on_event(self, frame: FrameType, event: str, argument: Any) -> None:
         if event == "exception" and not issubclass(argument[0], _ORDINARY) and id(argument[1]) != self._error:
             self._error = id(argument[1])  # it passes through each frame on its way out
             self._raised = f"{argument[0].__name__}: {argument[1]}".partition("\n")[0], places(frame)[:1]
-        elif event == "line" and (frame.f_code.co_filename, frame.f_lineno) == self._place:
+        elif event == "line" and frame.f_lineno == self._line and frame.f_code.co_filename.endswith(self._file):
             self._looks += 1
             self._look(frame)
 
@@ -56,9 +68,16 @@ class LineWatcher(Tracer):
             self._notes.add("caught", self._raised[0], stack=self._raised[1])
             self._raised = None
         statement = Statement(frame) if self._looks <= _MOST_LOOKS else None
-        odd = [each for call in statement.calls() for each in oddities(call)] if statement else []
-        if self._last is None and statement:
-            self._notes.add("reached", callees=statement.callees())
+        calls = list(statement.calls()) if statement else []
+        odd = [each for call in calls for each in oddities(call)]
+        if self._last is None:
+            self.on_first_look()
+        if (arguments := _digests(calls)) != self._arguments:
+            self._arguments, self._calls = arguments, self._calls + 1
+            if statement and self._calls < _MOST_CALLS:
+                self._notes.add("reached", callees=statement.callees(), values=arguments)
+            elif self._calls == _MOST_CALLS or not statement:
+                self._notes.add("overflowed")
         if odd != (self._last or []):
             self._notes.add("odd", "; ".join(odd), self._looks)
         self._last = odd
@@ -66,3 +85,17 @@ class LineWatcher(Tracer):
             if _WAITED_FOR.match(kind := type(value).__name__) and (made := tracemalloc.get_object_traceback(value)):
                 stack = [(each.filename, each.lineno, "") for each in reversed(made)]
                 self._notes.add("made", f"the {kind} {name}", stack=stack)
+
+
+def _digests(calls: list[dict[str, object]]) -> dict[str, str]:
+    """Of the simple arguments, by their place. Of text and containers only the length counts, and none is quoted."""
+    digests = {}
+    for number, call in enumerate(calls):
+        for name, value in call.items():
+            is_number = (
+                value is None or type(value) in (bool, float) or (type(value) is int and abs(value) < _ADDRESSES)
+            )
+            if is_number or type(value) in (str, bytes, list, tuple):
+                text = repr(value if is_number else len(value))  # type: ignore[arg-type]
+                digests[f"{number}:{zlib.crc32(ascii(name).encode()):x}"] = f"{zlib.crc32(text.encode()) & 0xFFFF:x}"
+    return digests

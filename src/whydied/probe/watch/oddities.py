@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SMALL_NEGATIVE = -1000
-_HUGE = 1 << 24
+_LIMITS = {(1 << bits) - less for bits in (31, 32, 63, 64) for less in (0, 1)}
+"""Of C's integers. Any other large number may be a seed, a date or an address."""
+_LARGEST_SCANNED = 1 << 24
 _MOST_ITEMS = 100_000
 _DEEP = 500
 _CONTAINERS = (list, tuple, set, dict)
@@ -41,7 +43,7 @@ def _oddity(value: Any) -> str | None:
         shown = f"{value:,}" if value.bit_length() < 80 else f"a number of {value.bit_length():,} bits"
         if _SMALL_NEGATIVE < value < -2:
             return f"is negative ({value})"
-        return f"is {shown}" if value < -2 or value >= _HUGE else None
+        return f"is {shown}" if value < -2 or value in _LIMITS else None
     if _is_array(value):
         return _array_oddity(value)
     if isinstance(value, (str, bytes, bytearray, memoryview, *_CONTAINERS)) and not len(value):
@@ -66,7 +68,7 @@ def _array_oddity(array: Any) -> str | None:
     numpy = sys.modules["numpy"]
     if not array.size:
         return f"is empty, with shape {array.shape}"
-    if array.dtype.kind in "fc" and array.size < _HUGE:
+    if array.dtype.kind in "fc" and array.size < _LARGEST_SCANNED:
         for name, test in (("NaN", numpy.isnan), ("infinity", numpy.isinf)):
             if found := int(test(array).sum()):
                 return f"holds {name} in {found:,} of {array.size:,} places"

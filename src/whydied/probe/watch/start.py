@@ -41,6 +41,11 @@ def _start(wanted: dict[str, Any], notes: Notes, journal: JournalWriter) -> None
         from .checkout import CheckoutWatcher
 
         journal.watchers.append(CheckoutWatcher(notes, *wanted["checkout"]))
+    loads = None
+    if wanted.get("loaded"):
+        from .loaded import LoadWatcher
+
+        journal.watchers.append(loads := LoadWatcher(notes))
     if wanted.get("variables"):
         from .variables import VariableWatcher
 
@@ -48,7 +53,9 @@ def _start(wanted: dict[str, Any], notes: Notes, journal: JournalWriter) -> None
     elif wanted.get("line"):
         from .line import LineWatcher
 
-        journal.watchers.append(LineWatcher(notes, *wanted["line"], makers=wanted.get("makers", False)))
+        journal.watchers.append(watcher := LineWatcher(notes, *wanted["line"], makers=wanted.get("makers", False)))
+        if loads:  # a child may end with no test and no exit hook
+            watcher.on_first_look = loads.look
     elif wanted.get("uses"):
         from .uses import UseWatcher
 
@@ -61,7 +68,7 @@ def _start(wanted: dict[str, Any], notes: Notes, journal: JournalWriter) -> None
         from .serial import Turnstile
 
         lines = wanted.get("serial") or wanted["follow"]
-        journal.watchers.append(Turnstile(lines, wanted.get("packages", []), is_locked="serial" in wanted))
+        journal.watchers.append(Turnstile(notes, lines, wanted.get("packages", []), is_locked="serial" in wanted))
 
 
 def _outline_plugin(notes: Notes, *, any_text: bool) -> object:

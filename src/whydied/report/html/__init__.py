@@ -14,7 +14,7 @@ from whydied.model import wording
 from whydied.model.death import Report
 from whydied.model.run import Evidence
 from whydied.model.shell import runnable
-from whydied.report.conclusion import places
+from whydied.report.conclusion import describe_lead, places, whose
 from whydied.report.death import headline
 from whydied.report.findings import LABELS, between, describe_culprit, describe_tally, script_lines, with_script
 from whydied.report.html.deaths import death_views
@@ -89,6 +89,8 @@ def _templates() -> Environment:
         headline=headline,
         number="{:,}".format,
         places=places,
+        whose=whose,
+        lead=describe_lead,
         runnable=runnable,
         script_lines=script_lines,
         shell=shlex.join,

@@ -1,0 +1,110 @@
+"""Where a stack points a maintainer: to which line of theirs, and to whose code."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from msgspec.structs import asdict
+
+from whydied.diagnose.frames import is_installed, is_test_code, layer
+from whydied.model.conclusion import MOST_LINES, Line, LineRole, WhereToFix
+from whydied.model.death import Death
+from whydied.model.stack import Frame, Stack
+
+F = TypeVar("F", bound=Frame)
+
+_CARRIERS = frozenset({"numpy", "cffi"})
+"""Other packages' data and calls pass through these, so they are on many a stack that is not their doing."""
+_COMPILERS = frozenset({"numba", "llvmlite"})
+
+
+def own_line(stack: Stack) -> Frame | None:
+    """The innermost Python frame of the project's or its tests'. Failing that, of a package's."""
+    frames = [frame for frame in stack if frame.kind == "python" and layer(frame) == "code" and frame.line]
+    own = (frame for frame in frames if not is_installed(frame) or is_test_code(frame))
+    return next(own, frames[0] if frames else None)
+
+
+def own_lines(*stacks: Stack) -> Stack:
+    return distinct(map(own_line, stacks))
+
+
+def distinct(frames: Iterable[F | None]) -> tuple[F, ...]:
+    places: dict[tuple[str, int | None], F] = {}
+    for frame in filter(None, frames):
+        places.setdefault((frame.path, frame.line), frame)
+    return tuple(places.values())[:MOST_LINES]
+
+
+def with_roles(*parts: tuple[LineRole, Iterable[Frame | None]]) -> tuple[Line, ...]:
+    """The lines of a conclusion. One that has two roles keeps the first."""
+    lines = (Line(**{**asdict(frame), "role": role}) for role, frames in parts for frame in frames if frame)
+    return distinct(lines)
+
+
+def dying_lines(death: Death) -> Stack:
+    """A native thread has no line of its own, so those of the threads that set it to work stand in."""
+    return own_lines(death.stack) or own_lines(*(thread.stack for thread in death.threads))[:1]
+
+
+def called(stack: Stack) -> Stack:
+    """The frames of packages and native libraries that `own_line` had called."""
+    line = own_line(stack)
+    inner = stack[: stack.index(line) + is_installed(line)] if line else stack
+    return tuple(frame for frame in inner if layer(frame) == "code")
+
+
+def inside(stack: Stack) -> Frame | None:
+    """The innermost native function that is not the system's or the interpreter's. A name is better than none."""
+    native = [frame for frame in called(stack) if frame.kind == "native"]
+    named = (frame for frame in native if frame.module == native[0].module and not _is_nameless(frame))
+    return next(named, native[0] if native else None)
+
+
+def _is_nameless(frame: Frame) -> bool:
+    """Python's headers put Py_DECREF and its like into every extension."""
+    return frame.function is None or frame.function.lstrip("_").startswith("Py_")
+
+
+def is_own_native(frame: Frame, directory: str) -> bool:
+    return frame.kind == "native" and not is_installed(frame) and frame.path.startswith(f"{directory}/")
+
+
+def owner(stack: Stack, directory: str) -> Frame | None:
+    """A frame of the package, or of the project's own native code, that was at work."""
+    if is_in_compiled_python(stack):
+        return None
+    frames = [f for f in called(stack) if (f.distribution and is_installed(f)) or is_own_native(f, directory)]
+    return next((frame for frame in frames if not is_carrier(frame)), frames[0] if frames else None)
+
+
+def whose(stack: Stack, directory: str) -> WhereToFix | None:
+    """`project`, if no package had a part in it. A package that was at work may have the bug or be misused."""
+    line, frame = own_line(stack), owner(stack, directory)
+    if frame is not None:
+        return "project" if is_own_native(frame, directory) else None
+    if line is None or is_installed(line):
+        return None
+    is_by_ctypes = not called(stack) and any("ctypes" in each.path for each in stack[: stack.index(line)])
+    return "project" if is_by_ctypes or is_in_compiled_python(stack) else None
+
+
+def is_in_compiled_python(stack: Stack) -> bool:
+    """Whether a compiler such as Numba had handed the project's call straight to code that it made at run time.
+
+    That code lies in no file. It is the project's own function, since no Python of another package came between.
+    """
+    frames = called(stack)
+    is_made = bool(frames) and frames[0].kind == "native" and not frames[0].module
+    packages = {frame.distribution for frame in frames if frame.distribution}
+    return is_made and bool(packages) and packages <= _COMPILERS
+
+
+def is_carrier(frame: Frame) -> bool:
+    return frame.distribution in _CARRIERS
+
+
+def sole_owner(frames: Iterable[Frame | None]) -> Frame | None:
+    """Where two packages had a hand in it, only a trial can tell which is at fault."""
+    known = [frame for frame in frames if frame]
+    chief = [frame for frame in known if not is_carrier(frame)] or known
+    return chief[0] if len({frame.distribution for frame in chief}) == 1 else None

@@ -1,0 +1,1 @@
+"""Changes that may end the death: other releases, settings, and running tests apart."""

@@ -1,0 +1,1 @@
+"""One file for each kind of bug: the evidence that suggests it, the trials that test it, and its verdict."""

@@ -1,0 +1,223 @@
+"""Does the memory checker catch the damage as it is done?
+
+The checker shows a bug. That is the bug behind the death only if the process died of that very access, or if the death
+goes when the access is made harmless. Any other is also seen, and the checker then looks past it.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from whydied.diagnose.bug import exact_check, is_by_canary
+from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
+from whydied.diagnose.identity import is_same_place, is_same_report, may_be_damage, racing_lines
+from whydied.experiment.commands import slowed
+from whydied.experiment.hypotheses.memory_bugs import explain, tests_of
+from whydied.experiment.inquiry import Inquiry, Step
+from whydied.experiment.plan import chance
+from whydied.experiment.reproduce.nearby import rings_of
+from whydied.experiment.trials.lab import Invalid
+from whydied.experiment.trials.oracle import count_in, death_in
+from whydied.experiment.workload import testing_time
+from whydied.model.bug import Bug
+from whydied.model.death import Death
+from whydied.model.explanations import MemoryBug
+from whydied.model.facts import AlsoSeen, Change, CleanCheck, Compared, Fact, Reproducer
+from whydied.model.finding import Culprit
+from whydied.model.signals import CRASHES
+from whydied.model.spec import MemoryCheck
+from whydied.model.trial import Trial, TrialSpec, Workload
+from whydied.report.facts.notes import describe_workload
+
+_OTHER_CAUSES = {*BYSTANDER_CAUSES, "stack-overflow", "illegal-instruction", "duplicate-runtime"}
+_HOPELESS = 0.04
+_LONG_TESTS = 2.0
+"""Seconds, from which a light pass comes first."""
+_SMALL_OBJECT = 512
+_MOST_SIZES = 3
+
+
+def steps(inquiry: Inquiry) -> Iterator[Step]:
+    death, known = inquiry.death, inquiry.known
+    if death.bug:  # a sanitizer's report, or that of a run under the checker
+        yield Step("memory", lambda: [explain(inquiry, death.bug, None)] if death.bug else [])
+    elif death.signal in CRASHES and death.cause not in _OTHER_CAUSES and not known.explanation:
+        plain, suspect = known.plain_reproducer, _suspect(inquiry)
+        if suspect is None and inquiry.target.spec.trace:
+            yield from _looks(inquiry, plain)
+        elif suspect and plain:
+            says = "The memory checker saw a bug, so: does the death go when that is made harmless?"
+            run = partial(_tie, inquiry, suspect, plain)
+            yield Step("memory", run, 2, inquiry.seconds_to_compare(plain), says, id(suspect))
+
+
+def _suspect(inquiry: Inquiry) -> MemoryBug | None:
+    """A report that is neither tied to the death nor cleared."""
+    cleared = [each.death.bug for each in inquiry.known.all(AlsoSeen)]
+    return next((each for each in inquiry.known.all(MemoryBug) if each.bug not in cleared), None)
+
+
+def _looks(inquiry: Inquiry, plain: Reproducer | None) -> Iterator[Step]:
+    death, base = inquiry.death, _looking_past(inquiry)
+    is_damage, is_clean = may_be_damage(death), inquiry.known.latest(CleanCheck) is not None
+    workloads = {plain.workload: 0.8 if is_damage else 0.25} if plain else {}
+    if is_damage and not (plain and (inquiry.known.dies_alone or inquiry.known.all(AlsoSeen))):
+        most = inquiry.spec_of(plain).seconds / 2 if plain else math.inf
+        near = (ring for ring in rings_of(inquiry) if ring.workload.tests and ring.workload.files is not None)
+        workloads |= {r.workload: 0.6 * r.prior for r in near if inquiry.spec(r.workload).seconds < most} | workloads
+    rate = inquiry.count(plain).rate if plain else 0.3
+    value = 0.2 if plain and racing_lines(death) else 2  # a race explains the damage that it does
+    for workload, prior in workloads.items():
+        checks = {} if is_clean else {base: prior}
+        if checks and (workload.tests is None or testing_time(inquiry.target, workload.tests) > _LONG_TESTS):
+            checks[replace(base, light=True)] = 0.7 * prior
+        if is_damage and plain and workload == plain.workload and _trials(inquiry, workload, base):
+            # The slack after a block can absorb a write, and the guard page is at one end only.
+            checks |= {
+                MemoryCheck(underflow=True, spare=base.spare): 0.2,
+                replace(base, no_slack=True): 0 if is_clean else 0.2,
+            }
+        for check, odds in checks.items():
+            tried, checked = len(_trials(inquiry, workload, check)), replace(workload, check=check)
+            if (worth := chance(odds, tried, rate)) > _HOPELESS or _has_hit(inquiry, checked):
+                says = None if tried else f"Running {describe_workload(checked, death.test)}."
+                run = partial(_look, inquiry, checked, tried)
+                seconds = inquiry.seconds(inquiry.spec(checked))
+                yield Step("memory", run, value * max(worth, _HOPELESS), seconds, says, (checked, tried))
+
+
+def _looking_past(inquiry: Inquiry) -> MemoryCheck:
+    """The check that lets pass what has been cleared."""
+    bugs = [each.death.bug for each in inquiry.known.all(AlsoSeen) if each.death.bug]
+    paddings = [each for each in inquiry.known.all(Compared) if each.change.kind == "padding"]
+    sizes = {int(size.name) for each in paddings if each.verdict == "persists" for size in each.change.culprits}
+    return MemoryCheck(tolerate="reads" if any(map(_is_over_read, bugs)) else None, spare=tuple(sorted(sizes)))
+
+
+def _trials(inquiry: Inquiry, workload: Workload, check: MemoryCheck) -> list[Trial]:
+    return inquiry.lab.trials_of(inquiry.spec(replace(workload, check=check)))
+
+
+def _has_hit(inquiry: Inquiry, checked: Workload) -> bool:
+    return any(_new_report(inquiry, trial) for trial in inquiry.lab.trials_of(inquiry.spec(checked)))
+
+
+def _new_report(inquiry: Inquiry, trial: Trial) -> Death | None:
+    told = [each.death for each in inquiry.known.all(AlsoSeen)]
+    for death in trial.deaths:
+        if death.bug and not any(
+            each.bug and is_same_report(each.bug, death.bug) and each.test == death.test for each in told
+        ):
+            return death
+    return None
+
+
+def _look(inquiry: Inquiry, checked: Workload, tried: int) -> Iterator[Fact]:
+    lab, spec = inquiry.lab, inquiry.spec(checked)
+    trial = lab.look(spec, tried + (lab.width if tried else 1), lambda each: _new_report(inquiry, each))
+    if (stopped := _new_report(inquiry, trial)) is None:
+        is_usual = checked.check == _looking_past(inquiry) and not inquiry.known.latest(CleanCheck)
+        for each in lab.trials_of(spec) if is_usual else ():
+            if each.guarded and not each.guarded.gaps and death_in(each, inquiry.death):
+                yield CleanCheck(guarded=each.guarded)
+                return
+        return
+    assert stopped.bug is not None
+    if _is_over_read(stopped.bug) and not _is_in_same_call(stopped.bug, inquiry.death):
+        yield AlsoSeen(death=stopped)  # it changes nothing, so it cannot kill elsewhere
+        return
+    lab.say(f"The memory checker stopped {stopped.test or 'it'}: {stopped.summary}.")
+    found = dataclasses.replace(inquiry.reproducer(checked, stopped), count=count_in(lab.trials_of(spec), stopped))
+    with lab.until_stopped():
+        found = _sharpest(inquiry, found)
+    assert found.death.bug is not None
+    is_the_death = _is_in_same_call(found.death.bug, inquiry.death) and may_be_damage(inquiry.death)
+    yield from [found] if is_the_death else []
+    yield dataclasses.replace(explain(inquiry, found.death.bug, found), is_shown=is_the_death)
+
+
+def _is_over_read(bug: Bug) -> bool:
+    return bug.kind == "overflow" and bug.access == "read"
+
+
+def _is_in_same_call(bug: Bug, death: Death) -> bool:
+    return bool(
+        bug.used and bug.used.stack and bug.used.test == death.test and is_same_place(bug.used.stack, death.stack)
+    )
+
+
+def _sharpest(inquiry: Inquiry, found: Reproducer) -> Reproducer:
+    """The same report from the fewest tests, at the very instruction, and under the lightest check."""
+    bug, workload = found.death.bug, found.workload
+    assert bug is not None and workload.check is not None
+    check = exact_check(bug, workload.check) if is_by_canary(bug) else workload.check
+    light = replace(check, light=True) if (bug.size or 0) > _SMALL_OBJECT else check
+    named = tuple(test for test in workload.tests or inquiry.target.durations if test in tests_of(bug))
+    narrow = replace(workload, tests=named, files=()) if named else workload
+    tries = 2 if found.count.is_steady else inquiry.tries_to_die(found)
+
+    def report_in(trial: Trial) -> Death | None:
+        return next((death for death in trial.deaths if death.bug and is_same_report(bug, death.bug)), None)
+
+    options = (replace(narrow, check=light), replace(narrow, check=check), replace(workload, check=check))
+    for option in (each for each in dict.fromkeys(options) if each != workload):
+        with suppress(Invalid):
+            if stopped := report_in(inquiry.lab.look(inquiry.spec(option, found.death), tries, report_in)):
+                return inquiry.reproducer(option, stopped)
+    return found
+
+
+def _tie(inquiry: Inquiry, suspect: MemoryBug, plain: Reproducer) -> Iterator[Fact]:
+    seen_in, bug, tests = suspect.seen_in, suspect.bug, plain.workload.tests
+    assert seen_in is not None
+    if tests is not None and suspect.test and suspect.test not in tests:
+        yield AlsoSeen(death=seen_in.death)  # it dies without that test
+        return
+    sizes, other = {bug.size or 0}, None
+    result = inquiry.compare(_padding(sizes), plain)
+    # One mistake may strike blocks of several sizes.
+    while result.verdict == "persists" and bug.size and (other := _next_report(inquiry, plain, sizes)):
+        if not is_same_report(bug, other) or not other.size or len(sizes) > _MOST_SIZES:
+            break
+        sizes, other = {*sizes, other.size}, None
+        result = inquiry.compare(_padding(sizes), plain)
+    # Padding cannot undo all that a free does, such as an object's destructor.
+    is_only_bug = other is None or is_same_report(bug, other)
+    is_earlier = tests is not None and suspect.test is not None and suspect.test != inquiry.death.test
+    if result.verdict != "cured" and bug.freed and is_only_bug and is_earlier and may_be_damage(inquiry.death):
+        result = inquiry.compare(_without(str(suspect.test)), plain)
+    yield result
+    if result.verdict == "cured":
+        yield from (seen_in, dataclasses.replace(suspect, is_shown=True, proof=result))
+    elif result.verdict == "persists":
+        yield AlsoSeen(death=seen_in.death)
+
+
+def _next_report(inquiry: Inquiry, plain: Reproducer, sizes: set[int]) -> Bug | None:
+    check = replace(_looking_past(inquiry), spare=tuple(sorted(sizes)))
+    spec = inquiry.spec(replace(plain.workload, check=check))
+    trial = inquiry.lab.look(spec, inquiry.tries_to_die(plain), lambda each: each.deaths)
+    return next((death.bug for death in trial.deaths if death.bug), None)
+
+
+def _padding(sizes: set[int]) -> Change:
+    """Only blocks of these sizes, so that the rest of the heap stays much as it was. Zero is any size."""
+    low, high = min(sizes), max(sizes)
+    check = MemoryCheck(tolerate="all", sizes=(low, high) if low else None, light=low > _SMALL_OBJECT)
+
+    def apply(spec: TrialSpec) -> TrialSpec:
+        return slowed(replace(spec, run=replace(spec.run, check_memory=check), seconds=2 * spec.seconds), 10)
+
+    return Change("padding", tuple(Culprit(str(size)) for size in sorted(sizes) if size), apply)
+
+
+def _without(test: str) -> Change:
+    def apply(spec: TrialSpec) -> TrialSpec:
+        rest = tuple(each for each in spec.run.replay.tests or () if each != test)
+        return replace(spec, run=replace(spec.run, replay=replace(spec.run.replay, tests=rest)))
+
+    return Change("without", (Culprit(test),), apply)

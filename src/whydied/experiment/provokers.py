@@ -1,0 +1,66 @@
+"""Ways to make a rare death common. No one of them serves all, and a wrong one hides the bug."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from whydied.diagnose.identity import may_be_damage, racing_lines
+from whydied.experiment.commands import with_variables
+from whydied.model.death import Death
+from whydied.model.trial import TrialSpec
+
+LOOP_SECONDS = 2.0
+_MANY_CORES = 64
+
+
+class Provoker(NamedTuple):
+    """A change to a trial, and a guess at the chance that it makes such a death nearly certain."""
+
+    apply: Callable[[TrialSpec], TrialSpec]
+    suits: Callable[[Death], float]
+    needs_tests: bool = False
+
+
+def _conditions(**values: Any) -> Callable[[TrialSpec], TrialSpec]:
+    return lambda spec: replace(spec, run=replace(spec.run, conditions=replace(spec.run.conditions, **values)))
+
+
+def _more_cores(spec: TrialSpec) -> TrialSpec:
+    return replace(spec, run=replace(spec.run, imitation=replace(spec.run.imitation, cpus=_MANY_CORES)))
+
+
+def _has_threads(death: Death) -> bool:
+    return bool(death.threads) or death.thread != death.pid
+
+
+def _has_python_threads(death: Death) -> bool:
+    return any(frame.kind == "python" for thread in death.threads for frame in thread.stack)
+
+
+def _is_in_finalizer(death: Death) -> bool:
+    return any(reading.kind == "finalizer" for reading in death.readings)
+
+
+# glibc does not scribble on what it frees into its per-thread cache.
+_PERTURBED = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+
+PROVOKERS = {
+    "the tests in a loop": Provoker(_conditions(loop=LOOP_SECONDS), lambda d: 0.5 if d.test else 0.1, needs_tests=True),
+    "a slow exit": Provoker(_conditions(hold_exit=True), lambda d: 0.7 * (d.phase == "shutdown" and _has_threads(d))),
+    "pauses in other threads": Provoker(_conditions(pause_threads=True), lambda d: 0.4 * _has_threads(d)),
+    "frequent thread switches": Provoker(_conditions(switch_often=True), lambda d: 0.2 * _has_python_threads(d)),
+    "each test in several threads": Provoker(
+        _conditions(parallel_threads=4), lambda d: 0.2 * bool(racing_lines(d)), needs_tests=True
+    ),
+    "frequent GC": Provoker(_conditions(frequent_gc=True), lambda d: 0.4 if _is_in_finalizer(d) else 0.15),
+    "GC in other threads": Provoker(_conditions(gc_elsewhere=True), lambda d: 0.4 * _is_in_finalizer(d)),
+    "PYTHONMALLOC=debug": Provoker(
+        lambda spec: with_variables(spec, {"PYTHONMALLOC": "debug"}), lambda d: 0.15 * may_be_damage(d)
+    ),
+    "MALLOC_PERTURB_": Provoker(lambda spec: with_variables(spec, _PERTURBED), lambda d: 0.15 * may_be_damage(d)),
+    "more cores": Provoker(_more_cores, lambda d: 0.08 * _has_threads(d)),
+    "CPU contention": Provoker(_conditions(contention=True), lambda d: 0.1 * _has_threads(d)),
+    "tracing off": Provoker(lambda spec: replace(spec, run=replace(spec.run, trace=False)), lambda d: 0),
+}
+"""By name. The names are stored with reproducers."""

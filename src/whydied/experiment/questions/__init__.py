@@ -1,1 +1,0 @@
-"""One module for each question that can be put to a death."""

@@ -1,0 +1,1 @@
+"""Finds a workload that dies, and makes it small and certain."""

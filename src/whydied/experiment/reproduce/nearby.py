@@ -1,0 +1,144 @@
+"""Looks for a workload that dies, nearest first. Each is tried for as long as it is the best use of a second."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from whydied.diagnose.identity import is_same_bug, may_be_damage
+from whydied.experiment.inquiry import Inquiry, Step
+from whydied.experiment.plan import Planner, chance
+from whydied.experiment.provokers import PROVOKERS
+from whydied.experiment.reproduce.kinship import Ring, rings
+from whydied.experiment.target import Target
+from whydied.experiment.trials.lab import Invalid
+from whydied.experiment.trials.oracle import BlameOracle, count_in, death_in, missed_turn
+from whydied.experiment.workload import is_narrow, whole
+from whydied.model.explanations import Explanation, MemoryBug
+from whydied.model.facts import AlsoSeen, Fact, Measured, Order, Reproducer
+from whydied.model.trial import Trial, Workload
+from whydied.report.facts.notes import describe_workload
+from whydied.search.oracle import PATIENCE
+
+_HOPELESS = 0.004
+_SMALLEST_BONUS = 2.5
+_SAMPLE = 3
+"""Trials from which a death that came in each counts as steady."""
+_PROVOKED_PRIOR = 0.3
+"""That a workload which has not died can, if it is provoked."""
+
+
+def steps(inquiry: Inquiry) -> Iterator[Step]:
+    known = inquiry.known
+    best = known.plain_reproducer
+    if (known.reproducer and known.reproducer is not best) or (inquiry.death.cause == "killed" and known.explanation):
+        return
+    if best and (known.latest(Order) or known.remedy):
+        return
+    for ring in _arms(inquiry, best):
+        spec = inquiry.spec(ring.workload)
+        trials = inquiry.lab.trials_of(spec)
+        rate = 0.9 if ring.workload.provokers and not best else inquiry.count(best).rate if best else None
+        has_died = any(_has_died(inquiry, ring.workload, trial) for trial in trials)
+        worth = 1 if has_died else chance(ring.prior, len(trials), rate)
+        if has_died or (worth > _HOPELESS and len(trials) < (inquiry.tries_to_die(best) if best else PATIENCE)):
+            says = None if trials else f"Running {describe_workload(ring.workload, inquiry.death.test)}."
+            worth *= _SMALLEST_BONUS if ring.is_smallest else 1
+            run = partial(_try, inquiry, ring.workload, len(trials))
+            yield Step("reproducer", run, worth, inquiry.seconds(spec), says, (ring.workload, len(trials)))
+    if best is None and (trials := inquiry.lab.trials_of(inquiry.spec(everything := whole(inquiry.target)))):
+        seen = count_in(trials, inquiry.death)
+        if not seen.deaths and len(trials) > 1:
+            yield Step("reproducer", lambda: [Measured(workload=everything, count=seen)], detail=len(trials))
+
+
+def rings_of(inquiry: Inquiry) -> tuple[Ring, ...]:
+    """Around the victim, and the tests that the evidence so far points to."""
+    others = [each.death for each in inquiry.known.all(AlsoSeen) if each.death.test and not each.death.bug]
+    intruders = [] if may_be_damage(inquiry.death) else [str(death.test) for death in others]
+    return rings(inquiry.target, suspects_of(inquiry), tuple(intruders))
+
+
+def suspects_of(inquiry: Inquiry) -> tuple[str, ...]:
+    """The likeliest first."""
+    known, cleared = inquiry.known, [each.death.bug for each in inquiry.known.all(AlsoSeen)]
+    bugs = [each.bug for each in known.all(MemoryBug) if each.bug not in cleared]
+    tests = [site.test for bug in bugs for site in (bug.freed, bug.used) if site]
+    tests += [each.test for each in known.all(Explanation) if not isinstance(each, MemoryBug)]
+    tests += [each.test for each in inquiry.death.suspects]
+    if may_be_damage(inquiry.death):  # damage may kill the test that does it in one run, and a later test in the next
+        tests += [each.death.test for each in known.all(AlsoSeen) if not each.death.bug]
+    return tuple(test for test in dict.fromkeys(tests) if test and test not in inquiry.target.victim)
+
+
+def cheapest(inquiry: Inquiry, target: Target) -> tuple[str, ...] | None:
+    """The tests of a workload in which that target dies, for a search that will run it many times."""
+    inner = Inquiry(inquiry.lab, inquiry.store, target)
+    Planner(inner, [steps], until=lambda: inner.known.reproducer).run()
+    found = inner.known.reproducer
+    return found.workload.tests if found and not found.workload.provokers else None
+
+
+def _arms(inquiry: Inquiry, best: Reproducer | None) -> Iterator[Ring]:
+    """With a reproducer at hand, only much better ones."""
+    around = rings_of(inquiry)
+    if best is None:
+        if (earlier := inquiry.earlier) and not earlier.workload.check:
+            yield Ring(earlier.workload, 0.95, is_smallest=True)
+        yield from around
+        for ring in around[:2]:
+            if len(inquiry.lab.trials_of(inquiry.spec(ring.workload))) >= _SAMPLE:
+                yield from _provoked(inquiry, ring)
+        return
+    price, tests = inquiry.spec_of(best).seconds, best.workload.tests
+    for ring in around:
+        ours = ring.workload.tests
+        is_fewer = ours is not None and (tests is None or len(ours) < len(tests))
+        if is_fewer and (tests is None or ring.is_smallest or 2 * inquiry.spec(ring.workload).seconds < price):
+            yield ring._replace(workload=replace(ring.workload, provokers=best.workload.provokers))
+
+
+def _provoked(inquiry: Inquiry, ring: Ring) -> Iterator[Ring]:
+    for name, provoker in PROVOKERS.items():
+        if (suits := provoker.suits(inquiry.death)) and (ring.workload.tests or not provoker.needs_tests):
+            yield ring._replace(workload=replace(ring.workload, provokers=(name,)), prior=suits * _PROVOKED_PRIOR)
+
+
+def _has_died(inquiry: Inquiry, workload: Workload, trial: Trial) -> bool:
+    if not trial.deaths or workload.tests is None:
+        return death_in(trial, inquiry.death) is not None
+    return BlameOracle(inquiry.lab, "", inquiry.death, inquiry.spec).death_in(workload, trial) is not None
+
+
+def _try(inquiry: Inquiry, workload: Workload, tried: int) -> Iterator[Fact]:
+    lab, death, spec = inquiry.lab, inquiry.death, inquiry.spec(workload)
+    has_died = partial(_has_died, inquiry, workload)
+    at_once = lab.width if workload.tests is not None else 1
+    try:
+        trial = lab.look(spec, tried + at_once, has_died)
+    except Invalid:
+        if workload.tests is None:
+            raise
+        return  # the runner does not take these tests apart, and a wider workload follows
+    if not has_died(trial):
+        if workload.tests is None and (flaw := missed_turn(spec, trial, death)) and flaw.kind != "intruder":
+            raise Invalid(trial, spec, flaw)
+        yield from _intruders(inquiry, workload)
+        return
+    yield (found := inquiry.reproducer(workload))
+    if is_narrow(inquiry.target, workload) and workload.tests == inquiry.target.victim:
+        yield Order(verdict="alone", victim=death.test, count=found.count, command=found.command)
+    if _SAMPLE * spec.seconds < lab.seconds_left / 10:
+        lab.look(spec, _SAMPLE, until=lambda _: False)
+        yield inquiry.reproducer(workload)
+
+
+def _intruders(inquiry: Inquiry, workload: Workload) -> Iterator[AlsoSeen]:
+    """The earlier tests that keep dying before the victim's turn."""
+    spec, told = inquiry.spec(workload), [each.death for each in inquiry.known.all(AlsoSeen)]
+    early = [t.deaths[0] for t in inquiry.lab.trials_of(spec) if t.deaths and missed_turn(spec, t, inquiry.death)]
+    times = Counter(death.test for death in early)
+    for death in {death.test: death for death in early if death.test and times[death.test] > 1}.values():
+        if not any(other.test == death.test and is_same_bug(other, death) for other in told):
+            yield AlsoSeen(death=death)

@@ -1,0 +1,122 @@
+"""The facts that name a kind of bug. Each has its sentences in `report/facts/explanations.py`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from whydied.model.bug import Bug
+from whydied.model.conclusion import Kind, Line, WhereToFix
+from whydied.model.facts import Compared, Fact, Reproducer
+from whydied.model.reading import Reading
+from whydied.model.stack import Frame
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation(Fact):
+    """A kind of bug, with as much as is known of its place."""
+
+    kind: Kind
+    is_shown: bool = True
+    """By an observation or by `proof`. Otherwise it is a lead."""
+    proof: Compared | None = None
+    owner: Frame | None = None
+    """A frame of the package that was at work, or of the project's own native code."""
+    where: WhereToFix | None = None
+    """As far as this fact shows. A release that cures the death overrides it."""
+    test: str | None = None
+    lines: tuple[Line, ...] = ()
+    inside: Frame | None = None
+    reading: Reading | None = None
+    """What the stacks show of it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Killed(Explanation):
+    """A signal that was sent, and no crash."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exhausted(Explanation):
+    """A limit that was reached, or a disk that was full."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confessed(Explanation):
+    """The process gave the kind of bug as its reason to stop."""
+
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryBug(Explanation):
+    """What a memory checker saw. It is shown once it is tied to the death."""
+
+    bug: Bug
+    seen_in: Reproducer | None = None
+    """The trials that the checker stopped. None if it is the death under study itself."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LostReferences(Explanation):
+    """References to None, or its like, that ran out."""
+
+    subject: str
+    lost: int = 0
+    """By `test`, beyond those that any object held."""
+    other_tests: int = 0
+    """How many lost at least half as many."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutOfBounds(Explanation):
+    """A package's own bounds check raised where the process had died."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Race(Explanation):
+    """Threads that must not be in some calls at once."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnsafeFork(Explanation):
+    """A child that inherits state which only makes sense in its parent."""
+
+    threads: int
+    """The other Python threads at the fork."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deadlock(Explanation):
+    """Every thread waits for another, with no timeout."""
+
+    awaited: str | None = None
+    """The type and name of the lock or queue."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AtShutdown(Explanation):
+    """Code that ran while the interpreter was being finalized."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mismatch(Explanation):
+    """An extension that expects another release of what it uses."""
+
+    dependency: str
+    installed: str
+    wanted: str
+    """A specifier for releases that should fit."""
+    sign: Literal["requirement", "warning", "numpy-1"]
+    quote: str
+    """The requirement, the warning or the library's name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StolenSymbol(Explanation):
+    """The loader bound one package's symbol into the library of another, which is `inside`."""
+
+    symbol: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class BadInput(Explanation):
+    """A call that dies with some values and not with others."""

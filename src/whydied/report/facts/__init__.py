@@ -1,0 +1,1 @@
+"""Puts the facts of an experiment into words. Nothing reads these words back."""

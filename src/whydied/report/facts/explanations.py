@@ -1,0 +1,166 @@
+"""The sentences for each kind of bug: what the code does, what shows it, and what to try."""
+
+from typing import NamedTuple
+
+from whydied.diagnose.bug import block_of, is_by_canary, is_mapping, may_be_reused
+from whydied.diagnose.readings.calls import name_of
+from whydied.model import explanations as facts
+from whydied.model.death import Death
+from whydied.model.facts import Compared
+from whydied.model.stack import base_name
+from whydied.model.wording import count
+from whydied.report.facts.notes import describe_flaw, of
+
+
+class Sentences(NamedTuple):
+    """What is said of one explanation."""
+
+    does: str
+    """The rest of a sentence that begins with the name of the code."""
+    evidence: tuple[str | None, ...] = ()
+    advice: str | None = None
+    who: str = "Native code"
+    """For when no code can be named."""
+    misuse: str | None = None
+    """The whole sentence for a package that is only misused, with `{}` for its name."""
+
+
+def sentences(found: facts.Explanation, death: Death) -> Sentences:
+    # A reading is worded as a lead. Its first sentence is the observation.
+    seen = found.reading.sentence.partition(". ")[0].rstrip(".") + "." if found.reading else None
+    match found:
+        case facts.Killed():
+            return _killed(found, death)
+        case facts.Exhausted():
+            return _exhausted(death)
+        case facts.Confessed(kind="race"):
+            return Sentences(
+                "is called from several threads at once", (f"It printed: {found.message}",), _ONE_AT_A_TIME
+            )
+        case facts.Confessed():
+            return Sentences("writes past the end of a fixed buffer", (f"It printed: {found.message}",))
+        case facts.MemoryBug():
+            return _memory(found)
+        case facts.LostReferences():
+            does = f"gives away references to {found.subject} that it does not own, until there are none"
+            lost = f"That test lost {found.lost:,} references to {found.subject} that no object had held."
+            others = (
+                f"{count(found.other_tests, 'other test')} lost at least half as many." if found.other_tests else None
+            )
+            return Sentences(does, (f"Python said: {death.said[-1]}", lost if found.lost else None, others))
+        case facts.OutOfBounds(proof=Compared(flaw=flaw)) if flaw:
+            return Sentences(
+                "indexes out of bounds, in a function that is compiled with no checks",
+                (f"With bounds checks on, {describe_flaw(flaw)}.",),
+                "Correct the index.",
+                who="Compiled code",
+            )
+        case facts.Race():
+            inside = f", in {name_of(found.inside)}" if found.inside and found.inside.function else ""
+            misuse = "Your code calls {} from several threads at once, and no release that was tried bears that"
+            does = f"is not safe to call from several threads at once{inside}"
+            return Sentences(does, (seen,), _ONE_AT_A_TIME, misuse=misuse)
+        case facts.UnsafeFork():
+            fails = "waits for ever" if death.cause == "hang" else "fails"
+            threads = f"{count(found.threads, 'other Python thread')} ran at the fork." if found.threads else None
+            return Sentences(
+                f"{fails} in a forked child, which inherits its state and not its threads",
+                (seen, threads),
+                'Start the children with "spawn" or "forkserver", or fork before any thread starts.',
+                misuse=f"Your code forks while {{}} is in use, which then {fails} in the child",
+            )
+        case facts.Deadlock():
+            gil = "One thread waits for the GIL, and the one that holds it is waiting too."
+            return Sentences(
+                "waits for something that can never come",
+                (seen or gil, found.awaited and f"It waits for {found.awaited}."),
+                "Find what should have ended each wait, and take locks in one order everywhere.",
+                who="A thread",
+            )
+        case facts.AtShutdown():
+            return _at_shutdown(found, seen)
+        case facts.Mismatch():
+            sign = {
+                "requirement": f"It requires {found.quote}, and {found.installed} is installed.",
+                "warning": f"It had warned: {found.quote}",
+                "numpy-1": f"{found.quote} was built for NumPy 1, and NumPy {found.installed} is installed.",
+            }
+            does = f"was built for another release of {found.dependency} than {found.installed}"
+            return Sentences(does, (sign[found.sign],))
+        case facts.StolenSymbol(inside=rival) if rival:
+            sign_ = f"The loader bound its {found.symbol} to {base_name(rival.path)}, though it has one of its own."
+            return Sentences(f"runs {rival.distribution}'s copy of a library in place of its own", (sign_,))
+    fails = {"hang": "never returns", "stack-overflow": "recurses until the stack runs out"}.get(death.cause, "crashes")
+    return Sentences(f"{fails} on some input", (seen,), "Check the input before that call.")
+
+
+_ONE_AT_A_TIME = "Give each thread its own objects, or hold a lock round the call."
+
+
+def _killed(found: facts.Explanation, death: Death) -> Sentences:
+    if death.sender and death.sender.in_run:
+        whom = "its own process" if death.sender.pid == death.pid else "another process of the run"
+        advice = "See why that line signals this process." if found.lines else None
+        return Sentences(f"sends {death.signal} to {whom}", death.evidence[:1], advice, who="The suite")
+    does = f"did not crash. {death.summary.replace('Sent', 'It was sent', 1)}"
+    return Sentences(does, death.evidence[:1], death.advice, who="The process")
+
+
+def _exhausted(death: Death) -> Sentences:
+    if death.full_file_system:
+        does = f"at {death.full_file_system} had no room for a mapped file"
+        return Sentences(does, (f"{death.summary}.",), death.advice, who="The file system")
+    resource = death.limit.resource if death.limit else death.cause.removesuffix("-exhaustion").removeprefix("out-of-")
+    resource = "GPU memory" if death.cause == "gpu-out-of-memory" else resource.replace("-", " ")
+    does = f"uses up the {resource} that the process may have"
+    return Sentences(does, (f"{death.summary}.", death.blame), death.advice, who="The suite")
+
+
+def _memory(found: facts.MemoryBug) -> Sentences:
+    bug, block = found.bug, block_of(found.bug) if found.bug.size is not None else "a block"
+    where = "after that test" if is_by_canary(bug) else "there"
+    stopped = f"The memory checker stopped it {where}"
+    evidence = [
+        f"{stopped} in {of(found.seen_in.count)} trials." if found.seen_in else f"A memory checker stopped it {where}."
+    ]
+    if found.seen_in and found.is_shown and not found.proof:
+        evidence.append("The process had died in that very call.")
+    if bug.allocated and may_be_reused(bug):
+        evidence.append(f"The block was allocated in {bug.allocated.test}, and a pool may have passed it on since.")
+    misuse = advice = None
+    if found.kind == "refcount":
+        does = f"releases a reference that it does not own, so {block} is freed while in use"
+        advice = "Look for a missing Py_INCREF, or one Py_DECREF too many, in native code that handled this object."
+    elif found.kind == "shutdown":
+        does = f"uses {block} that the shutdown has freed"
+    elif bug.kind == "invalid-free":
+        does = f"frees {block} twice" if bug.freed and not bug.offset else "frees a pointer that is no block's start"
+    elif bug.kind == "uninitialized":
+        does = "uses a value that was never written"
+    elif bug.kind == "overflow":
+        verb = {"read": "reads", "write": "writes"}.get(bug.access or "", "reaches")
+        does = f"{verb} {'before the start' if (bug.offset or 0) < 0 else 'past the end'} of {block}"
+    elif bug.freed_by in ("drop", "collector") and not bug.object:
+        does = f"goes on using {block} after the object that owned it is gone"
+        misuse = f"Your code drops the owner of {block}, and {{}} then uses the block"
+        advice = "Keep the object that owns the block alive for as long as the block is used."
+    else:
+        does = f"{'unmaps' if is_mapping(bug) else 'frees'} {block} that is still in use"
+    return Sentences(does, tuple(evidence), advice, misuse=misuse)
+
+
+def _at_shutdown(found: facts.Explanation, seen: str | None) -> Sentences:
+    match found.reading.kind if found.reading else None:
+        case "daemon-at-shutdown":
+            return Sentences(
+                "is still running in a thread when the process shuts down",
+                (seen, found.test and "That test started the thread."),
+                "Stop that thread and join it before the process exits, as in a fixture's teardown.",
+            )
+        case "exit-hook":
+            advice = "Look at the code that registered the hook, and at what was closed before it ran."
+            return Sentences("fails in an exit hook, while the process shuts down", (seen,), advice)
+        case "finalizer":
+            advice = "Close that object in the test that makes it, and do not leave it to the shutdown."
+            return Sentences("fails in a finalizer, while the process shuts down", (seen,), advice)
+    return Sentences("fails while the process shuts down", ("Every test had ended.",))

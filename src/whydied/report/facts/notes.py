@@ -1,0 +1,155 @@
+"""Short phrases for flaws, notes, workloads, changes and counts."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from whydied.model.facts import Change, Compared, Count, Flaw, Note, Topic
+from whydied.model.finding import Culprit, Rate
+from whydied.model.trial import Workload
+from whydied.model.wording import brief, count, some
+
+TOPICS: dict[Topic, str] = {
+    "death": "the death's own evidence",
+    "reproducer": "the search for a reproducer",
+    "provoke": "provoking the death",
+    "order": "the search among the earlier tests",
+    "workers": "the check for a need of other workers",
+    "memory": "the memory checker",
+    "references": "following the references",
+    "race": "the check for a race",
+    "fork": "the fork check",
+    "deadlock": "the check for a deadlock",
+    "shutdown": "the look at the shutdown",
+    "binaries": "the check for mismatched binaries",
+    "bounds": "the package's bounds checks",
+    "input": "the look at the input",
+    "lines": "the search for the calling lines",
+    "upgrade": "newer releases",
+    "downgrade": "older releases",
+    "good-run": "the comparison with a good run",
+    "settings": "other settings",
+    "isolation": "running tests apart",
+    "whole-run": "the run of the whole command with the fix",
+}
+
+
+def describe_flaw(flaw: Flaw) -> str:
+    test, error = flaw.subject or "the victim", f" with {flaw.detail}".rstrip(".") if flaw.detail else ""
+    match flaw.kind:
+        case "fails":
+            return f"{test} fails{error}"
+        case "dies-otherwise":
+            return f"{flaw.subject or 'the process'} dies in another way: {flaw.detail}"
+        case "intruder":
+            return f"{flaw.subject or 'the process'} dies before {flaw.detail or 'the shutdown'} has its turn"
+        case "misses-call":
+            return "the tests no longer come to the line that died"
+        case "other-arguments":
+            return "the call that died gets other arguments"
+        case "misses-package":
+            return f"{flaw.subject} is not imported, or does not load its native code"
+        case "rewrites":
+            return f"it rewrites {flaw.subject}, and after that the installed release survives too"
+        case "no-cgroup":
+            return "no cgroup can be made here, and ulimit -d kills nothing, so it cannot show an OOM kill to be absent"
+        case "unusable":
+            return flaw.detail or "it could not be run"
+    return f"{test} {flaw.kind}"
+
+
+def describe_workload(workload: Workload, victim: str | None) -> str:
+    tests = workload.tests
+    if tests is None:
+        what = "the whole command"
+    elif not tests:
+        what = f"the import of {some(workload.files)}" if workload.files else "the imports and no test"
+    elif len(tests) == 1:
+        what = "the victim alone" if tests[0] == victim else f"{tests[0]} alone"
+    else:
+        what = f"{count(len(tests), 'test')} in one process"
+    what += ", with every file collected" if tests and workload.files is None else ""
+    what += f", with {some(workload.provokers)}" if workload.provokers else ""
+    return what + (", under the memory checker" if workload.check else "")
+
+
+def describe_change(change: Change) -> str:
+    """To follow "with"."""
+    names = [each.name for each in change.culprits]
+    match change.kind:
+        case "upgrade" | "downgrade" | "requirement":
+            return " ".join(filter(None, [names[0], change.culprits[0].good])) if names else "another release"
+        case "lock":
+            return "one thread at a time in those calls"
+        case "spawn":
+            return "spawn for fork"
+        case "import-order":
+            return f"{names[0]} imported first"
+        case "isolation":
+            return " ".join(filter(None, [names[0], change.culprits[0].good]))
+        case "leave-out" | "without":
+            return f"{some(names)} left out"
+        case "one-process":
+            return "the worker's own tests in one process"
+        case "padding":
+            return f"{f'blocks of {some(names)} bytes' if names else 'all blocks'} padded and never reused"
+        case "settings" if change.name and len(names) > 2:
+            return change.name
+    return some([describe_setting(each) for each in change.culprits])
+
+
+def describe_setting(setting: Culprit) -> str:
+    return f"{setting.name} unset" if setting.good is None else f"{setting.name}={setting.good}"
+
+
+def describe_comparison(result: Compared) -> str:
+    control, changed = result.control, result.changed
+    subject = "The memory checker stopped it" if result.workload.check else "It died"
+    return f"{subject} in {of(control)} trials as it is, and in {of(changed)} with {describe_change(result.change)}."
+
+
+def of(seen: Count) -> str:
+    return f"{seen.deaths:,} of {seen.trials:,}"
+
+
+def upper_limit(rate: Rate) -> str:
+    """Rounded up, so that it stays true."""
+    return f"{math.ceil(1000 * rate.high) / 10:g}%"
+
+
+_NOTES: dict[str, Callable[..., str]] = {
+    "forms": lambda forms: f"It died in {len(forms)} ways, which were counted as one bug: {some(forms, 5)}.",
+    "other-deaths": lambda times, forms: (
+        f"In {times} of the trials something else died, which counted as no death: {some(forms)}."
+    ),
+    "void": lambda times, flaw: f"{count(times, 'trial')} did not count: {describe_flaw(flaw)}.",
+    "survived": lambda trials, *what: f"It did not die in {count(trials, 'trial')} of {describe_workload(*what)}.",
+    "untried": lambda name, flaw: f"Could not try {name}: {brief(describe_flaw(flaw))}",
+    "kept": lambda run: (
+        f'Run {run} has a death with it. Experiments on that run use it too: "whydied investigate {run}".'
+    ),
+    "dodge": lambda flaw: f"Otherwise {describe_flaw(flaw)}, so that may only let it get as far as the death.",
+    "intruder": lambda test, why: f"{test} was left out, since it now dies itself before the victim's turn: {why}.",
+    "leftovers-untried": lambda flaw: (
+        f"It could not be tried without the files that tests left: {brief(describe_flaw(flaw))}"
+    ),
+    "by-file": lambda files: (
+        f"It dies alone too, while what tests left behind is on disk: {some(files)}. "
+        "These trials each began without that."
+    ),
+    "leftovers": lambda files: f"it dies alone here, but has not without {some(files)}, which tests left behind",
+    "imports": lambda: "it dies with no test before it, but perhaps only when other test files are imported",
+    "belief": str,
+    "new-death": lambda summary: f"The death after the change is not one seen before it: {summary}.",
+    "fewer-tests": lambda: "The changed command runs fewer tests.",
+    "failures": lambda: "Some tests fail after the change, though nothing dies.",
+    "reproducer": lambda line: (
+        f"Both commands were cut down to the known reproducer, and the second then ran whole once: {line}"
+    ),
+    "clean-runs": lambda runs: f"{count(runs, 'more clean run')} would settle it, if you decide on that number now.",
+}
+
+
+def describe_note(note: Note) -> str:
+    values: tuple[Any, ...] = note.values
+    return _NOTES[note.kind](*values)

@@ -1,0 +1,80 @@
+"""The lab runs no trial twice for one purpose, none that cannot fit, and ends one that stalls."""
+
+from concurrent.futures import Future
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
+from msgspec.structs import replace
+
+from whydied.experiment.target import PATIENCE
+from whydied.experiment.trials.lab import Budget, Cursor, Lab, Stopped, design_of
+from whydied.model.death import Death
+from whydied.model.spec import RunSpec
+from whydied.model.trial import Trial, TrialSpec
+from whydied.search.comparison import ErrorBudget
+
+SPEC = TrialSpec(run=RunSpec(command=("pytest",), hang_timeout=PATIENCE), directory="/here", seconds=2)
+
+
+class Scripted:
+    """Each trial ends in the next way: a crash, our time limit, the suite's own, or no death."""
+
+    width = 1
+
+    def __init__(self, *endings, seconds=None):
+        self._endings, self.limits = iter(endings), []
+        log = SimpleNamespace(seed=0, others=[], resumed=[], add=lambda *_: None)
+        self.lab = Lab(self, self, log, Mock(), Budget(seconds), ErrorBudget())
+
+    def submit(self, spec):
+        ending, future = next(self._endings), Future()
+        self.limits.append(spec.run.hang_timeout)
+        deaths = () if ending == "survival" else (Death(cause="memory-fault" if ending == "crash" else "hang"),)
+        future.set_result(Trial(seconds=spec.run.hang_timeout + 1 if ending == "stall" else 2.0, deaths=deaths))
+        return future
+
+
+def run(*endings, trials, spec=SPEC):
+    """The time that each trial was given, and the causes in those that counted."""
+    executor = Scripted(*endings)
+    results = executor.lab.run([spec] * trials)
+    return executor.limits, [death.cause for trial in results for death in trial.deaths]
+
+
+def test_a_trial_that_stalls_is_ended_early_and_gets_one_more_chance():
+    assert run("stall", "survival", trials=1) == ([20, 200], [])
+    assert run("stall", "stall", trials=1) == ([20, 200], ["hang"])
+
+
+def test_the_suites_own_timeout_counts():
+    assert run("pytest-timeout", trials=1) == ([20], ["hang"])
+
+
+def test_the_users_limit_stands():
+    assert run("stall", trials=1, spec=replace(SPEC, run=replace(SPEC.run, hang_timeout=90))) == ([90], ["hang"])
+
+
+def test_no_trial_is_started_that_cannot_fit():
+    executor = Scripted(seconds=60)
+    with pytest.raises(Stopped):
+        executor.lab.run([replace(SPEC, seconds=120)])
+
+    assert executor.limits == []
+
+
+def test_a_purpose_reads_its_own_trials_back_and_counts_no_others():
+    executor = Scripted("crash", "survival")
+    first = executor.lab.run([SPEC], Cursor("one"))
+
+    assert executor.lab.run([SPEC], Cursor("one")) == first
+    assert executor.lab.look(SPEC) == first[0]
+    assert executor.lab.run([SPEC], Cursor("another")) != first
+    assert executor.lab.spent == 2
+
+
+def test_a_trial_is_the_same_in_another_checkout():
+    def at(directory):
+        return replace(SPEC, directory=directory, run=replace(SPEC.run, command=("pytest", f"{directory}/tests")))
+
+    assert design_of(at("/here")) == design_of(at("/ci/work")) != design_of(SPEC)

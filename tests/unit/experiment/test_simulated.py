@@ -1,0 +1,49 @@
+"""Whole investigations in simulated worlds. benchmarks/investigations.py measures their rates closely."""
+
+import pytest
+from simulator import simulate
+from worlds import BUGS, DECOYS, Overflow, Polluter, RareUnlessLooped, World
+
+each_bug = pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.__name__)
+
+
+@each_bug
+def test_a_death_that_always_comes_gets_its_whole_answer(bug):
+    verdict = simulate(World(1, bug, decoys=(), rate=1, size=40))
+
+    assert (verdict.false_claims, verdict.is_complete) == ([], True)
+
+
+@each_bug
+def test_nothing_false_is_said_of_a_flaky_death_among_decoys(bug):
+    assert simulate(World(2, bug, rate=0.35, size=6), 1800).false_claims == []
+
+
+@pytest.mark.parametrize("decoy", DECOYS)
+@pytest.mark.parametrize("bug", [Overflow, Polluter])
+def test_a_decoy_is_not_taken_for_the_answer(bug, decoy):
+    verdict = simulate(World(3, bug, [decoy], rate=1, size=6))
+
+    assert verdict.false_claims == []
+    assert verdict.result.conclusion.test == World(3, bug, size=6).bug.guilty
+
+
+def test_a_harmless_access_is_told_as_a_lead():
+    conclusion = simulate(World(3, Overflow, ["harmless write"], rate=1, size=6)).result.conclusion
+
+    assert (conclusion.package, len(conclusion.leads)) == ("alpha", 1)
+
+
+def test_a_rare_death_is_provoked():
+    verdict = simulate(World(4, RareUnlessLooped, (), rate=0.05, size=40))
+
+    assert "--loop" in verdict.result.conclusion.reproducer
+    assert verdict.is_complete
+
+
+def test_a_spent_budget_still_tells_what_the_checker_saw():
+    worlds = (World(5, Overflow, (), rate=0.35, size=40) for _ in range(12))
+    verdicts = [simulate(world, seconds) for world, seconds in zip(worlds, range(4, 40, 3), strict=True)]
+    cut = [each.result.conclusion for each in verdicts if each.result.conclusion.kind == "unknown"]
+
+    assert any(lead.kind == "overflow" and lead.next for conclusion in cut for lead in conclusion.leads)
