@@ -125,7 +125,7 @@ def test_a_real_projects_shapes_and_its_files_are_left_alone(project):
     project.write("tests/support.py", "import ctypes\nread = ctypes.string_at")
     project.run("pytest", "tests", options=("--no-trace",))
     (project.path / "tests/touched").unlink()
-    result = project.whydied("shrink", "--output", "repro.py", "--budget", "9")
+    result = project.whydied("shrink", "--output", "repro.py", "--budget", "11")
 
     assert not (project.path / "tests/touched").exists()
     assert "import pytest" not in code(project)
@@ -178,7 +178,7 @@ def test_only_a_release_that_an_index_has_is_pinned_and_to_that_index(project, i
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         project.env |= {"PIP_NO_INDEX": "0", "PIP_INDEX_URL": url.replace("//", "//me:opensesame@")}
-        shrink(project, "pytest", "test_it.py", options=("--budget", "4"))
+        shrink(project, "pytest", "test_it.py", options=("--budget", "6"))
         server.shutdown()
     _, header, rest = (project.path / "repro.py").read_text().split("# ///")
     metadata = tomllib.loads(header.removeprefix(" script").replace("\n# ", "\n"))

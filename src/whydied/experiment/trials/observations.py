@@ -36,6 +36,6 @@ def read(folder: Path, evidence: Evidence) -> tuple[Observation, ...]:
             stack = sources.with_code([Frame("python", name or None, file, at) for file, at, name in places])
             called = tuple(Frame("python", file=file) for file in callees)
             fields = (test, text[:_LONGEST_TEXT], number, owners.annotate(stack), owners.annotate(called))
-            named = ({}, values) if kind == "parameters" else (values, {})
+            named = ({}, values) if kind in ("parameters", "called") else (values, {})
             observations.append(Observation(kind, *fields, *named))  # type: ignore[arg-type]
     return tuple(observations)
