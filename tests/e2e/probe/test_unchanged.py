@@ -50,6 +50,14 @@ class TestUnknownPlugin:
         assert (project.path / "test_it.py").read_text() == TESTS
         assert (project.path / "golden/values.txt").read_text() == "0 1"
 
+    @pytest.mark.parametrize(("options", "status"), [(RECYCLED, 4), (("--keep-going",), 0)])
+    def test_it_is_stopped_in_a_worker_if_any_is_replaced(self, project, options, status):
+        action = "'PYTEST_XDIST_WORKER' in os.environ and open('golden/values.txt', 'w').close()"
+        result = self.run(project, "sessionfinish", action, "-n1", options=options)
+
+        assert (result.status, "whydied stopped a plugin" in result.stderr) == (status, bool(status))
+        assert (project.path / "golden/values.txt").read_text() == ("0 1" if status else "")
+
     def test_it_may_write_reports(self, project):
         result = self.run(project, "sessionfinish", "open('seen.log', 'w').close()", "--junitxml=golden/values.txt")
 

@@ -12,6 +12,8 @@ from typing import Any, Iterable
 
 import pytest
 
+STOPPED = "whydied_stopped"
+"""The key under which an xdist worker hands the error of its `SourceGuard` to the controller."""
 _REWRITING_OPTIONS: dict[tuple[str, str], tuple[str, ...]] = {
     # By the plugin's module and the option: the values that rewrite files, or none if every value does.
     ("inline_snapshot", "--inline-snapshot"): ("create", "fix", "review", "trim", "update"),
@@ -44,6 +46,7 @@ class SourceGuard:
     """Stops any other plugin at the moment that it would overwrite or delete a Python file, or one that git tracks."""
 
     def __init__(self, config: Any) -> None:
+        self._output = getattr(config, "workeroutput", {})
         self._root = os.path.realpath(config.rootpath)
         # A file that an option names is a report, which plugins make from the results of every process.
         values = [value for value in vars(config.option).values() if isinstance(value, (str, os.PathLike))]
@@ -67,7 +70,8 @@ class SourceGuard:
                 path = os.path.realpath(os.fsdecode(arguments[index]))
                 if self._is_source(path):
                     name = os.path.relpath(path, self._root)
-                    raise pytest.UsageError(f"whydied stopped a plugin from rewriting {name} {_REASON}.")
+                    self._output[STOPPED] = f"whydied stopped a plugin from rewriting {name} {_REASON}."
+                    raise pytest.UsageError(self._output[STOPPED])
 
     def _is_source(self, path: str) -> bool:
         if not path.startswith(os.path.join(self._root, "")) or path in self._reports or not os.path.exists(path):

@@ -27,6 +27,7 @@ from . import compat
 from .assignment import Assignment
 from .reports import KEY
 from .scheduler import Scheduler
+from .snapshots import STOPPED, SourceGuard
 
 if TYPE_CHECKING:
     from ..journal import JournalWriter
@@ -162,6 +163,8 @@ class ControllerPlugin:
             self._died(node)
             return
         self._last_reports.release(node)
+        if STOPPED in output:
+            raise pytest.UsageError(output[STOPPED])
         if error is None and output.get("whydied") == _RETIRING:
             self._retired(node)
 
@@ -241,7 +244,7 @@ class WorkerPlugin:
 
     def __init__(self, config: Any, journal: JournalWriter) -> None:
         orders = config.workerinput["whydied"]
-        log = ResultLog(orders["result_log"], journal, 0)
+        log = self._log = ResultLog(orders["result_log"], journal, 0)
         log.add(Worker(config.workerinput["workerid"], journal.pid))
         self._assignment, self._wanted = Assignment(journal, log, orders), orders["tests"]
         config.pluginmanager.register(self._assignment)
@@ -255,6 +258,25 @@ class WorkerPlugin:
         self._assignment.remind_plugins(config, logged=False)
         self._assignment.recycle(config, config.workerinput["workercount"], self._retire)
         return result
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: Any) -> Wrapper:
+        """Where no worker has been replaced, plugins see what they would under xdist alone."""
+        config, log = session.config, self._log
+        log.refresh()
+        if session.shouldstop == _RETIRING or log.losses or len(log.workers) > config.workerinput["workercount"]:
+            SourceGuard(config)
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_sessionfinish")
+    def pytest_leave_error_to_controller(self, session: Any) -> Wrapper:
+        """xdist would take a worker that raises here for one that has died."""
+        try:
+            return (yield)
+        except pytest.UsageError:
+            if STOPPED not in session.config.workeroutput:
+                raise
+            return []
 
     def _retire(self, item: Any) -> None:
         item.config.workeroutput["whydied"] = item.session.shouldstop = _RETIRING
