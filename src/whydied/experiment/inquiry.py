@@ -16,7 +16,6 @@ from whydied.experiment.commands import pasteable
 from whydied.experiment.deps.catalog import Catalog
 from whydied.experiment.target import Target
 from whydied.experiment.trials.compare import compare, trials_needed
-from whydied.experiment.trials.jobs import default_jobs
 from whydied.experiment.trials.lab import Lab, design_of
 from whydied.experiment.trials.oracle import count_in, death_in
 from whydied.experiment.trials.witness import Call
@@ -79,7 +78,7 @@ class Inquiry:
         """Takes up a target, whose death may be new."""
         self.target, self.lab.reference = target, target.death
         if self.is_width_free:
-            self.lab.width = default_jobs(target)
+            self.lab.choose_width(target)
 
     @property
     def death(self) -> Death:

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from whydied.experiment.inquiry import Inquiry
 from whydied.experiment.target import Target
 from whydied.experiment.trials.compare import Arm
-from whydied.experiment.trials.jobs import default_jobs
 from whydied.experiment.trials.lab import Invalid, Standing
 from whydied.experiment.trials.oracle import TrialOracle, count_in
 from whydied.experiment.workload import spec_of
@@ -71,7 +70,7 @@ def verify(inquiry: Inquiry, after: Target, rarer: float, earlier: tuple[Target,
     lab, whole = inquiry.lab, (inquiry.target.trial(), after.trial())
     short = None
     if earlier and inquiry.is_width_free:
-        lab.width = default_jobs(earlier[0])
+        lab.choose_width(earlier[0])
 
     with lab.until_stopped():
         short = _reproducers(inquiry, after, *earlier) if earlier else None

@@ -56,6 +56,7 @@ class _Writes:
         self._open, self._lstat, self._realpath, self._now = open, os.lstat, os.path.realpath, time.time_ns
         self._walk, self._readlink, self._link, self._getpid = os.walk, os.readlink, os.link, os.getpid
         self._split, self._join, self._decode = os.path.split, os.path.join, os.fsdecode
+        self._exists = os.path.lexists
 
     def note(self, event: str, arguments: tuple[Any, ...]) -> None:
         action, at, dir_fd = _EVENTS[event]
@@ -69,9 +70,11 @@ class _Writes:
         path = self._realpath(name) if action == "write" else self._entry(name)
         if event == "open":
             action = "append" if arguments[2] & os.O_APPEND else "create" if arguments[2] & os.O_EXCL else action
-        if event == "sqlite3.connect" and not self._split(path)[1].startswith("."):
-            return  # unlike .coverage, such a database may be in use by a server of the user's
         tree = [path, *self._below(path)] if event in ("os.rename", "shutil.rmtree") else [path]
+        if event == "sqlite3.connect" and not self._exists(path):
+            tree += [path + suffix for suffix in ("-journal", "-wal", "-shm")]
+        elif event == "sqlite3.connect" and not self._split(path)[1].startswith("."):
+            return  # unlike .coverage, such a database may be in use by a server of the user's
         for each in tree:
             self._add(action, each)
         if event == "os.rename":

@@ -24,6 +24,7 @@ SUITE = """
         with open("results.csv", "a") as results:
             results.write("more")
         sqlite3.connect(".coverage").execute("create table lines (n)")
+        globals()["held"] = sqlite3.connect("new.db").executescript("pragma journal_mode=wal; create table rows (n)")
         shutil.rmtree("snapshots")
         os.makedirs("snapshots/new")
         os.replace("old.txt", "snapshots/new/old.txt")
@@ -88,6 +89,44 @@ def test_bytecode_and_a_new_log_are_kept(project, prefix):
     project.whydied("repro", "--trials", "2", "--", "python", "main.py", prefix=prefix)
 
     assert (project.path / "log").read_text() == "False\nTrue\n"
+
+
+def test_a_log_of_the_users_is_not_taken_for_a_new_one(project, prefix):
+    project.write("log", "mine")
+    project.write("main.py", "print('more', file=open('log', 'a'))")
+    if prefix:
+        pytest.skip("only writes by Python are undone")
+    project.whydied("repro", "--trials", "1", "--", "sh", "-c", "rm log && python main.py")
+
+    assert (project.path / "log").read_text() == "mine"
+
+
+def test_shared_memory_that_a_death_leaves_is_gone_for_the_next_trial(project, prefix, small_shm):
+    if prefix:
+        pytest.skip("needs a layer")
+    project.write(
+        "main.py", "import multiprocessing, os\nwith multiprocessing.Lock(): open('/dev/shm/a', 'x'), os.abort()"
+    )
+    then_list = ("sh", "-c", '"$@" >&2; ls -A /dev/shm', "sh")
+    result = project.whydied("repro", "--trials", "2", "--", "python", "main.py", prefix=[*small_shm, *then_list])
+
+    assert (result.finding["deaths"], result.stdout) == (2, "")
+
+
+def test_trials_that_need_the_same_port_do_not_pass_for_survivals(project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = server.getsockname()
+    source = f"""
+        import ctypes, socket, time
+        def test_dies():
+            with socket.create_server({address}):
+                time.sleep(1)  # as long as it takes for another trial to get here
+                ctypes.string_at(8)
+    """
+    project.write("test_it.py", source)
+    project.run("pytest", "test_it.py")
+
+    assert project.whydied("repro", "--trials", "2").finding["deaths"] == 2
 
 
 def test_a_server_in_the_temporary_folder_is_reached(project, prefix):

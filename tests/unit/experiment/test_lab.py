@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pytest
 from msgspec.structs import replace
 
-from whydied.experiment.target import PATIENCE
+from whydied.experiment.target import PATIENCE, Target
 from whydied.experiment.trials.lab import Budget, Cursor, Lab, Stopped, design_of
 from whydied.model.death import Death
 from whydied.model.spec import RunSpec
@@ -18,7 +18,7 @@ SPEC = TrialSpec(run=RunSpec(command=("pytest",), hang_timeout=PATIENCE), direct
 
 
 class Scripted:
-    """Each trial ends in the next way: a crash, our time limit, the suite's own, or no death."""
+    """Each trial ends in the next way: a crash, our time limit, the suite's own, a failed test, or no death."""
 
     width = 1
 
@@ -30,8 +30,10 @@ class Scripted:
     def submit(self, spec):
         ending, future = next(self._endings), Future()
         self.limits.append(spec.run.hang_timeout)
-        deaths = () if ending == "survival" else (Death(cause="memory-fault" if ending == "crash" else "hang"),)
-        future.set_result(Trial(seconds=spec.run.hang_timeout + 1 if ending == "stall" else 2.0, deaths=deaths))
+        death = Death(cause="memory-fault" if ending == "crash" else "hang")
+        deaths, failing = {"survival": ((), {}), "failure": ((), {"test": "OSError"})}.get(ending, ((death,), {}))
+        seconds = spec.run.hang_timeout + 1 if ending == "stall" else 2.0
+        future.set_result(Trial(seconds=seconds, deaths=deaths, failing=failing))
         return future
 
 
@@ -45,6 +47,20 @@ def run(*endings, trials, spec=SPEC):
 def test_a_trial_that_stalls_is_ended_early_and_gets_one_more_chance():
     assert run("stall", "survival", trials=1) == ([20, 200], [])
     assert run("stall", "stall", trials=1) == ([20, 200], ["hang"])
+
+
+@pytest.mark.parametrize(
+    ("endings", "width"),
+    [(("crash", "failure", "crash"), 1), (("crash", "failure", "failure"), 2), (("crash", "survival"), 2)],
+)
+def test_a_failure_beside_another_trial_counts_only_if_it_also_comes_alone(monkeypatch, endings, width):
+    monkeypatch.setattr("whydied.experiment.trials.lab.default_jobs", lambda _: 2)
+    executor = Scripted(*endings)
+    executor.lab.choose_width(Target(SPEC))
+    last = executor.lab.run([SPEC] * 2)[1]
+
+    assert (bool(last.failing), len(executor.limits)) == (endings[-1] == "failure", len(endings))
+    assert executor.lab.width == width
 
 
 def test_the_suites_own_timeout_counts():

@@ -116,8 +116,9 @@ class TrialFolders:
         first = {change.path: change for change in reversed(changes)}
         otherwise_changed = {change.path for change in changes if change.action != "append"}
         for path in first.keys() - otherwise_changed:
-            is_new = not first[path].mode and os.path.dirname(path) == directory
             written = layer.version_in(folder, path)
+            was_hidden = written and os.path.lexists(path)  # the trial may have removed it from its layer first
+            is_new = not first[path].mode and not was_hidden and os.path.dirname(path) == directory
             with suppress(OSError):
                 if (is_new or path in self._logs) and os.path.getsize(written or path):
                     self._logs.add(path)

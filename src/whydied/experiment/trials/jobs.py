@@ -1,10 +1,15 @@
 """How many trials run at once, where the user has not said."""
 
+from collections.abc import Mapping
+
 import psutil
 
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
+from whydied.diagnose.identity import is_same_bug, may_be_damage
 from whydied.experiment.target import Target
-from whydied.experiment.trials import layer
+from whydied.experiment.trials import layer, validity
+from whydied.model.death import Death
+from whydied.model.trial import Trial
 from whydied.supervise.host.machine import describe_machine
 
 MOST_JOBS = 8
@@ -24,3 +29,41 @@ def default_jobs(target: Target) -> int:
 
 def _uses_a_gpu(target: Target) -> bool:
     return any("libcuda." in frame.path or "libamdhip" in frame.path for frame in target.libraries)
+
+
+class Collisions:
+    """Notices trials that disturb each other through what no layer keeps apart, such as a port or a database server.
+
+    A trial that ran beside another counts only if all that went wrong in it has also gone wrong in a run by itself.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self._reference = target.death
+        failing = validity.failing((), target.evidence) if target.evidence else {}
+        deaths = target.report.deaths if target.report else ()
+        self._seen_alone = set(self._mishaps(Trial(seconds=0, failing=failing, deaths=deaths)))
+        self.were_found = False
+
+    def unexplained(self, trial: Trial) -> Mapping[str, str]:
+        return {key: text for key, text in self._mishaps(trial).items() if key not in self._seen_alone}
+
+    def note_alone(self, trial: Trial, doubted: Trial | None) -> str | None:
+        """`doubted` is the trial that this one repeats. Returns what went wrong only in that one, the first time."""
+        self._seen_alone.update(self._mishaps(trial))
+        if self.were_found or not (doubted and (left := self.unexplained(doubted))):
+            return None
+        self.were_found = True
+        return next(iter(left.values()))
+
+    def _mishaps(self, trial: Trial) -> dict[str, str]:
+        """Each is described, under a key that leaves out the details which vary."""
+        found = {f"{test} {message.partition(':')[0]}": f"{test} failed" for test, message in trial.failing.items()}
+        found |= {death.fingerprint: "A process died" for death in trial.deaths if self._may_be_collision(death)}
+        if trial.victim == "skipped":
+            found["skipped"] = "The victim was skipped"
+        if trial.problem:
+            found[trial.problem[:30]] = "The tests did not run"
+        return found
+
+    def _may_be_collision(self, death: Death) -> bool:
+        return not (may_be_damage(death) or (self._reference and is_same_bug(self._reference, death)))

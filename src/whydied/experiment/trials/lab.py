@@ -14,7 +14,8 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from whydied.diagnose.identity import is_same_bug
-from whydied.experiment.target import PATIENCE
+from whydied.experiment.target import PATIENCE, Target
+from whydied.experiment.trials.jobs import Collisions, default_jobs
 from whydied.experiment.trials.local import Executor
 from whydied.model import InputError, codec
 from whydied.model.death import Death
@@ -135,6 +136,7 @@ class Lab:
             self._trials[each.design, each.purpose].append(each.trial)
         self._uncounted = {id(each.trial) for each in log.resumed}
         self._slow: set[str] = set()
+        self._collisions: Collisions | None = None
         self._durations: deque[float] = deque(maxlen=20)
         self._approximations: dict[str, list[str]] = defaultdict(list)
 
@@ -153,6 +155,12 @@ class Lab:
             self.stopped = "It was interrupted."
         finally:
             self.believe = None
+
+    def choose_width(self, target: Target) -> None:
+        """Runs as many trials at once as suits the target, until they are seen to disturb each other."""
+        if not (self._collisions and self._collisions.were_found):
+            self.width = default_jobs(target)
+            self._collisions = Collisions(target) if self.width > 1 else None
 
     def random(self, purpose: str) -> Random:
         """The same for one purpose each time, so that a search which is run again asks for the same trials."""
@@ -202,14 +210,21 @@ class Lab:
             else:
                 waiting.append(place)
         running: dict[Future[Trial], _Running] = {}
+        accompanied: set[Future[Trial]] = set()
+        doubted: dict[int, Trial] = {}
         failures, error = Counter[int](), None
         while running or (waiting and not error):
-            while waiting and len(running) < self.width and not (error := error or self._refusal(specs[waiting[0]])):
+            width = 1 if doubted else self.width
+            while waiting and len(running) < width and not (error := error or self._refusal(specs[waiting[0]])):
                 place = waiting.popleft()
                 self._start(place, specs[place], designs[place], running)
+            accompanied.update(running if len(running) > 1 else ())
             for future in self._finished(running):
                 job, trial = running.pop(future), _result(future)
-                if self._has_stalled(job, trial):
+                if self._is_doubtful(job, trial, future in accompanied, doubted.pop(job.place, None)):
+                    doubted[job.place] = trial
+                    waiting.appendleft(job.place)
+                elif self._has_stalled(job, trial):
                     self.say("A trial stalled, and is run again with more time.")
                     waiting.appendleft(job.place)
                 elif trial.problem is None:
@@ -253,6 +268,17 @@ class Lab:
             timed = replace(spec, run=replace(spec.run, hang_timeout=patience))
         self._started += 1
         running[executor.submit(timed)] = _Running(place, spec, design, patience, self.clock())
+
+    def _is_doubtful(self, job: _Running, trial: Trial, was_accompanied: bool, repeats: Trial | None) -> bool:
+        """Whether another trial may have disturbed this one, which is then run again by itself."""
+        if self._collisions is None or job.spec.script:  # a script that is being cut is expected to go wrong
+            return False
+        if was_accompanied:
+            return bool(self._collisions.unexplained(trial))
+        if mishap := self._collisions.note_alone(trial, repeats):
+            self.say(f"{mishap} in a trial beside another, and not by itself. Trials now run one at a time.")
+            self.width = 1
+        return False
 
     def _has_stalled(self, job: _Running, trial: Trial) -> bool:
         """Such a trial may only have been slow to survive, unless it hangs as the bug under study does."""

@@ -19,6 +19,7 @@ from whydied.version import IMPORT_ROOT
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
 _MS_BIND, _MS_REC, _MS_SLAVE, _MNT_DETACH = 0x1000, 0x4000, 0x80000, 2
 _KERNELS = ("/proc", "/sys", "/dev", "/run")
+_SHARED_MEMORY = "/dev/shm"
 _ABSOLUTE_PATH = re.compile(r"(?<![\w./])/[^\s:=,;'\"]+")
 _SMALL = 1 << 30
 _LAYERS = "layers"
@@ -133,7 +134,7 @@ def _roots(directory: str, temporary: str, words: Iterable[str]) -> list[str]:
     def can_cover(path: Path) -> bool:
         return path not in above_a_mount and os.access(path, os.W_OK) and os.path.isdir(path)
 
-    places = map(Path, (directory, temporary, *others))
+    places = map(Path, (directory, temporary, *others, os.path.realpath(_SHARED_MEMORY)))
     highest = (next(filter(can_cover, (*reversed(place.parents), place)), None) for place in places)
     return list(dict.fromkeys(str(root) for root in highest if root))
 
@@ -168,8 +169,11 @@ def _cover(folder: Path, roots: list[str], places: list[str], shared: list[str],
 
 
 def _make_layer(folder: Path, name: str, root: str, places: list[str]) -> tuple[Path, Path]:
-    """A small disk holds its own layer, so that it fills up as it would have, and holds no other."""
-    if _is_small(root):
+    """A small disk holds its own layer, so that it fills up as it would have, and holds no other.
+
+    So does shared memory, which must go on counting as memory.
+    """
+    if _is_small(root) or root == _SHARED_MEMORY:
         home = cleanup.folder_in(root, folder)
     elif _is_small(str(folder)):
         home = cleanup.folder_in("/var/tmp", folder)
