@@ -100,7 +100,7 @@ def bisect_deps(session: Session, good: str, bad: str | None) -> Findings:
     def ask(inquiry: Inquiry) -> list[Fact]:
         search = find_release(inquiry, before, after)
         inquiry.target = search.target
-        return _reported(search.finding())
+        return [fact] if (fact := search.fact()) else []
 
     return session.conduct("bisect deps", (before, after), session.target(), _answering("deps", ask))
 
@@ -124,7 +124,7 @@ def bisect_commits(session: Session, good: str | None, bad: str | None, build: s
         raise InputError("No stored run of this command passed at another commit. Give one with --good.")
     recorded = target.evidence.started.commit if target.evidence else None
     line = repository.line(repository.commit(good), repository.commit(bad or recorded or "HEAD"))
-    ask = _answering("commits", lambda inquiry: _reported(find_commit(inquiry, repository, line, build)))
+    ask = _answering("commits", lambda inquiry: find_commit(inquiry, repository, line, build))
     return session.conduct("bisect commits", (line[0], line[-1], build), target, ask)
 
 

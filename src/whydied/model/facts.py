@@ -252,6 +252,57 @@ class Releases(Fact):
     is_finished: bool = True
 
 
+class FirstBadRelease(NamedTuple):
+    """The last good release of a package and the first bad one, with the trials of each."""
+
+    release: Culprit
+    partners: tuple[Culprit, ...]
+    """The packages that had to change with it."""
+    good: Count
+    bad: Count
+    gap: tuple[str, ...]
+    """The releases between the two, which could not be tried."""
+    previews: tuple[str, ...]
+    """The pre-releases between the two, which were not tried."""
+    pin: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangedPackages(Fact):
+    """Which of the packages that changed since a good run brought the death, and with which release."""
+
+    verdict: Verdict
+    good: str
+    """The name of the good side."""
+    differs: bool
+    """Whether any package that can be tried differs from it."""
+    enough: tuple[str, ...]
+    """The fewest changes that were seen to make it die."""
+    releases: tuple[FirstBadRelease, ...]
+    culprits: tuple[Culprit, ...]
+    """Those of `releases`, and the packages whose release is not settled."""
+    pin: str | None
+    install: str | None
+    count: Count
+    spent: int
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Commits(Fact):
+    """Which commit brought the death."""
+
+    verdict: Verdict
+    range: tuple[str, ...]
+    """A commit that survives, and after it those that may have brought the death."""
+    ends: tuple[tuple[str, Count], tuple[str, Count]]
+    """The title and the trials of the first and the last of those."""
+    culprits: tuple[Culprit, ...]
+    """Each with its subject, its parent and its id. There are several if only the last of them can be tested."""
+    spent: int
+    notes: tuple[Note, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings(Fact):
     """The settings that were tried."""
@@ -310,6 +361,6 @@ class Skipped(Fact):
 
 @dataclass(frozen=True, kw_only=True)
 class Reported(Fact):
-    """The finding of a search among changed packages."""
+    """The finding of `shrink`."""
 
     finding: Finding

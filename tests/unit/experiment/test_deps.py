@@ -3,8 +3,9 @@
 import pytest
 from packaging.requirements import Requirement
 
-from whydied.experiment.deps.boundary import ReleasePair
+from whydied.experiment.fixes.changed_packages import pin_for
 from whydied.model import InputError
+from whydied.model.finding import Culprit
 from whydied.read.packages import read_list
 
 PASSWORD = "opensesame"
@@ -25,7 +26,8 @@ def test_a_pin_admits_the_good_release_and_no_bad_one(releases, last_good, is_ne
     releases = releases.split()
     admitted = list(Requirement(pin).specifier.filter(releases))
 
-    assert ReleasePair("x", releases, last_good, last_good + 1, [], [], [], is_newest).pin() == pin
+    release = Culprit("x", *releases[last_good : last_good + 2])
+    assert pin_for(release, releases[last_good + 1 :], is_newest=is_newest) == pin
     assert admitted == releases[: last_good + 1]
 
 

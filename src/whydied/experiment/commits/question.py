@@ -1,9 +1,8 @@
-"""Runs the search's trials in the lab, and makes a finding of its result."""
+"""Runs the search's trials in the lab, and makes a fact of its result."""
 
 import dataclasses
 import math
 import os
-import shlex
 
 from msgspec.structs import replace
 
@@ -18,16 +17,14 @@ from whydied.experiment.target import Target
 from whydied.experiment.trials.lab import Invalid, Lab
 from whydied.experiment.trials.oracle import CureOracle
 from whydied.model import InputError
-from whydied.model.facts import Flaw
-from whydied.model.finding import Finding
+from whydied.model.facts import Commits, Fact, Flaw, Note
 from whydied.model.run import Interpreter
 from whydied.model.trial import Trial, TrialSpec
 from whydied.model.wording import brief
-from whydied.report.facts.notes import describe_note
 from whydied.search.oracle import dies
 
 
-def find_commit(inquiry: Inquiry, repository: Repository, line: list[str], build: str | None) -> Finding | None:
+def find_commit(inquiry: Inquiry, repository: Repository, line: list[str], build: str | None) -> list[Fact]:
     """`line` runs from the good commit to the bad one. The builds are kept only while the search can be resumed."""
     lab, target, good, bad = inquiry.lab, inquiry.target, line[0], line[-1]
     pythons = target.evidence.all(Interpreter) if target.evidence else []
@@ -50,9 +47,7 @@ def find_commit(inquiry: Inquiry, repository: Repository, line: list[str], build
                 trials = _Trials(lab, repository, trees, target, trial, bad)
                 if not trials.can_test(good) and not trees.prepare(good):  # the victim may be younger than the bug
                     trials = _Trials(lab, repository, trees, target, replace(target.trial(), victim=None), bad)
-                    notes.append(
-                        "The good commit lacks that test, so the whole command ran. The answer may only add it."
-                    )
+                    notes.append(Note("new-victim"))
                 if not trials.can_test(good):
                     raise InputError(f"The good commit cannot be tested: {trials.problems[good]}. Give a later --good.")
                 lab.believe = lambda: search
@@ -60,7 +55,7 @@ def find_commit(inquiry: Inquiry, repository: Repository, line: list[str], build
     finally:
         trees.close(resumable=lab.stopped is not None)
     inquiry.target = target
-    return _finding(lab, repository, search, trials, notes) if trials else None
+    return [_fact(lab, repository, search, trials, notes)] if trials else []
 
 
 def _death_at(bad: str, inquiry: Inquiry, trees: Worktrees) -> tuple[Target, TrialSpec | None]:
@@ -110,23 +105,16 @@ class _Trials(CureOracle[str]):
         return dies(self, commit, math.ceil(4 / self.count(dying.__eq__).rate))
 
 
-def _finding(lab: Lab, repository: Repository, search: CommitSearch, trials: _Trials, notes: list[str]) -> Finding:
-    tallies = [trials.tally(repository.title(each), each.__eq__) for each in (search.range[0], search.range[-1])]
-    notes += [f"Passed over {repository.title(each)}: {why}" for each, why in trials.problems.items() if why]
+def _fact(lab: Lab, repository: Repository, search: CommitSearch, trials: _Trials, notes: list[Note]) -> Commits:
+    good, bad = ((repository.title(each), trials.count(each.__eq__)) for each in (search.range[0], search.range[-1]))
+    notes += [Note("skipped-commit", (repository.title(each), why)) for each, why in trials.problems.items() if why]
     if repository.is_dirty():
-        notes.append("Changes that are not committed were not part of any trial.")
-    culprits = search.culprits()
-    return Finding(
-        question="commits",
+        notes.append(Note("uncommitted"))
+    return Commits(
         verdict=search.verdict,
-        summary=search.summary(),
-        culprits=culprits,
-        trials=tallies[-1].trials,
-        deaths=tallies[-1].deaths,
-        rate=tallies[-1].rate,
-        command=shlex.join(["git", "show", *(str(each.bad)[:12] for each in culprits)]) if culprits else None,
-        confidence=lab.confidence,
+        range=tuple(search.range),
+        ends=(good, bad),
+        culprits=search.culprits(),
         spent=lab.spent,
-        tallies=tuple(tally for tally in tallies if tally.trials),
-        notes=(*notes, *map(describe_note, trials.notes())),
+        notes=(*notes, *trials.notes()),
     )

@@ -81,16 +81,6 @@ class CommitSearch:
         suspects = self.range[1:] if self.verdict == "found" else []
         return tuple(Culprit(subject(each), next(iter(parents(each)), None), each) for each in suspects)
 
-    def summary(self) -> str:
-        first, *rest = self.range
-        if self.verdict == "not-reproduced":
-            return "It did not die again at the bad commit."
-        if self.verdict != "found":
-            return f"So far it is narrowed to the {count(len(rest), 'commit')} of {first[:12]}..{rest[-1][:12]}."
-        if len(rest) == 1:
-            return f"{self._repository.title(rest[0])} is the first commit with which it dies."
-        return f"It came with one of these {len(rest)} commits. Only the last of them can be tested."
-
 
 class _ByPosition:
     """The search counts commits from the good one."""

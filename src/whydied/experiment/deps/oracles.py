@@ -1,6 +1,6 @@
 """Trials in other environments, and the two ways in which the searches ask for them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from whydied.experiment.deps.environments import Environments, Versions
 from whydied.experiment.deps.mixtures import Mixtures, differing
@@ -10,13 +10,11 @@ from whydied.experiment.trials.lab import Invalid, Lab
 from whydied.experiment.trials.loaded import hidden_package
 from whydied.experiment.trials.oracle import CureOracle
 from whydied.model import InputError
-from whydied.model.finding import Tally
+from whydied.model.facts import Count, Note
 from whydied.model.trial import TrialSpec
-from whydied.model.wording import brief, some
 
 State = tuple[tuple[str, str | None], ...]
 """Versions, as something that can be hashed."""
-Note = Callable[[str], None]
 
 
 def state_of(versions: Versions) -> State:
@@ -33,7 +31,7 @@ class Trials(CureOracle[State]):
     def is_changed(self, design: State) -> bool:
         return design != self._bad
 
-    def culprit(self, invalid: Invalid, states: Sequence[State]) -> State:
+    def state_that_failed(self, invalid: Invalid, states: Sequence[State]) -> State:
         """The one of these in which the tests did not run."""
         return next(state for state in states if self.build(state) == invalid.spec)
 
@@ -41,8 +39,8 @@ class Trials(CureOracle[State]):
 class Packages:
     """A design is the changed packages that are at their bad versions, by their place in `names`."""
 
-    def __init__(self, trials: Trials, mixtures: Mixtures, note: Note) -> None:
-        self._trials, self._mixtures, self._note = trials, mixtures, note
+    def __init__(self, trials: Trials, mixtures: Mixtures, notes: list[Note]) -> None:
+        self._trials, self._mixtures, self._notes = trials, mixtures, notes
         self.names, self.width = mixtures.row(), trials.width
         self._broken: set[State] = set()
 
@@ -58,24 +56,30 @@ class Packages:
             try:
                 return self._trials(states)
             except Invalid as invalid:
-                state = self._trials.culprit(invalid, states)
+                state = self._trials.state_that_failed(invalid, states)
                 moved = differing(dict(state), self._mixtures.versions(()))
                 if not moved:
-                    raise _unfit("the good packages", invalid) from None
+                    raise _good_side_error("the good packages", invalid) from None
                 if not self._trials.is_changed(state) or hidden_package(invalid.trial.problem):
                     raise
                 self._broken.add(state)
-                self._note(f"Skipped changing only {some(moved)}: {brief(invalid.trial.problem)}")
+                self._notes.append(Note("skipped-mixture", (moved, invalid.trial.problem)))
 
 
 class Releases:
     """A design is a release of one package, by its place in `versions`, which runs from the good one to the bad."""
 
     def __init__(
-        self, trials: Trials, mixtures: Mixtures, name: str, versions: list[str | None], base: Versions, note: Note
+        self,
+        trials: Trials,
+        mixtures: Mixtures,
+        name: str,
+        versions: list[str | None],
+        base: Versions,
+        notes: list[Note],
     ) -> None:
         """`base` is an environment that dies."""
-        self._trials, self._mixtures, self._base, self._note = trials, mixtures, base, note
+        self._trials, self._mixtures, self._base, self._notes = trials, mixtures, base, notes
         self.name, self.versions, self.width = name, versions, trials.width
         others = [each for each in differing(base, mixtures.versions(())) if name not in mixtures.closure([each])]
         self.states = {0: state_of(mixtures.versions(others)), len(versions) - 1: state_of(base)}
@@ -85,8 +89,8 @@ class Releases:
         try:
             return self._trials(states)
         except Invalid as invalid:
-            if self._trials.culprit(invalid, states) == self.states[0]:
-                raise _unfit(f"{self.name} {self.versions[0] or 'absent'}", invalid) from None
+            if self._trials.state_that_failed(invalid, states) == self.states[0]:
+                raise _good_side_error(f"{self.name} {self.versions[0] or 'absent'}", invalid) from None
             raise
 
     def is_usable(self, number: int) -> bool:
@@ -103,20 +107,17 @@ class Releases:
         except Unavailable as error:
             problem = f"it cannot be installed: {error}"
         if number not in self.states:
-            self._note(f"Skipped {self.name} {self.versions[number]}: {brief(problem)}")
+            self._notes.append(Note("skipped-release", (self.name, self.versions[number], problem)))
         return number in self.states
 
-    def tally(self, number: int) -> Tally:
-        return self._trials.tally(f"{self.name} {self.versions[number] or 'absent'}", self.states[number].__eq__)
+    def count(self, number: int) -> Count:
+        return self._trials.count(self.states[number].__eq__)
 
-    def tried(self) -> str:
-        tallies = ((self.versions[number], self.tally(number)) for number in sorted(self.states))
-        return ", ".join(
-            f"{version or 'none'} ({each.deaths}/{each.trials})" for version, each in tallies if each.trials
-        )
+    def tried(self) -> list[tuple[str | None, Count]]:
+        return [(self.versions[number], seen) for number in sorted(self.states) if (seen := self.count(number)).trials]
 
 
-def _unfit(good: str, invalid: Invalid) -> InputError:
+def _good_side_error(good: str, invalid: Invalid) -> InputError:
     if hidden_package(invalid.trial.problem):
         return invalid
     return InputError(f"Nothing can be compared with {good}: {invalid.trial.problem}. Give a --good that passes.")

@@ -13,6 +13,7 @@ from whydied.experiment.deps.index import is_version, public
 from whydied.experiment.deps.mixtures import Mixtures
 from whydied.experiment.deps.uv import Unavailable
 from whydied.model import InputError
+from whydied.model.facts import Note
 from whydied.model.side import Change, Side
 from whydied.model.wording import count, some
 from whydied.read.packages.entry import INSTALLERS
@@ -34,7 +35,7 @@ def side_on(day: date, bad: Side, environments: Environments) -> Side:
 
 def prepare(
     good: Side, bad: Side, environments: Environments, say: Callable[[str], None], hidden: Mapping[str, str]
-) -> tuple[Mixtures, list[str]]:
+) -> tuple[Mixtures, list[Note]]:
     """The mixtures, with the most suspicious package first, and notes on what had to be left out.
 
     `hidden` are the packages that another copy hides, each with what a trial loaded.
@@ -82,14 +83,9 @@ def _has_versions(move: Change) -> bool:
     return all(version is None or is_version(version) for version in (move.good, move.bad))
 
 
-def _left_out(failures: list[str], loose: list[str], hidden: Mapping[str, str]) -> list[str]:
-    notes = [f"Not tried, since they cannot be installed: {some(failures, 8)}."] if failures else []
-    if loose:
-        notes.append(
-            f"Not tried, since they did not come from an index that we know, or have no version: {some(loose, 8)}."
-        )
-    notes += [f"{name} could not be tried, since {problem}." for name, problem in hidden.items()]
-    return notes
+def _left_out(failures: list[str], loose: list[str], hidden: Mapping[str, str]) -> list[Note]:
+    notes = [Note(kind, (names,)) for kind, names in (("uninstallable", failures), ("not-indexed", loose)) if names]
+    return notes + [Note("hidden-package", each) for each in hidden.items()]
 
 
 def _installable(move: Change, environments: Environments, can_have: Callable[[str, str | None], bool]) -> Change:

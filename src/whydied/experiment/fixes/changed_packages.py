@@ -1,4 +1,4 @@
-"""First which changed packages matter, then which release."""
+"""Finds which of the packages that changed since a good run matter, and then which release of each."""
 
 import shlex
 from collections.abc import Callable, Iterator
@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from whydied.diagnose.changes import changes, side_of, title
-from whydied.experiment.deps.boundary import ReleasePair
 from whydied.experiment.deps.environments import Environments
 from whydied.experiment.deps.index import public
 from whydied.experiment.deps.mixtures import differing
@@ -24,28 +23,19 @@ from whydied.experiment.target import Target
 from whydied.experiment.trials.lab import Invalid
 from whydied.experiment.trials.loaded import hidden_package
 from whydied.model import InputError
-from whydied.model.facts import Change, Count, Fact, Reported, Reproducer
-from whydied.model.finding import Culprit, Finding, Tally, Verdict
+from whydied.model.facts import Change, ChangedPackages, Count, Fact, FirstBadRelease, Note, Reproducer
+from whydied.model.finding import Culprit, Verdict
 from whydied.model.side import Side
-from whydied.model.wording import brief, count, some
+from whydied.model.wording import count, some
 from whydied.report.facts.notes import describe_note
 from whydied.search.oracle import dies
 from whydied.search.releases import ReleaseSearch
 from whydied.search.subset import SubsetSearch
 
-_NOT_REPRODUCED: tuple[Verdict, str] = "not-reproduced", "It did not die again with the bad packages."
+_MOST_EXCLUDED = 3
 _HINTS = 3
 _DEATHS_DUE = 3
 """How many deaths a pin is given the chance to show, if it changes nothing."""
-
-
-class GoodDies(InputError):
-    """The death happens on the good side too, so there is no release to find."""
-
-    def __init__(self, name: str, untried: list[str]) -> None:
-        advice = " ".join(untried) or "So they are not good: try an earlier --good."
-        super().__init__(f"It also dies with the packages of {name}{' that could be had' * bool(untried)}. {advice}")
-        self.untried = untried
 
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
@@ -62,13 +52,13 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
 
 def _pin(inquiry: Inquiry, good: Side | date, best: Reproducer) -> Iterator[Fact]:
     search = find_release(inquiry, good, None)
-    if finding := search.finding():
-        yield Reported(finding=finding)
-        yield from [inquiry.compare(search.pinned(finding), best)] if finding.culprits else []
+    if fact := search.fact():
+        yield fact
+        yield from [inquiry.compare(search.pinned(fact), best)] if fact.culprits else []
 
 
 def find_release(inquiry: Inquiry, good: Side | date, bad: Side | None) -> "_PackageSearch":
-    """Raises GoodDies."""
+    """Raises InputError if it dies on the good side too."""
     lab, target = inquiry.lab, inquiry.target
     if target.python is None:
         raise InputError(f"Cannot tell which Python runs {target.spec.command[0]}. Activate its environment.")
@@ -109,49 +99,51 @@ class _PackageSearch:
         self._inquiry, self._spent, lab = inquiry, inquiry.lab.spent, inquiry.lab
         self._lab, self.target, self._environments, self._good = lab, target, environments, title(good)
         self._mixtures, self._untried = prepare(good, bad, environments, lab.say, hidden)
-        self._worst = self._mixtures.versions(self._mixtures.bad)
+        self._all_bad = self._mixtures.versions(self._mixtures.bad)
         self._notes = list(self._untried)
-        self._state: tuple[Verdict, str] = "inconclusive", "No package can be named yet."
+        self._verdict: Verdict = "inconclusive"
+        self._enough: list[str] = []
         self._packages: list[Culprit] = []
-        self._boundaries: list[ReleasePair] = []
+        self._releases: list[FirstBadRelease] = []
         self._trials: Trials | None = None
 
     def run(self) -> None:
         lab, mixtures = self._lab, self._mixtures
         if not mixtures.bad:
-            summary = f"No package that can be tried differs from {self._good}."
-            self._state = "inconclusive" if self._untried else "no-effect", summary
+            self._verdict = "inconclusive" if self._untried else "no-effect"
             return
         inside = self._death_on_bad_side()
         if inside.death is None:
             return
         best = self._inquiry.known.plain_reproducer
         trial = self._inquiry.spec_of(best) if best else self.target.trial(cheapest(self._inquiry, inside))
-        trials = self._trials = Trials(lab, self.target, trial, self._environments, self._worst)
-        packages = Packages(trials, mixtures, self._notes.append)
+        trials = self._trials = Trials(lab, self.target, trial, self._environments, self._all_bad)
+        packages = Packages(trials, mixtures, self._notes)
         needed = self._which_packages(packages) if len(mixtures.bad) > 1 else packages.names
         base = mixtures.versions(packages.moved(needed))
         for name in needed:
-            self._which_release(
-                Releases(trials, mixtures, name, self._versions(name), base, self._notes.append), trials
-            )
-        if self._boundaries and state_of(base) != state_of(self._worst):
-            self._try_holding_back(trials, self._boundaries[0])
+            self._which_release(Releases(trials, mixtures, name, self._versions(name), base, self._notes), trials)
+        if self._releases and state_of(base) != state_of(self._all_bad):
+            self._try_holding_back(trials, self._releases[0])
 
-    def _try_holding_back(self, trials: Trials, boundary: ReleasePair) -> None:
+    def _try_holding_back(self, trials: Trials, found: FirstBadRelease) -> None:
         """The search shows that a change is enough. One of those that it set aside may be enough too."""
-        held = state_of(self._worst | {each.name: each.good for each in (boundary.culprit, *boundary.partners)})
-        seen, what = boundary.tallies[-1], f"With {boundary.name} held back and the other changes kept"
+        held = state_of(self._all_bad | {each.name: each.good for each in (found.release, *found.partners)})
         try:
-            if dies(trials, held, ceil(_DEATHS_DUE * seen.trials / max(seen.deaths, 1))):
-                self._notes.append(f"{what}, it still died. So the pin is no cure: search again with it in --bad.")
+            if dies(trials, held, ceil(_DEATHS_DUE * found.bad.trials / max(found.bad.deaths, 1))):
+                self._notes.append(Note("pin-dies", (found.release.name,)))
         except Invalid as invalid:
-            self._notes.append(f"{what}, it could not be tried: {brief(invalid.trial.problem)}")
+            self._notes.append(Note("pin-untried", (found.release.name, invalid.trial.problem)))
+
+    def _good_side_dies(self) -> InputError:
+        side = f"{self._good} that could be had" if self._untried else self._good
+        advice = " ".join(map(describe_note, self._untried)) or "So they are not good: try an earlier --good."
+        return InputError(f"It also dies with the packages of {side}. {advice}")
 
     def _death_on_bad_side(self) -> Target:
         """The target as it runs on the bad side. If it had no death, it gets one from there."""
         target = self.target
-        whole = self._environments.trial(target.trial(), self._worst)
+        whole = self._environments.trial(target.trial(), self._all_bad)
         moved = target.but(run=replace(target.spec, command=whole.run.command), variables=whole.variables)
         inside = run_until_death(self._lab, moved, self._inquiry.store)
         spec = replace(inside.spec, command=target.spec.command)
@@ -168,14 +160,13 @@ class _PackageSearch:
         answer = search.run()
         needed = [names[number] for number in answer.culprits]
         if answer.verdict == "alone":
-            raise GoodDies(self._good, self._untried)
+            raise self._good_side_dies()
         if answer.verdict == "not-reproduced":
-            self._state = _NOT_REPRODUCED
+            self._verdict = "not-reproduced"
         elif answer.verdict == "cumulative":
-            enough = some([names[number] for number in answer.dying], 8)
-            self._state = "inconclusive", f"These changes together are enough, and no smaller set was found: {enough}."
+            self._enough = [names[number] for number in answer.dying]
         elif needed:
-            self._state = "found", f"From the good packages, changing {' and '.join(needed)} is enough to make it die."
+            self._verdict, self._enough = "found", needed
             moved = dict.fromkeys([*needed, *sorted(packages.moved(needed))])
             self._packages = [Culprit(name, mixtures.good[name], mixtures.bad[name]) for name in moved]
         return needed
@@ -188,14 +179,13 @@ class _PackageSearch:
         has_preview = Version(good).is_prerelease or Version(bad).is_prerelease
         between = self._environments.index.releases(name, good, bad, previews=has_preview)
         if yanked := [each.version for each in between if each.is_yanked]:
-            self._notes.append(f"Yanked from the index, and searched all the same: {name} {some(yanked, 8)}.")
+            self._notes.append(Note("yanked", (name, yanked)))
         return [good, *(each.version for each in between), bad]
 
     def _which_release(self, releases: Releases, trials: Trials) -> None:
         lab, name, versions = self._lab, releases.name, releases.versions
         if len(versions) == 2 and self._packages:  # the search among packages has confirmed it
-            tallies = [trials.tally(f"{name} {v or 'absent'}", _having(name, v)) for v in versions]
-            self._add_boundary(releases, 0, 1, tallies)
+            self._add_release(releases, 0, 1, *(trials.count(_having(name, each)) for each in versions))
             return
         lab.say(f"Searching {count(len(versions), 'release')} of {name}.")
         search = ReleaseSearch(len(versions), releases, releases.is_usable, lab.random(name), lab.errors)
@@ -204,70 +194,78 @@ class _PackageSearch:
             answer = search.run()
         finally:
             if tried := releases.tried():
-                self._notes.append(f"Releases of {name} tried, with deaths/trials: {tried}.")
+                self._notes.append(Note("releases-tried", (name, tried)))
         if answer.verdict == "good-dies":
-            raise GoodDies(self._good, self._untried)
+            raise self._good_side_dies()
         if answer.verdict == "found":
-            self._add_boundary(releases, answer.good, answer.bad, [*map(releases.tally, (answer.good, answer.bad))])
+            self._add_release(releases, answer.good, answer.bad, *map(releases.count, (answer.good, answer.bad)))
         elif self._packages:
-            self._notes.append(f"The release of {name} is not settled: {answer.belief}.")
-        elif answer.verdict == "not-reproduced":
-            self._state = _NOT_REPRODUCED
+            self._notes.append(Note("release-open", (name, answer.belief)))
+        elif answer.verdict == "not-reproduced" and not self._releases:
+            self._verdict = "not-reproduced"
 
-    def _add_boundary(self, releases: Releases, good: int, bad: int, tallies: list[Tally]) -> None:
+    def _add_release(self, releases: Releases, good: int, bad: int, *counts: Count) -> None:
         before, after, name = dict(releases.states[good]), dict(releases.states[bad]), releases.name
-        partners = [
+        partners = (
             Culprit(each, before.get(each), after.get(each)) for each in differing(before, after) if each != name
-        ]
+        )
         index, versions = self._environments.index, releases.versions
-        previews, is_newest = [], False
-        if (last := versions[good]) and (first := versions[bad]):
-            between = index.releases(name, last, first, previews=True)
+        release, previews, is_newest = Culprit(name, versions[good], versions[bad]), [], False
+        if release.good and release.bad:
+            between = index.releases(name, release.good, release.bad, previews=True)
             previews = [each for each, _ in between if Version(each).is_prerelease and each not in versions]
             is_newest = not index.find(name, f">={public(str(versions[-1]))},!={public(str(versions[-1]))}")
-        self._boundaries.append(ReleasePair(name, versions, good, bad, partners, tallies, previews, is_newest))
+        later = list(map(str, versions[good + 1 :]))
+        gap, pin = tuple(later[: bad - good - 1]), pin_for(release, later, is_newest=is_newest)
+        self._releases.append(
+            FirstBadRelease(release, tuple(partners), counts[0], counts[1], gap, tuple(previews), pin)
+        )
+        self._verdict = "found"
         self._packages = [each for each in self._packages if each.name not in self._mixtures.closure([name])]
 
-    def pinned(self, finding: Finding) -> Change:
+    def pinned(self, fact: ChangedPackages) -> Change:
         """The bad side, with the culprits held back."""
-        pip, culprits = self._environments.pip, finding.culprits
+        pip, culprits = self._environments.pip, fact.culprits
         pins = [f"{culprit.name}=={culprit.good}" for culprit in culprits if culprit.good]
         unwanted = [culprit.name for culprit in culprits if not culprit.good]
         commands = [[*pip, verb, *names] for verb, names in (("install", pins), ("uninstall", unwanted)) if names]
-        apply = partial(self._environments.trial, versions=self._worst | {each.name: each.good for each in culprits})
-        return Change("downgrade", culprits, apply, finding.pin or some(pins), " && ".join(map(shlex.join, commands)))
+        apply = partial(self._environments.trial, versions=self._all_bad | {each.name: each.good for each in culprits})
+        return Change("downgrade", culprits, apply, fact.pin or some(pins), " && ".join(map(shlex.join, commands)))
 
-    def finding(self) -> Finding | None:
+    def fact(self) -> ChangedPackages | None:
         """None if nothing died."""
-        lab, boundaries = self._lab, self._boundaries
+        releases, trials = self._releases, self._trials
         if self.target.death is None and self._mixtures.bad:
             return None
-        verdict, summary = self._state
-        if boundaries:
-            verdict, summary = "found", " ".join(map(ReleasePair.sentence, boundaries))
-        if len(boundaries) > 1:
-            summary += " From the good packages it died with both changes, and less or never with either alone."
-        culprits = (*(each for found in boundaries for each in (found.culprit, *found.partners)), *self._packages)
-        tallies = [tally for found in boundaries for tally in found.tallies]
-        last = tallies[-1] if tallies else self._trials.tally("") if self._trials else lab.tally("", Count())
-        name, pin = next(((each.name, each.pin()) for each in boundaries if each.pin()), ("", None))
-        return Finding(
-            question="deps",
-            verdict=verdict,
-            summary=summary,
-            culprits=culprits,
-            trials=last.trials,
-            deaths=last.deaths,
-            rate=last.rate,
-            command=pin and self._environments.install_command(name, pin),
+        name, pin = next(((each.release.name, each.pin) for each in releases if each.pin), ("", None))
+        return ChangedPackages(
+            verdict=self._verdict,
+            good=self._good,
+            differs=bool(self._mixtures.bad),
+            enough=tuple(self._enough),
+            releases=tuple(releases),
+            culprits=(*(each for found in releases for each in (found.release, *found.partners)), *self._packages),
             pin=pin,
-            confidence=lab.confidence,
-            spent=lab.spent - self._spent,
-            tallies=tuple(tallies),
-            notes=tuple(
-                dict.fromkeys([*self._notes, *map(describe_note, self._trials.notes() if self._trials else [])])
-            ),
+            install=pin and self._environments.install_command(name, pin),
+            count=releases[-1].bad if releases else trials.count() if trials else Count(),
+            spent=self._lab.spent - self._spent,
+            notes=(*self._notes, *(trials.notes() if trials else ())),
         )
+
+
+def pin_for(release: Culprit, later: list[str], *, is_newest: bool) -> str | None:
+    """A requirement that keeps out all `later` releases, tried or not, under any local label.
+
+    `is_newest` means that the index has none after those.
+    """
+    if release.good is None or release.bad is None:
+        return None if release.bad else release.name
+    good, bad = Version(public(release.good)), Version(public(release.bad))
+    if good == bad:  # two builds of one release. A plain `==1.0` would take 1.0+cpu too
+        return f"{release.name}{'==' if Version(release.good).local else '==='}{release.good}"
+    if good < bad and is_newest and len(later) <= _MOST_EXCLUDED:
+        return release.name + ",".join(f"!={public(version)}" for version in later)
+    return f"{release.name}{'<=' if good < bad else '>='}{good}"
 
 
 def _having(name: str, version: str | None) -> Callable[[State], bool]:

@@ -11,7 +11,6 @@ from whydied.diagnose.identity import is_same_bug, racing_lines, strikes_anyone,
 from whydied.experiment.trials.lab import Cursor, Invalid, Lab
 from whydied.model.death import Death
 from whydied.model.facts import Count, Flaw, Note
-from whydied.model.finding import Tally
 from whydied.model.trial import Trial, TrialSpec
 from whydied.probe.plan import without_group
 
@@ -120,9 +119,6 @@ class TrialOracle(Generic[D]):
     def count(self, where: Callable[[D], bool] = lambda _: True) -> Count:
         results = [died for design, died in self.log if where(design)]
         return Count(sum(results), len(results))
-
-    def tally(self, name: str, where: Callable[[D], bool] = lambda _: True) -> Tally:
-        return self._lab.tally(name, self.count(where))
 
     def dodge(self, where: Callable[[D], bool]) -> Flaw | None:
         """What kept the victim from the death in these designs, if it never simply passed there."""

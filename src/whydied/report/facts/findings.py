@@ -75,6 +75,10 @@ class FindingWriter:
                 return self._inputs(fact)
             case facts.Releases():
                 return self._releases(fact)
+            case facts.ChangedPackages():
+                return self._changed_packages(fact)
+            case facts.Commits():
+                return self._commits(fact)
             case facts.Settings():
                 return self._settings(fact)
             case facts.Verified():
@@ -236,6 +240,32 @@ class FindingWriter:
             self._finding("upgrade", "no-effect" if is_answer else "inconclusive", summary), notes=tuple(notes)
         )
 
+    def _changed_packages(self, fact: facts.ChangedPackages) -> Finding:
+        tallies = (
+            self._tally(f"{each.release.name} {version or 'absent'}", seen)
+            for each in fact.releases
+            for version, seen in ((each.release.good, each.good), (each.release.bad, each.bad))
+        )
+        return replace(
+            self._finding("deps", fact.verdict, _packages_summary(fact), fact.count),
+            culprits=fact.culprits,
+            command=fact.install,
+            pin=fact.pin,
+            spent=fact.spent,
+            tallies=tuple(tallies),
+            notes=tuple(dict.fromkeys(map(describe_note, fact.notes))),
+        )
+
+    def _commits(self, fact: facts.Commits) -> Finding:
+        return replace(
+            self._finding("commits", fact.verdict, _commits_summary(fact), fact.ends[1][1]),
+            culprits=fact.culprits,
+            command=f"git show {' '.join(str(each.bad)[:12] for each in fact.culprits)}" if fact.culprits else None,
+            spent=fact.spent,
+            tallies=tuple(self._tally(title, seen) for title, seen in fact.ends if seen.trials),
+            notes=tuple(map(describe_note, fact.notes)),
+        )
+
     def _settings(self, fact: facts.Settings) -> Finding:
         refuted = [each.change.name or "" for each in fact.results if each.verdict == "persists"]
         notes = [untried(each) for each in fact.results if each.verdict in ("invalid", "different")]
@@ -341,6 +371,47 @@ def _skipped(fact: facts.Releases) -> Iterator[str]:
     for version, result in fact.results:
         if result.verdict in ("invalid", "different") and result.flaw:
             yield f"Skipped {name} {version}: {brief(describe_flaw(result.flaw))}"
+
+
+def _packages_summary(fact: facts.ChangedPackages) -> str:
+    if fact.releases:
+        parts = [sentence for each in fact.releases for sentence in _release_sentences(each)]
+        if len(fact.releases) > 1:
+            parts.append("From the good packages it died with both changes, and less or never with either alone.")
+        return " ".join(parts)
+    if not fact.differs:
+        return f"No package that can be tried differs from {fact.good}."
+    if fact.verdict == "not-reproduced":
+        return "It did not die again with the bad packages."
+    if fact.verdict == "found":
+        return f"From the good packages, changing {' and '.join(fact.enough)} is enough to make it die."
+    if fact.enough:
+        return f"These changes together are enough, and no smaller set was found: {some(fact.enough, 8)}."
+    return "No package can be named yet."
+
+
+def _release_sentences(found: facts.FirstBadRelease) -> Iterator[str]:
+    release = found.release
+    if release.good is None or release.bad is None:
+        yield f"It dies when {release.name} is {'installed' if release.bad else 'missing'}."
+        return
+    unless = f", unless it is {some(found.gap)}, which could not be tried" if found.gap else ""
+    yield f"{release.name} {release.bad} is the first release with which it dies{unless}."
+    if found.previews:
+        yield f"Pre-releases before it were not tried: {some(found.previews)}."
+    if partners := [each.name for each in found.partners]:
+        yield f"It cannot be had without changing {some(partners)}, where the fault may lie."
+
+
+def _commits_summary(fact: facts.Commits) -> str:
+    first, *rest = fact.range
+    if fact.verdict == "not-reproduced":
+        return "It did not die again at the bad commit."
+    if fact.verdict != "found":
+        return f"So far it is narrowed to the {count(len(rest), 'commit')} of {first[:12]}..{rest[-1][:12]}."
+    if len(rest) == 1:
+        return f"{fact.ends[1][0]} is the first commit with which it dies."
+    return f"It came with one of these {len(rest)} commits. Only the last of them can be tested."
 
 
 def _order_summary(fact: facts.Order) -> str:

@@ -146,6 +146,28 @@ _NOTES: dict[str, Callable[..., str]] = {
     "reproducer": lambda line: (
         f"Both commands were cut down to the known reproducer, and the second then ran whole once: {line}"
     ),
+    "new-victim": lambda: "The good commit lacks that test, so the whole command ran. The answer may only add it.",
+    "skipped-commit": "Passed over {}: {}".format,
+    "uncommitted": lambda: "Changes that are not committed were not part of any trial.",
+    "uninstallable": lambda releases: f"Not tried, since they cannot be installed: {some(releases, 8)}.",
+    "not-indexed": lambda names: (
+        f"Not tried, since they did not come from an index that we know, or have no version: {some(names, 8)}."
+    ),
+    "hidden-package": "{} could not be tried, since {}.".format,
+    "skipped-mixture": lambda names, why: f"Skipped changing only {some(names)}: {brief(why)}",
+    "skipped-release": lambda name, version, why: f"Skipped {name} {version}: {brief(why)}",
+    "yanked": lambda name, versions: f"Yanked from the index, and searched all the same: {name} {some(versions, 8)}.",
+    "releases-tried": lambda name, tried: "Releases of {} tried, with deaths/trials: {}.".format(
+        name, ", ".join(f"{version or 'none'} ({seen.deaths}/{seen.trials})" for version, seen in tried)
+    ),
+    "release-open": "The release of {} is not settled: {}.".format,
+    "pin-dies": lambda name: (
+        f"With {name} held back and the other changes kept, it still died. "
+        "So the pin is no cure: search again with it in --bad."
+    ),
+    "pin-untried": lambda name, why: (
+        f"With {name} held back and the other changes kept, it could not be tried: {brief(why)}"
+    ),
     "clean-runs": lambda runs: f"{count(runs, 'more clean run')} would settle it, if you decide on that number now.",
 }
 
