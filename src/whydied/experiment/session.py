@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,12 +20,11 @@ from whydied.experiment.target import Target, in_order_of, target_from_run
 from whydied.experiment.trials.jobs import MOST_JOBS
 from whydied.experiment.trials.lab import Budget, Display, Lab, design_of
 from whydied.experiment.trials.local import Executor, LocalExecutor
-from whydied.experiment.trials.offline import skipped_downloads, without_debuginfod
 from whydied.experiment.trials.run import slim
 from whydied.model import InputError, codec
 from whydied.model.run import Evidence
 from whydied.model.spec import RunSpec
-from whydied.model.trial import Findings, Known
+from whydied.model.trial import Findings, Known, Trial, TrialSpec
 from whydied.model.wording import count, some
 from whydied.search.comparison import ErrorBudget
 from whydied.store.masking import masked
@@ -34,6 +34,7 @@ from whydied.store.store import Store
 from whydied.store.trial_log import TrialLog, known_about
 
 _OF_THE_PLACE = re.compile(r"_|SHLVL|(OLD)?PWD|HOSTNAME|COLUMNS|LINES|\w*(SESSION|TERM|WINDOW|SSH|TMUX|TTY)\w*")
+_DEBUGINFOD = "DEBUGINFOD_URLS"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +111,8 @@ class Session:
                 cluster = ClusterExecutor(self.cluster, target.directory, target.python, checkout)
                 executor = stack.enter_context(closing(cluster))
             if not self.downloads:
-                executor, local = without_debuginfod(executor, local)
+                local = _Offline(local)
+                executor = _Offline(executor) if self.cluster else local
             display = stack.enter_context(self.display())
             built = [path for path in builds(target.directory, target.python) if path != written]
             log = TrialLog(
@@ -153,6 +155,22 @@ class Session:
         raise InputError(f"No run with a death is stored in {self.store.root}. Give a command after --.")
 
 
+class _Offline:
+    """Hides debuginfod only as a trial starts, so that printed commands and stored trials do not show the change."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor, self.width = executor, executor.width
+
+    def submit(self, spec: TrialSpec) -> Future[Trial]:
+        return self._executor.submit(replace(spec, variables={**spec.variables, _DEBUGINFOD: None}))
+
+    def check(self) -> None:
+        self._executor.check()
+
+    def close(self) -> None:
+        self._executor.close()
+
+
 def _run_and_death(name: str) -> tuple[str, int]:
     """`7:2` is the second death of run 7."""
     numbered = re.fullmatch(r"(.+):(\d{1,9})", name)
@@ -178,7 +196,10 @@ def _settings(directory: str) -> dict[str, str]:
 
 def _close(inquiry: Inquiry, result: Findings) -> Findings:
     """Stores the findings, and adds what they are about."""
-    result = _with_caveats(result, (*inquiry.lab.caveats(), *(() if inquiry.downloads else skipped_downloads())))
+    caveats = inquiry.lab.caveats()
+    if not inquiry.downloads and os.environ.get(_DEBUGINFOD):
+        caveats += ("Debug files were not fetched, because of --no-downloads.",)
+    result = _with_caveats(result, caveats)
     lab, target, findings, best = inquiry.lab, inquiry.target, result.findings, inquiry.known.reproducer
     run = target.report.run if target.report else None
     if run:

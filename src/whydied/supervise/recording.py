@@ -20,10 +20,9 @@ from whydied.store.store import Store, begin_run, recording
 from whydied.supervise.context import Context, warn
 from whydied.supervise.host.environment import record_environment
 from whydied.supervise.host.machine import describe_machine
-from whydied.supervise.launch.conditions import preload_pauses, remarks
 from whydied.supervise.launch.imitation.confinement import confine
 from whydied.supervise.launch.launcher import LaunchError, original_environment
-from whydied.supervise.launch.plan import write_plan
+from whydied.supervise.launch.plan import preload_pauses, remarks, write_plan
 from whydied.supervise.output.relay import NoRelay, Relay, open_relay
 from whydied.supervise.scratch import Scratch
 from whydied.supervise.signals import Signals

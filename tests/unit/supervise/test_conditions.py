@@ -1,8 +1,8 @@
 """The library that pauses threads joins the other preloads, or its absence is told."""
 
 from whydied import native
-from whydied.supervise.launch.conditions import preload_pauses
 from whydied.supervise.launch.imitation.confinement import Confinement
+from whydied.supervise.launch.plan import preload_pauses
 
 
 def test_library_joins_those_that_are_preloaded_already(tmp_path, monkeypatch):

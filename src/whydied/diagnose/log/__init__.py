@@ -1,15 +1,17 @@
 """What a log's facts mean. `grouping` sorts them into deaths, and `clues` puts each through the shared rules."""
 
+import textwrap
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from whydied.diagnose.changes import side_of
-from whydied.diagnose.log.closest import NearMiss, near_misses
 from whydied.diagnose.log.clues import explain_case, history
 from whydied.diagnose.log.grouping import MOST_CASES, Grouping
 from whydied.model.death import Report
 from whydied.model.log import Log
+from whydied.read.facts import Backtrace, Dump, Fact, Quotation, Raised, Status, Stop
 from whydied.read.log.scan import Scan
 from whydied.read.log.session import LoggedSession
 
@@ -23,10 +25,10 @@ def diagnose_log(name: str, chunks: Iterator[bytes]) -> Log:
     orders: list[tuple[str, ...]] = []
     notes: list[str] = []
     finished = False
-    closest: list[NearMiss] = []
+    closest: list[_NearMiss] = []
     for session in scan.sessions():
         known = grouping.count
-        closest = sorted([*closest, *near_misses(session)])[-1:]
+        closest = sorted([*closest, *_near_misses(session)])[-1:]
         grouping.add(session, scan.job.facts)
         orders += [tuple(order) for order in session.orders.values() if order]
         finished |= bool(session.summary) and not session.interrupted
@@ -67,3 +69,43 @@ def _notes(name: str, session: LoggedSession, *, has_death: bool) -> Iterator[st
     if session.progress and not (has_death or has_ended):
         where = f"in {session.running.text}" if session.running else "short of their summary"
         yield f"{name}: the tests stop {where}, at line {session.progress}. Was the log cut, or the job cancelled?"
+
+
+class _NearMiss(NamedTuple):
+    """A line that is no death, and why. The greater of two is the closer."""
+
+    rank: int
+    line: int
+    text: str
+    reason: str
+
+    def sentence(self, name: str) -> str:
+        text = textwrap.shorten(self.text, 120, placeholder=" ...")
+        return f'{name}: the closest was line {self.line}, "{text}", but {self.reason}.'
+
+
+def _near_misses(session: LoggedSession) -> list[_NearMiss]:
+    """For a log without a death: the lines that looked like one."""
+    weighed = ((fact, _weigh(fact, session)) for fact in session.facts)
+    return [_NearMiss(found[0], fact.line, fact.text, found[1]) for fact, found in weighed if found]
+
+
+def _weigh(fact: Fact, session: LoggedSession) -> tuple[int, str] | None:
+    went_on = max(session.progress, session.report, session.summary) > fact.line
+    outlived = "the tests went on after it" if went_on else "nothing shows that it ended the process"
+    match fact:
+        case Dump():
+            return 5, outlived
+        case Status() if fact.signal:
+            return 4, outlived if went_on else "nothing ties it to a process that ran tests"
+        case Quotation():
+            return 3, "a failed test only quotes it"
+        case Stop(reason="cancel"):
+            return 1, "a cancelled job is no death"
+        case Stop():
+            return 3, outlived if went_on else "no tests are seen to have been running"
+        case Backtrace() | Raised():
+            return 2, outlived
+        case Status() if fact.code and not session.failed and "echo" not in fact.text:
+            return 0, "that is the status of an ordinary failure"
+    return None

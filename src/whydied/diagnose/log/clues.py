@@ -14,8 +14,7 @@ from whydied.diagnose.frames import DOCTEST, Owners, collapse_recursion, is_test
 from whydied.diagnose.log.case import BUFFERED, Case, is_kernel, is_loader
 from whydied.diagnose.log.gaps import next_steps, unknowns
 from whydied.diagnose.log.last_words import last_words
-from whydied.diagnose.log.victim import function_of, is_wrapper, name_of, test_on_stacks, whole_id
-from whydied.diagnose.log.victim_file import place_in_progress
+from whydied.diagnose.log.victim import function_of, is_wrapper, name_of, place_in_progress, test_on_stacks, whole_id
 from whydied.diagnose.victim_file import victim_file
 from whydied.model.death import Death
 from whydied.model.journal import TEST_PHASES, Phase

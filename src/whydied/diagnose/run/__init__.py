@@ -107,9 +107,8 @@ def _owners(evidence: Evidence) -> Owners:
 def _deaths(evidence: Evidence, family: Family, run_leaks: RunLeaks, owners: Owners) -> tuple[list[Death], list[Death]]:
     # Most runs have no ending, and their fixed cost should not include loading the rules.
     from whydied.diagnose.next_steps import next_steps
-    from whydied.diagnose.run.clues import explained_deaths
+    from whydied.diagnose.run.clues import explained_deaths, with_stuck_children
     from whydied.diagnose.run.hazards import with_hazards
-    from whydied.diagnose.run.waiting_parents import with_stuck_children
 
     deaths: list[Death] = []
     tolerated: list[Death] = []

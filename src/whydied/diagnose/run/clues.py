@@ -10,6 +10,7 @@ from whydied.diagnose.clues import Clues
 from whydied.diagnose.explain import explain
 from whydied.diagnose.frames import DOCTEST, Owners, phase_on, tears_down_fixtures, test_frame
 from whydied.diagnose.messages import stderr_lines
+from whydied.diagnose.readings import ADVICE
 from whydied.diagnose.roles import Family, Whereabouts
 from whydied.diagnose.run.crash_reports import report_evidence
 from whydied.diagnose.run.deaths import Candidate, is_death, is_tolerated
@@ -22,6 +23,9 @@ from whydied.model.signals import CRASHES, FAULTS
 from whydied.model.stack import Thread
 from whydied.model.wording import some
 from whydied.read.crash.faulthandler import COLLECTING, interrupted_signal
+
+_TOGETHER = 30.0
+"""Seconds. We end a hung tree at once, but examine its processes in turn."""
 
 
 def clues_of(it: Candidate) -> Clues:
@@ -150,3 +154,24 @@ def explained_deaths(evidence: Evidence, family: Family, owners: Owners) -> Iter
         candidate = Candidate(ending, family.place(ending), endings)
         if is_death(candidate):
             yield candidate, explain(clues_of(candidate)), is_tolerated(candidate)
+
+
+def with_stuck_children(deaths: list[Death], endings: list[Ending]) -> list[Death]:
+    """A parent that hangs with its forked child is only waiting for it, whatever its own threads were doing."""
+    by_death = {(ending.pid, ending.time): ending for ending in endings}
+    stuck = [
+        (by_death[death.pid, death.time], reading)
+        for death in deaths
+        for reading in death.readings
+        if reading.kind == "forked-wait" and death.pid is not None and death.time is not None
+    ]
+
+    def revise(death: Death) -> Death:
+        theirs = [r for end, r in stuck if death.pid in end.ancestors and abs(end.time - (death.time or 0)) < _TOGETHER]
+        if death.cause != "hang" or not theirs:
+            return death
+        wrong = {reading.sentence for reading in death.readings}
+        evidence = (theirs[0].sentence, *(fact for fact in death.evidence if fact not in wrong))
+        return replace(death, readings=(theirs[0],), evidence=evidence, advice=ADVICE["forked-wait"])
+
+    return [revise(death) for death in deaths]

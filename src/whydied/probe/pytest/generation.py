@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import os
 import time
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Iterator
 
 import pytest
 
@@ -13,12 +15,11 @@ from ..survive.records import Began, HandedOver, SummaryOnly
 from ..survive.recycling import recycles
 from ..survive.victims import death_of, doomed, explanation, summary_notes
 from .assignment import Assignment, check_expression
-from .compat import backdate, cache_writers, items_of
+from .compat import backdate, cache_writers, is_in_mid_line, items_of, set_terminal_file, terminal_file
 from .options import ONE_PROCESS, override, seeds_of
 from .results import Results
 from .snapshots import SourceGuard, rewriting_option, spare_snapshots
 from .status import SessionStatus
-from .terminal import Terminal
 
 if TYPE_CHECKING:
     from ..journal import JournalWriter
@@ -101,7 +102,7 @@ class PytestGeneration:
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionstart(self, session: Any) -> Wrapper:
         config = session.config
-        self._terminal = Terminal(config)
+        self._terminal = _Terminal(config)
         check_expression(self.options["serial"], config)
         if self._is_first:
             self.log.add(Began(time.time(), seeds_of(config)))
@@ -236,3 +237,41 @@ class PytestGeneration:
             terminalreporter.line(f"whydied: {text}", yellow=True)
         for line in self._status.lines():
             terminalreporter.line(line, red=True)
+
+
+class _Terminal:
+    """Mutes pytest while it prints what another generation has printed or will, so that all read as one session."""
+
+    def __init__(self, config: Any) -> None:
+        self._reporter = config.pluginmanager.get_plugin("terminalreporter")
+        self._real_file: Any = None
+        """Set while it is muted."""
+
+    def mute(self) -> None:
+        if self._real_file is None and (file := terminal_file(self._reporter)) is not None:
+            self._real_file = file
+            set_terminal_file(self._reporter, io.StringIO())
+
+    def unmute(self) -> None:
+        if self._real_file is not None:
+            self.end_line()
+            self._reporter.currentfspath = None
+            set_terminal_file(self._reporter, self._real_file)
+            self._real_file = None
+
+    @contextmanager
+    def record_muted(self, output: list[str]) -> Iterator[None]:
+        """Add to `output` whatever it hides meanwhile."""
+        before = len(self._hidden())
+        try:
+            yield
+        finally:
+            output.append(self._hidden()[before:])
+
+    def _hidden(self) -> str:
+        return "" if self._real_file is None else str(terminal_file(self._reporter).getvalue())
+
+    def end_line(self) -> None:
+        if self._reporter is not None and is_in_mid_line(self._reporter):
+            self._reporter.line("")
+            self._reporter.flush()

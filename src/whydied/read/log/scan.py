@@ -1,16 +1,37 @@
 """One pass over a log, in bounded memory. Only lines with a trigger in them are ever parsed."""
 
+import re
 from collections.abc import Iterator
+from itertools import islice, takewhile
 
-from whydied.read.crash.parsers import PARSERS
-from whydied.read.facts import Command, Fact, Milestone, Quotation
-from whydied.read.log import commands, repeats, runners, statuses
+from whydied.read.crash import (
+    apple,
+    glibc,
+    handlers,
+    jvm,
+    library_backtraces,
+    native_stacks,
+    python_stacks,
+    systemd,
+    valgrind,
+)
+from whydied.read.facts import Command, Dump, Fact, Milestone, Quotation, Reader, Status, Stop, WorkerDown
+from whydied.read.log import commands, runners, statuses
 from whydied.read.log.job import JobFacts
 from whydied.read.log.progress import SessionTracker
-from whydied.read.log.quotations import is_quoted
 from whydied.read.log.session import LoggedSession
 from whydied.read.pages import Excerpt, Page, first_time, pages
 from whydied.read.triggers import triggered
+
+_REPEAT_HEADING = re.compile(r"[Ll]ast (\d{1,3}) log lines:$|\[[^\]]{1,200}\] RUN .*:$")
+_REPEAT_END = re.compile(r"------$|For full logs, run")
+_MOST_LINES = 100
+_FARTHEST = 16_000
+_CRASH_PARSERS = (python_stacks, native_stacks, apple, handlers, glibc, jvm, valgrind, systemd, library_backtraces)
+"""In order of precedence. A new kind of crash text is a module with a `READER`, and its place here."""
+
+_ASSERTION = re.compile(r"(?:E +|(?:FAILED|ERROR) \S+ - )?(?:assert |AssertionError\b|Failed: (?:nomatch|remains))")
+_MISMATCH = re.compile(r"E +(?:and|nomatch|fnmatch|exact match|with|remains unmatched): ")
 
 
 class Scan:
@@ -24,9 +45,9 @@ class Scan:
         self._progress = SessionTracker()
         self._readers = (
             self.job.reader,
-            *PARSERS,
+            *(parser.READER for parser in _CRASH_PARSERS),
             *(statuses.STOPS, statuses.STATUSES, statuses.WRAPPERS, statuses.RAISED),
-            *(runners.READER, repeats.READER, commands.READER),
+            *(runners.READER, Reader((b" log lines:", b"] RUN "), _read_repeat), commands.READER),
         )
         self._overrun = [-1] * len(self._readers)
         """For each reader, how far into the next page it has already read."""
@@ -47,7 +68,7 @@ class Scan:
             if start <= taken[index] or start < skimmed:  # a line tells one fact, to the first reader that finds any
                 continue
             fact, taken[index] = self._readers[index].read(page, start)
-            if isinstance(fact, repeats.Repeat):
+            if isinstance(fact, _Repeat):
                 self._progress.skim(page, skimmed, start)
                 skimmed = taken[index] + 1
             elif fact is not None:
@@ -72,4 +93,48 @@ def _placed(fact: Fact, page: Page, start: int, end: int) -> Fact:
         fact.before = page.before(start)
         fact.last_line = page.number(end)
         fact.after = page.after(page.line_end(end) + 1)
-    return Quotation(line=fact.line, text=fact.text) if is_quoted(fact) else fact
+    return Quotation(line=fact.line, text=fact.text) if _is_quoted(fact) else fact
+
+
+class _Repeat(Fact, kw_only=True, eq=False):
+    """The end of a failed step, which Nix and Docker print a second time. It is not a second death."""
+
+
+def _read_repeat(page: Page, start: int) -> tuple[Fact | None, int]:
+    heading = _REPEAT_HEADING.match(page.line(start))
+    if heading is None:
+        return None, start
+    following = islice(page.lines(page.line_end(start) + 1), int(heading[1] or _MOST_LINES))
+    block = [(end, line) for end, line in takewhile(lambda each: not _REPEAT_END.match(each[1]), following) if line]
+    # A quiet build prints these lines only here, and people paste no more than them.
+    earlier = page.text[max(0, start - _FARTHEST) : start]
+    if block and all(line in earlier for _, line in block[-3:]):
+        return _Repeat(), block[-1][0]
+    return None, start
+
+
+def _is_in_unittests_failure(before: str) -> bool:
+    """unittest prints its failures when all tests are done, and a rule closes the message."""
+    start = before.rfind("AssertionError: ")
+    if start < 0 or re.search(r"-{20}|={20}|Ran \d+ test", before[start:]):
+        return False
+    return re.search(r"FAIL: \w+ \(", before[:start].rpartition("=" * 20)[2]) is not None
+
+
+def _is_quoted(fact: Fact) -> bool:
+    """Tests of test tools, and of crash handling, fail with assertions that hold whole crashes.
+
+    A parent's report is the exception itself, and not something in its message.
+    """
+    if not isinstance(fact, Dump | Status | Stop | WorkerDown) or (
+        isinstance(fact, Status) and fact.teller == "parent"
+    ):
+        return False
+    if _ASSERTION.match(fact.text) or _MISMATCH.match(fact.text):
+        return True
+    if not fact.text.startswith("E "):
+        return _is_in_unittests_failure(fact.before.text)
+    for _, text in reversed(fact.before.lines()):
+        if _ASSERTION.match(text) or not (text == "E" or text.startswith("E ")):
+            return text.startswith("E ")
+    return False

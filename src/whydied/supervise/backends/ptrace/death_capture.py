@@ -10,21 +10,17 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from whydied.model.journal import Journal
 from whydied.model.limit import Limit
 from whydied.model.run import Ending
-from whydied.model.signals import SANITIZER_VERDICT, signal_name
+from whydied.model.signals import CRASHES, SANITIZER_VERDICT, signal_name
 from whydied.stacks.memory import Memory, mapping_at
 from whydied.stacks.registers import Registers
 from whydied.supervise import procfs
-from whydied.supervise.backends.ptrace.holding import (
-    exit_may_be_death,
-    is_under_runner,
-    may_be_unfinished,
-    signal_may_be_death,
-)
 from whydied.supervise.backends.ptrace.origin import describe, find_origin
 from whydied.supervise.backends.ptrace.tracer import Process, Received
 from whydied.supervise.context import Context
+from whydied.supervise.output.journals import Journals
 from whydied.supervise.output.last_words import file_tail
 
 if TYPE_CHECKING:
@@ -57,8 +53,8 @@ class TracedCapture:
             self._examined[process] = self._ending_with_words(process, thread)
             return False
         if os.WIFSIGNALED(status):
-            return signal_may_be_death(process, os.WTERMSIG(status), journal, self._context.journals)
-        return exit_may_be_death(process, status, journal)
+            return _signal_may_be_death(process, os.WTERMSIG(status), journal, self._context.journals)
+        return _exit_may_be_death(process, status, journal)
 
     def _is_oom_kill(self, process: Process, thread: int) -> bool:
         """Keeps the limits that it reads, for the ending."""
@@ -92,7 +88,7 @@ class TracedCapture:
     def _is_ordinary_exit(self, process: Process, ending: Ending) -> bool:
         if os.WIFSIGNALED(process.status or 0) or SANITIZER_VERDICT.search(ending.last_words):
             return False
-        return not may_be_unfinished(process, self._context.journals.refresh(process.pid))
+        return not _may_be_unfinished(process, self._context.journals.refresh(process.pid))
 
     def examine_interrupt(self, process: Process, thread: int, received: Received) -> None:
         """OpenBLAS gives up by raising SIGINT, which then passes for Ctrl-C. Look while the caller is there."""
@@ -183,7 +179,7 @@ def with_last_words(context: Context, ending: Ending, process: Process, thread: 
         return context.endings.with_last_words(ending, words)
     if context.relay.is_channel(stderr):
         return context.endings.with_last_words(ending, None)
-    if is_under_runner(process, context.journals) and not context.journals.is_runner(process.pid):
+    if _is_under_runner(process, context.journals) and not context.journals.is_runner(process.pid):
         return replace(ending, words_diverted=True)  # a pipe that the test reads
     if context.journals.is_runner(process.pid):
         time.sleep(0.05)  # as in `pytest 2>&1 | tee log`: give the words time to come round
@@ -193,3 +189,39 @@ def with_last_words(context: Context, ending: Ending, process: Process, thread: 
             context.endings.with_last_words(ending, file_tail(copy)), shared_words=True
         )  # they left by stdout
     return replace(relayed, words_diverted=True)
+
+
+def _exit_may_be_death(process: Process, status: int, journal: Journal | None) -> bool:
+    handler_may_be_exiting = status != 0 and (_may_have_crashed(process) or process.sanitized)
+    return handler_may_be_exiting or _may_be_unfinished(process, journal)
+
+
+def _signal_may_be_death(process: Process, number: int, journal: Journal | None, journals: Journals) -> bool:
+    is_crash = signal_name(number) in CRASHES
+    follows_crash = number == signal.SIGKILL and _may_have_crashed(process)
+    if is_crash or follows_crash:
+        return True
+    is_runner = bool(journal and journal.runner)
+    if number == signal.SIGPIPE:  # the usual end of a child in a pipeline
+        return is_runner and _may_be_unfinished(process, journal)
+    return is_runner or not _is_under_runner(process, journals)  # a test may end its own children as it likes
+
+
+def _may_be_unfinished(process: Process, journal: Journal | None) -> bool:
+    return journal.unfinished() if journal else _is_unprobed_runner(process)
+
+
+def _is_under_runner(process: Process, journals: Journals) -> bool:
+    return any(journals.is_runner(ancestor.pid) for ancestor in process.ancestors())
+
+
+def _may_have_crashed(process: Process) -> bool:
+    return any(signal_name(r.info.number) in CRASHES for history in process.signals.values() for r in history)
+
+
+def _is_unprobed_runner(process: Process) -> bool:
+    """Under `python -I`, only the stack can tell whether an exit came in the middle of a test."""
+    command = process.command
+    is_python = bool(command) and os.path.basename(command[0]).startswith("python")
+    names_runner = any(os.path.basename(word) in ("pytest", "unittest") for word in command[1:6])
+    return is_python and names_runner and not process.forked

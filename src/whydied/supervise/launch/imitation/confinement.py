@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from whydied import native
 from whydied.model import InputError
 from whydied.model.spec import Imitation
+from whydied.supervise.launch.links import link_to, preloading
 from whydied.supervise.limits.cgroups import cgroups_of
 from whydied.supervise.limits.user_threads import is_exempt, unseen_threads, visible_threads
 
 _OWN_GROUP = "systemd-run --user --scope -p Delegate=yes"
+_CPU_COUNTS = ("PYTHON_CPU_COUNT", "NPROC", "PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 class Confinement:
@@ -44,9 +47,7 @@ def confine(imitation: Imitation, scratch: Path) -> Iterator[Confinement]:
     confinement = Confinement()
     with ExitStack() as stack:
         if imitation.cpus is not None:
-            from whydied.supervise.launch.imitation import cpus
-
-            confinement.variables, caveats = cpus.imitate(imitation.cpus, scratch)
+            confinement.variables, caveats = _imitate_cpus(imitation.cpus, scratch)
             confinement.caveats = {"--cpus": " ".join(caveats)} if caveats else {}
         if imitation.max_threads or imitation.max_memory:
             _impose_limits(confinement, stack, imitation)
@@ -108,3 +109,18 @@ def _set_rlimit(confinement: Confinement, option: str, name: str, value: int) ->
     if hard != resource.RLIM_INFINITY and value > hard:
         raise InputError(f"{option} cannot be imposed: it is above the hard {name} of {hard}.")
     confinement.rlimits[kind] = (value, hard)
+
+
+def _imitate_cpus(cpus: int, scratch: Path) -> tuple[dict[str, str], list[str]]:
+    """The variables that make a command see this many cores, and where they fall short."""
+    try:
+        if link := link_to(native.library("cpus"), f"cpus-{cpus}.so", scratch):  # it reads the count from that name
+            return preloading(link, os.environ), []
+        reason = "neither the cache nor the temporary folder can hold a link to it"
+    except native.NotBuiltError as error:
+        reason = str(error)
+    caveat = (
+        f"--cpus is without its preload ({reason}), so it only sets variables. OpenMP and XLA follow them; "
+        "OpenBLAS, os.cpu_count() before Python 3.13, and code that asks the kernel do not."
+    )
+    return {name: str(cpus) for name in _CPU_COUNTS if name not in os.environ}, [caveat]
