@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import pytest
 
-from ..protocol import LineKind
 from ..survive.identity import is_displaced, name_of
 from ..survive.parameters import Describer, Parameters
 from ..survive.records import Collected, FixtureWorked
 from ..survive.recycling import Recycler
-from ..survive.victims import fixture_explanation
+from ..survive.victims import Inside, fixture_explanation
 from .compat import id_without_group, rename_case, selected_by_marks
 from .dependencies import may_be_prerequisite, with_dependents
 from .plugin_state import remind_plugins
@@ -34,7 +33,7 @@ class Assignment:
     def __init__(self, journal: JournalWriter, log: ResultLog, orders: dict[str, Any]) -> None:
         """`orders` holds the options and the explanations of broken collectors."""
         self._journal, self._log, self._orders = journal, log, orders
-        self._collector: str | None = None
+        self._in_collector = Inside(journal, "collector")
         self.items: dict[str, Any] = {}
         """All that were collected, by key."""
         self._unfit: set[str] = set()
@@ -50,13 +49,8 @@ class Assignment:
 
     @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_make_collect_report")
     def pytest_follow_collector(self, collector: Any) -> Wrapper:
-        outer, self._collector = self._collector, collector.nodeid
-        self._journal.note(LineKind.INSIDE, "collector", self._collector)
-        try:
+        with self._in_collector(collector.nodeid):
             return (yield)
-        finally:
-            self._collector = outer
-            self._journal.note(LineKind.INSIDE, "collector", outer)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Any:
@@ -150,7 +144,7 @@ class _SharedFixtures:
 
     def __init__(self, journal: JournalWriter, log: ResultLog) -> None:
         self._journal, self._log, self._broken = journal, log, log.broken_fixtures()
-        self._fixture: str | None = None
+        self._in_fixture = Inside(journal, "fixture")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Wrapper:
@@ -162,16 +156,14 @@ class _SharedFixtures:
         if name in self._broken:  # pytest then caches the failure as it would any other
             text = fixture_explanation(self._broken[name])
             fixturedef.func = lambda *_, **__: pytest.fail(text, pytrace=False)
-        outer, self._fixture = self._fixture, name
-        self._journal.note(LineKind.INSIDE, "fixture", name)
         try:
-            value = yield
-            if name in self._log.shaky_fixtures:
-                self._log.add(FixtureWorked(name))
-            return value
+            with self._in_fixture(name):
+                value = yield
         finally:
-            fixturedef.func, self._fixture = function, outer
-            self._journal.note(LineKind.INSIDE, "fixture", outer)
+            fixturedef.func = function
+        if name in self._log.shaky_fixtures:
+            self._log.add(FixtureWorked(name))
+        return value
 
 
 class _Retirement:

@@ -13,7 +13,7 @@ import pytest
 from ..survive.keeper import Keeper, refuse
 from ..survive.records import Began, HandedOver, SummaryOnly
 from ..survive.recycling import recycles
-from ..survive.victims import death_of, doomed, explanation, summary_notes
+from ..survive.victims import death_of, explanation, summary_notes
 from .assignment import Assignment, check_expression
 from .compat import backdate, cache_writers, is_in_mid_line, items_of, set_terminal_file, terminal_file
 from .options import ONE_PROCESS, override, seeds_of
@@ -171,7 +171,8 @@ class PytestGeneration:
     def _fail_victims(self, *, retries_too: bool) -> list[Any]:
         log = self.log
         log.refresh()
-        return [self.results.fail(test, death_of(log, test)) for test in doomed(log, retries_too=retries_too)]
+        spared = [] if retries_too else log.to_retry()
+        return [self.results.fail(test, death_of(log, test)) for test in list(log.victims) if test not in spared]
 
     def _conclude(self, config: Any) -> None:
         log = self.log

@@ -193,7 +193,7 @@ class ControllerPlugin:
             self._idle_deaths = self._idle_deaths + 1 if is_idle else 0
             if self._idle_deaths > len(self._config.option.tx):
                 compat.limit_restarts(self._dsession, 0)
-        elif not log.may_retry(test) or self._config.option.dist == "each":
+        elif test not in log.to_retry() or self._config.option.dist == "each":
             self.count([self._generation.results.fail(test, explanation(loss), node)])
         elif test in log.prerequisites:  # a retry takes a generation of its own, and the rest must wait for it
             self._scheduler.drain()

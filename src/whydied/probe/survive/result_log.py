@@ -210,15 +210,17 @@ class ResultLog:
         settled = {test for test, _ in self.results} | self.victims.keys()
         return [test for test in tests if test not in settled]
 
-    def may_retry(self, test: str) -> bool:
-        """Not if it had failed by itself, since a pass would hide that."""
-        return len(self.victims[test]) <= self._retries and test not in self.failures
+    def to_retry(self) -> list[str]:
+        """The victims that may run again. A test that had failed by itself may not, since a pass would hide that."""
+        return [
+            test for test, losses in self.victims.items() if len(losses) <= self._retries and test not in self.failures
+        ]
 
     def lane(self) -> Lane:
         if 0 not in self.collected:
             return Lane("main", None)
-        for test in filter(self.may_retry, self.victims):
-            return Lane("retry", [test])
+        if victims := self.to_retry():
+            return Lane("retry", victims[:1])
         left = self.unfinished()
         main = [test for test in left if test not in self.serial]
         return Lane("main", main) if main else Lane("serial" if left else "report", left)

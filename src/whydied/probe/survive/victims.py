@@ -12,6 +12,7 @@ from .identity import name_of
 from .records import CheckedBy, Loss, PassedOnRetry, Remark
 
 if TYPE_CHECKING:
+    from ..journal import JournalWriter
     from .result_log import ResultLog
 
 PASSED_ON_RETRY = "a victim that passed on retry"
@@ -26,6 +27,25 @@ def scratch_file(name: str) -> str:
 def is_unrecorded(pid: int) -> bool:
     """Whether the process had to give its journal up, so that nothing tells where it ended."""
     return not os.path.exists(os.path.join(_FOLDERS[JOURNALS], JOURNAL_FILE.format(pid=pid)))
+
+
+class Inside:
+    """Notes in the journal which collector or fixture the process is in, for `find_loss`. They may be nested."""
+
+    def __init__(self, journal: JournalWriter, kind: str) -> None:
+        self._journal, self._kind = journal, kind
+        self._names: list[str | None] = [None]
+
+    def __call__(self, name: str) -> Inside:
+        self._names.append(name)
+        return self
+
+    def __enter__(self) -> None:
+        self._journal.note(LineKind.INSIDE, self._kind, self._names[-1])
+
+    def __exit__(self, *_: object) -> None:
+        self._names.pop()
+        self._journal.note(LineKind.INSIDE, self._kind, self._names[-1])
 
 
 def find_loss(pid: int) -> Loss | None:
@@ -66,7 +86,7 @@ def await_file(name: str, seconds: float) -> str | None:
 
 
 def _supervisor_is_gone() -> bool:
-    """One that was killed leaves its files behind, and will never answer."""
+    """A supervisor that was killed leaves its files behind, and will never answer."""
     try:
         with open(os.path.join(_FOLDERS[JOURNALS], os.pardir, RECORDING), "rb") as file:
             pid = int(file.read())
@@ -89,13 +109,8 @@ def fixture_explanation(loss: Loss) -> str:
 
 
 def death_of(log: ResultLog, victim: str) -> str:
-    """Its first death, however many retries followed."""
+    """The explanation of the victim's first death, however many retries followed."""
     return explanation(log.victims[victim][0])
-
-
-def doomed(log: ResultLog, *, retries_too: bool = False) -> list[str]:
-    """The victims that must now be failed."""
-    return [test for test in log.victims if retries_too or not log.may_retry(test)]
 
 
 def with_failures(log: ResultLog, test: str, text: str, shown: Iterable[str] = ()) -> str:

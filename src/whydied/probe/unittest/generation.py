@@ -10,15 +10,14 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator
 
 from ..patching import around
-from ..protocol import LineKind
 from ..survive.checks import is_check
 from ..survive.identity import name_of
 from ..survive.keeper import Keeper, refuse, say
 from ..survive.records import CheckedBy, Collected, Failed, FixtureEntries, FixtureWorked, HandedOver, Result
 from ..survive.recycling import Recycler
 from ..survive.victims import (
+    Inside,
     death_of,
-    doomed,
     explanation,
     fixture_explanation,
     lost_checks,
@@ -78,7 +77,7 @@ class _StandIn(unittest.TestCase):
 
 
 def _names_of(owner: Any) -> list[Any]:
-    """What an `_StandIn` needs to stand for a test, a subtest or a fixture."""
+    """What a `_StandIn` needs to stand for a test, a subtest or a fixture."""
     try:
         return [case_id(owner), str(owner), owner.shortDescription()]
     except Exception:  # a suite may hold any callable
@@ -119,6 +118,7 @@ class UnittestGeneration:
     def __init__(self, journal: JournalWriter, log: ResultLog, keeper: Keeper) -> None:
         self._journal, self._log, self._keeper = journal, log, keeper
         self._broken = log.broken_collectors()
+        self._in_collector, self._in_fixture = Inside(journal, "collector"), Inside(journal, "fixture")
         self._suites = 0
         self._retired = False
         self._result: Any = None
@@ -138,11 +138,8 @@ class UnittestGeneration:
             if not as_suite:
                 raise error  # the loader turns it into a test that fails
             return unittest.TestSuite([_StandIn(name, error=error)])
-        self._journal.note(LineKind.INSIDE, "collector", name)
-        try:
+        with self._in_collector(name):
             return load()
-        finally:
-            self._journal.note(LineKind.INSIDE, "collector", None)
 
     def run_suite(self, suite: Any, result: Any, run: Callable[[], Any]) -> Any:
         log, cases = self._log, list(cases_of(suite))
@@ -203,7 +200,7 @@ class UnittestGeneration:
         """Fail the tests that cannot run, and return those that this generation is to run."""
         log, fixtures = self._log, self._log.broken_fixtures()
         victims = [test for test in log.victims if test in tests]
-        retried = [test for test in victims if test in by_key and test not in doomed(log)][:1]
+        retried = [test for test in log.to_retry() if test in victims and test in by_key][:1]
         for test in victims:
             if test not in retried:
                 self._fail(test, by_key, with_failures(log, test, death_of(log, test)))
@@ -225,11 +222,8 @@ class UnittestGeneration:
         if name in self._set_up:
             return set_up()
         self._set_up.add(name)
-        self._journal.note(LineKind.INSIDE, "fixture", name)
-        try:
+        with self._in_fixture(name):
             return set_up()
-        finally:
-            self._journal.note(LineKind.INSIDE, "fixture", None)
 
     def before_case(self, case: Any) -> None:
         """Before its module and class are set up, and again before it runs."""
