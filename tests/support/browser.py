@@ -9,7 +9,6 @@ import socket
 import struct
 import subprocess
 import time
-from base64 import b64decode
 from contextlib import suppress
 from itertools import count, cycle
 from operator import xor
@@ -276,9 +275,6 @@ class _ChromiumTab(_Tab):
     def type(self, text):
         self._call("Input.insertText", text=text)
 
-    def screenshot(self, path):
-        path.write_bytes(b64decode(self._call("Page.captureScreenshot")["data"]))
-
     def _paste(self):
         self._call("Input.dispatchKeyEvent", type="keyDown", commands=["paste"])
 
@@ -330,9 +326,6 @@ class _FirefoxTab(_Tab):
 
     def type(self, text):
         self.press(*text)
-
-    def screenshot(self, path):
-        path.write_bytes(b64decode(self._call("browsingContext.captureScreenshot")["data"]))
 
     def _paste(self):
         self._keys([("keyDown", "Control"), ("keyDown", "v"), ("keyUp", "v"), ("keyUp", "Control")])

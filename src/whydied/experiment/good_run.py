@@ -1,15 +1,15 @@
-"""Is a run stored from before the death?"""
+"""Finds a stored run of the same command from before the death, to compare with."""
 
 from collections.abc import Iterator
+from math import inf
 
 from whydied.diagnose.changes import changes, side_of
 from whydied.diagnose.run import diagnose
 from whydied.experiment.inquiry import Good, Inquiry, Step
 from whydied.experiment.target import Target
-from whydied.model import InputError
 from whydied.model.facts import Fact
 from whydied.model.side import Side
-from whydied.store.run import load_run
+from whydied.store.run import latest_runs
 from whydied.store.store import Store
 
 
@@ -40,14 +40,8 @@ def _differs(good: Good, target: Target) -> bool:
 def _good_runs(target: Target, store: Store) -> Iterator[Good]:
     """Of the same command and from before the death, the latest first."""
     ours = target.report.run if target.report else None
-    for folder in reversed(store.runs()):
-        try:
-            started = load_run(folder, journals=False).started
-            if (ours and started.time >= ours.start) or started.spec.command != (ours or target.spec).command:
-                continue
-            evidence = load_run(folder)
-        except InputError:
-            continue
+    command, end = (ours.command, ours.start) if ours else (target.spec.command, inf)
+    for evidence in latest_runs(store, lambda started: started.time < end and started.spec.command == command):
         report = diagnose(evidence)
         if report.run and report.run.status in (0, 1) and not report.deaths:
             yield Good(side_of(report), evidence)

@@ -11,7 +11,7 @@ from whydied.model.death import Death
 from whydied.model.trial import TrialSpec
 
 LOOP_SECONDS = 2.0
-_MANY_CORES = 64
+MANY_CORES = 64
 
 
 class Provoker(NamedTuple):
@@ -27,7 +27,7 @@ def _conditions(**values: Any) -> Callable[[TrialSpec], TrialSpec]:
 
 
 def _more_cores(spec: TrialSpec) -> TrialSpec:
-    return replace(spec, run=replace(spec.run, imitation=replace(spec.run.imitation, cpus=_MANY_CORES)))
+    return replace(spec, run=replace(spec.run, imitation=replace(spec.run.imitation, cpus=MANY_CORES)))
 
 
 def _has_threads(death: Death) -> bool:

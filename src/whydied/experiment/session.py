@@ -28,7 +28,7 @@ from whydied.model.trial import Findings, Known, Trial, TrialSpec
 from whydied.model.wording import count, some
 from whydied.search.comparison import ErrorBudget
 from whydied.store.masking import masked
-from whydied.store.run import load_run
+from whydied.store.run import latest_runs, load_run
 from whydied.store.sides import load_side, one_log
 from whydied.store.store import Store
 from whydied.store.trial_log import TrialLog, known_about
@@ -130,13 +130,12 @@ class Session:
 
     def investigation_of(self, command: Target) -> tuple[Target, Known] | None:
         """The latest stored run of that command for which a reproducer is known."""
-        for folder in reversed(self.store.runs()):
+        ours = command.spec.command, command.directory
+        for evidence in latest_runs(self.store, lambda started: (started.spec.command, started.directory) == ours):
             with suppress(InputError):
-                started = load_run(folder, journals=False).started
-                if (started.spec.command, started.directory) == (command.spec.command, command.directory):
-                    target = target_from_run(load_run(folder), self.wishes)
-                    if known := self._known(target):
-                        return target, known
+                target = target_from_run(evidence, self.wishes)
+                if known := self._known(target):
+                    return target, known
         return None
 
     def _known(self, target: Target) -> Known | None:
@@ -145,11 +144,7 @@ class Session:
         return known_about(self.store, target.report.run.start, target.death.fingerprint)
 
     def _latest_death(self) -> Evidence:
-        for folder in reversed(self.store.runs()):
-            try:
-                evidence = load_run(folder)
-            except InputError:
-                continue
+        for evidence in latest_runs(self.store):
             if diagnose(evidence).deaths:
                 return evidence
         raise InputError(f"No run with a death is stored in {self.store.root}. Give a command after --.")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from whydied.diagnose.changes import changes, side_of
 from whydied.diagnose.run import diagnose
 from whydied.experiment.commands import with_arguments, with_variables
+from whydied.experiment.provokers import MANY_CORES
 from whydied.experiment.target import PLACES, Target
 from whydied.model.death import Death
 from whydied.model.finding import Culprit
@@ -20,7 +21,6 @@ from whydied.supervise.host.environment import is_steering
 from whydied.supervise.host.machine import describe_machine
 from whydied.supervise.launch.thread_caps import VARIABLES as THREAD_VARIABLES
 
-_MANY_CORES = 64
 _POOLS = r"blas|lapack|mkl|blis|lib[gi]?omp|tbb|numba|numexpr|polars|jaxlib|tensorflow|torch|arrow"
 _GPUS = r"libcu|libnv|libhip|rocm"
 _GPU_ALLOCATORS = {
@@ -119,7 +119,7 @@ def _table(target: Target, death: Death, trial: TrialSpec) -> Iterator[SettingGr
     yield SettingGroup("GPUs hidden", variables(trial, hidden), ("gpu-out-of-memory",), _GPUS)
     yield SettingGroup("one core", cores(trial, 1), crowding, _POOLS)
     if trial.run.conditions.start_method != "spawn":
-        causes = ("unsafe-fork", "hang", *[death.cause] * (death.role == "child"))
+        causes = ("unsafe-fork", "hang", *([death.cause] if death.role == "child" else []))
         yield SettingGroup("spawn for fork", [spawning(trial)], causes, "/popen_fork")
     kernels = {
         "OPENBLAS_CORETYPE": "Nehalem" if platform.machine() in ("x86_64", "AMD64") else "ARMV8",
@@ -140,7 +140,7 @@ def _table(target: Target, death: Death, trial: TrialSpec) -> Iterator[SettingGr
     yield SettingGroup(
         "your shell's settings unset", variables(trial, dict.fromkeys(sorted({*own} - {*THREAD_VARIABLES}))), (), ""
     )
-    yield SettingGroup("many cores", cores(trial, _MANY_CORES), (), _POOLS)
+    yield SettingGroup("many cores", cores(trial, MANY_CORES), (), _POOLS)
     yield from _plugins_off(target)
 
 

@@ -133,6 +133,11 @@ class Target:
         recorded = self.report.run.executable if self.report and self.report.run and not self.foreign else None
         return recorded if recorded and os.path.exists(recorded) else guess_python(self.spec.command)
 
+    def require_python(self) -> str:
+        if (python := self.python) is None:
+            raise InputError(f"Cannot tell which Python runs {self.spec.command[0]}. Activate its environment.")
+        return python
+
     def trial(self, tests: tuple[str, ...] | None = None) -> TrialSpec:
         """Of these tests in one process, or else of the whole command."""
         run = self.spec

@@ -49,14 +49,8 @@ class _Commands(TrialOracle[Arm]):
         return [trial for (design, _), trial in zip(self.log, self.trials, strict=True) if design == arm]
 
     def flaw(self, design: Arm, spec: TrialSpec, trial: Trial) -> Flaw | None:
-        return (
-            None
-            if trial.deaths
-            else next(
-                (Flaw(excuse, f"{test}, which died before the change,") for test, excuse in trial.untested.items()),
-                None,
-            )
-        )
+        flaws = (Flaw(excuse, f"{test}, which died before the change,") for test, excuse in trial.untested.items())
+        return None if trial.deaths else next(flaws, None)
 
     def is_lasting(self, flaw: Flaw) -> bool:
         return True
@@ -107,14 +101,11 @@ def verify_counts(before: Count, after: Count, confidence: float, rarer: float) 
     """From runs that have already happened. The p-value is Fisher's."""
     can_compare = before.deaths and not after.deaths
     missing = max(clean_runs_needed(*before, rarer, confidence) - after.trials, 0) if can_compare else 0
+    verdict: Verdict = "inconclusive" if missing else "fixed"
+    if not can_compare:
+        verdict = "not-fixed" if after.deaths else "not-reproduced"
     return Verified(
-        verdict="not-fixed"
-        if after.deaths
-        else "not-reproduced"
-        if not before.deaths
-        else "inconclusive"
-        if missing
-        else "fixed",
+        verdict=verdict,
         before=before,
         after=after,
         p_value=fisher(*before, *after),

@@ -1,9 +1,11 @@
 """Leaks as labelled lines."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from whydied.diagnose.frames import layer
 from whydied.model.death import Leak, Report, Trend
+from whydied.model.stack import Stack
 from whydied.model.wording import amount, count
 from whydied.report.death import StyledLine, labelled, table
 from whydied.report.stack import folded_rows
@@ -54,20 +56,27 @@ def leak_lines(trend: Trend, report: Report, *, full: bool) -> Iterator[StyledLi
         yield StyledLine(
             "", "", "This is sampled from outside, so each amount goes to the longest test of its interval."
         )
-    yield from _creators(leaks, report.run.directory if report.run else "", full)
+    yield from _creator_lines(leaks, report.run.directory if report.run else "", full)
 
 
-def _creators(leaks: list[Leak], directory: str, full: bool) -> Iterator[StyledLine]:
-    """One stack for each piece of code that started threads, however many tests called it."""
-    groups: dict[tuple[str, str | None], list[Leak]] = {}
+def thread_creators(leaks: list[Leak]) -> list[tuple[int, Stack]]:
+    """The threads and the stack of each piece of code that started some, however many tests called it. Most first."""
+    totals: Counter[object] = Counter()
+    stacks: dict[object, Stack] = {}
     for leak in leaks:
-        if leak.creator:
-            caller = next((frame for frame in leak.creator if layer(frame) == "code"), leak.creator[0])
-            groups.setdefault((caller.path, caller.function or caller.offset), []).append(leak)
-    totals = sorted(((sum(leak.amount for leak in g), g[0]) for g in groups.values()), key=lambda item: -item[0])
+        if stack := tuple(frame for frame in leak.creator if layer(frame) != "interpreter"):
+            caller = next((frame for frame in stack if layer(frame) == "code"), stack[0])
+            key = caller.path, caller.function or caller.offset
+            totals[key] += leak.amount
+            stacks.setdefault(key, stack)
+    return [(total, stacks[key]) for key, total in totals.most_common()]
+
+
+def _creator_lines(leaks: list[Leak], directory: str, full: bool) -> Iterator[StyledLine]:
+    totals = thread_creators(leaks)
     shown = totals if full else totals[:_TOP_CREATORS]
-    for total, leak in shown:
-        rows = table(folded_rows(tuple(frame for frame in leak.creator if layer(frame) != "interpreter"), directory))
+    for total, stack in shown:
+        rows = table(folded_rows(stack, directory))
         heading = [("", f"{count(total, 'thread')}:")] if len(totals) > 1 else []
         yield from labelled("From", [*heading, *rows])
     if rest := totals[len(shown) :]:

@@ -1,7 +1,7 @@
 """The one way in which a search learns anything."""
 
 from collections.abc import Iterator, Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 D = TypeVar("D")
 D_contra = TypeVar("D_contra", contravariant=True)
@@ -21,30 +21,6 @@ class Oracle(Protocol[D_contra]):
         """How many trials can run at once. No call asks for more."""
 
     def __call__(self, designs: Sequence[D_contra], /) -> list[bool]: ...
-
-
-class RecordingOracle(Generic[D]):
-    """An oracle that remembers what it saw."""
-
-    def __init__(self, oracle: Oracle[D]) -> None:
-        self._oracle = oracle
-        self.seen: dict[D, list[bool]] = {}
-
-    @property
-    def width(self) -> int:
-        return self._oracle.width
-
-    def __call__(self, designs: Sequence[D]) -> list[bool]:
-        results = self._oracle(designs)
-        for design, died in zip(designs, results, strict=True):
-            self._note(design, died)
-        return results
-
-    def of(self, design: D) -> list[bool]:
-        return self.seen.get(design, [])
-
-    def _note(self, design: D, died: bool) -> None:
-        self.seen.setdefault(design, []).append(died)
 
 
 def outcomes(oracle: Oracle[D], designs: Sequence[D]) -> Iterator[tuple[D, bool]]:

@@ -37,7 +37,7 @@ class ReleaseSearch:
         if size < 2:
             raise ValueError(f"A search needs a good release and a bad one, but was given {size}.")
         self._size = size
-        self._trials = _Shelf(oracle, usable)
+        self._trials = _CheckingOracle(oracle, usable)
         self._rng, self._errors = rng, errors
         self._releases = list(range(size))
         self._boundary = self._recall()
@@ -118,18 +118,13 @@ class _UnusableRelease(Exception):
         self.release = release
 
 
-class _Shelf:
+class _CheckingOracle:
     """An oracle that checks each release before its first trial, and remembers what it saw."""
 
     def __init__(self, oracle: Oracle[int], usable: Callable[[int], bool]) -> None:
-        self._oracle = oracle
-        self._usable = usable
+        self._oracle, self._usable, self.width = oracle, usable, oracle.width
         self._checked: set[int] = set()
         self.seen: list[tuple[int, bool]] = []
-
-    @property
-    def width(self) -> int:
-        return self._oracle.width
 
     def __call__(self, releases: Sequence[int]) -> list[bool]:
         self.check(releases)

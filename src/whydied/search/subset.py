@@ -12,7 +12,7 @@ from typing import Literal
 
 from whydied.search.boundary import Boundary
 from whydied.search.comparison import Comparison, ErrorBudget, accusation, rounds_needed
-from whydied.search.oracle import Oracle, RecordingOracle, dies
+from whydied.search.oracle import Oracle, dies
 
 Design = tuple[int, ...]
 Verdict = Literal["alone", "found", "cumulative", "inconclusive", "not-reproduced"]
@@ -54,7 +54,7 @@ class SubsetSearch:
             raise ValueError(f"Hints must be among the {size} items, and {list(hints)} are not.")
         self._row = list(dict.fromkeys([*hints, *range(size)]))
         self._hinted = len(set(hints))
-        self._trials = _Notebook(oracle, size)
+        self._trials = _RecordingOracle(oracle, size)
         self._rng, self._errors = rng, errors
         self._comparison: Comparison[Design] | None = None
         self._first = Boundary(self._prior(size))
@@ -176,19 +176,26 @@ class SubsetSearch:
         return [none / (1 - none) * (sum(weights) or 1), *weights]
 
 
-class _Notebook(RecordingOracle[Design]):
-    """Also counts the deaths, and keeps the smallest design that died."""
+class _RecordingOracle:
+    """Remembers the outcomes of each design, and the smallest design that died."""
 
     def __init__(self, oracle: Oracle[Design], size: int) -> None:
-        super().__init__(oracle)
+        self._oracle, self.width = oracle, oracle.width
+        self._seen: dict[Design, list[bool]] = {}
         self.deaths = 0
         self.dying = tuple(range(size))
 
-    def _note(self, design: Design, died: bool) -> None:
-        super()._note(design, died)
-        self.deaths += died
-        if died and len(design) <= len(self.dying):
-            self.dying = design
+    def __call__(self, designs: Sequence[Design]) -> list[bool]:
+        results = self._oracle(designs)
+        for design, died in zip(designs, results, strict=True):
+            self._seen.setdefault(design, []).append(died)
+            self.deaths += died
+            if died and len(design) <= len(self.dying):
+                self.dying = design
+        return results
+
+    def of(self, design: Design) -> list[bool]:
+        return self._seen.get(design, [])
 
 
 def _design(*groups: Iterable[int]) -> Design:

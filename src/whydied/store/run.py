@@ -1,13 +1,14 @@
 """One run's folder: an append-only list of events, and a journal for each Python process."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar, cast
 
-from whydied.model import codec
+from whydied.model import InputError, codec
 from whydied.model.run import AnyEvent, Evidence, Started
-from whydied.store.store import EVENTS
+from whydied.store.store import EVENTS, Store
 from whydied.store.store import JOURNALS as JOURNALS
 
 E = TypeVar("E", bound=AnyEvent)
@@ -62,6 +63,14 @@ class Recorder:
         self.close()
         self.evidence.name = None
         self._warn(f"cannot write to {self.folder} ({error.strerror}), so this run will not be stored whole.")
+
+
+def latest_runs(store: Store, wanted: Callable[[Started], bool] = lambda _: True) -> Iterator[Evidence]:
+    """The stored runs that can be read, the latest first. Journals are loaded only for those that are wanted."""
+    for folder in reversed(store.runs()):
+        with suppress(InputError):
+            if wanted(load_run(folder, journals=False).started):
+                yield load_run(folder)
 
 
 def load_run(path: Path, *, journals: bool = True, brief: bool = False) -> Evidence:

@@ -11,7 +11,6 @@ from whydied.experiment.deps.index import public
 from whydied.experiment.deps.mixtures import Mixtures, differing
 from whydied.experiment.deps.uv import Unavailable
 from whydied.experiment.target import Target
-from whydied.model import InputError
 from whydied.model.facts import Change, ChangeKind
 from whydied.model.finding import Culprit
 
@@ -20,10 +19,8 @@ class Catalog:
     """A build from source can take an hour, so it has only wheels."""
 
     def __init__(self, target: Target, say: Callable[[str], None], *, downloads: bool) -> None:
-        if target.python is None:
-            raise InputError(f"Cannot tell which Python runs {target.spec.command[0]}. Activate its environment.")
         self.environments = Environments(
-            target.python, target.directory, say=say, downloads=downloads, wheels_only=True
+            target.require_python(), target.directory, say=say, downloads=downloads, wheels_only=True
         )
         self._index, self._installed = self.environments.index, self.environments.installed
         self._mixtures = Mixtures(self.environments, {}, {}, {})

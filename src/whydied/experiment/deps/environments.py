@@ -119,9 +119,6 @@ class Environments:
         """The same trial in an environment with these versions. Raises Unavailable."""
         return self._python.moved(trial, self.make(versions))
 
-    def holds(self, executable: str) -> bool:
-        return Path(executable).is_relative_to(self._cache)
-
     def make(self, versions: Versions) -> Path:
         wanted = {name: version for name, version in sorted(versions.items()) if version != self.installed.get(name)}
         fetched = {name: self.fetch(name, version) for name, version in wanted.items() if version}

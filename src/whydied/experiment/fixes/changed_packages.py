@@ -60,12 +60,11 @@ def _pin(inquiry: Inquiry, good: Side | date, best: Reproducer) -> Iterator[Fact
 def find_release(inquiry: Inquiry, good: Side | date, bad: Side | None) -> "_PackageSearch":
     """Raises InputError if it dies on the good side too."""
     lab, target = inquiry.lab, inquiry.target
-    if target.python is None:
-        raise InputError(f"Cannot tell which Python runs {target.spec.command[0]}. Activate its environment.")
     recorded = side_of(target.report) if target.report else None
     bad = bad or (recorded if recorded and recorded.packages else None)
     listed = None if isinstance(good, date) else good
-    environments = Environments(target.python, target.directory, bad, listed, say=lab.say, downloads=inquiry.downloads)
+    python = target.require_python()
+    environments = Environments(python, target.directory, bad, listed, say=lab.say, downloads=inquiry.downloads)
     bad = bad or Side(name="this environment", packages=environments.installed)
     bad = replace(bad, on_stack=recorded.on_stack) if recorded else bad
     good = side_on(good, bad, environments) if isinstance(good, date) else good

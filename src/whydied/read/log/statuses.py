@@ -223,7 +223,7 @@ STATUSES = Reader(
         *(b"illegal hardw", b"core dumped", b" abort  ", b" killed  ", b"zsh: ", b"echo $"),
         *(b".returncode\n", b".exitcode\n", b"segfault at ", b"DeadKernelError", b"Kernel died while"),
         *(b"appears to have died", b"Kernel crashed", b" (Exit code "),
-        *((words + " (" * (words[0] > "z")).encode("ascii", "replace") for words in _TRANSLATED),
+        *((f"{words} (" if words[0] > "z" else words).encode("ascii", "replace") for words in _TRANSLATED),
     ),
     read_status,
     unless=re.compile(rb"\b(?:DEBUG|INFO)\b"),

@@ -1,16 +1,13 @@
 """Values for the sections on leaks, experiments and the machine."""
 
-from collections import Counter
 from typing import NamedTuple
 
-from whydied.diagnose.frames import layer
 from whydied.model.death import Leak, Report, Trend
 from whydied.model.finding import Finding, Tally
 from whydied.model.run import Machine
-from whydied.model.stack import Stack
 from whydied.model.wording import amount, size
 from whydied.report.html.deaths import StackView, shorten, stack_view
-from whydied.report.leaks import forecast, summary
+from whydied.report.leaks import forecast, summary, thread_creators
 
 _MOST_LEAKS, _MOST_CREATORS = 100, 5
 _LONGEST_ID = 300
@@ -46,26 +43,13 @@ def _leak_view(trend: Trend, report: Report, directory: str) -> LeakView:
         points=" ".join(f"{x:.1f},{y:.1f}" for x, y in points),
         tests=[_leak_row(leak) for leak in leaks[:_MOST_LEAKS]],
         tests_left_out=max(0, trend.tests - _MOST_LEAKS),
-        creators=_creators(leaks, directory),
+        creators=[(total, stack_view(stack, directory)) for total, stack in thread_creators(leaks)[:_MOST_CREATORS]],
     )
 
 
 def _leak_row(leak: Leak) -> tuple[str, str, str]:
     test = shorten(leak.test or "(outside any test)", _LONGEST_ID)
     return amount(leak.resource, leak.amount, bare=True), test, leak.worker or ""
-
-
-def _creators(leaks: list[Leak], directory: str) -> list[tuple[int, StackView]]:
-    """One stack for each piece of code that started threads, however many tests called it."""
-    totals: Counter[object] = Counter()
-    stacks: dict[object, Stack] = {}
-    for leak in leaks:
-        if stack := tuple(frame for frame in leak.creator if layer(frame) != "interpreter"):
-            caller = next((frame for frame in stack if layer(frame) == "code"), stack[0])
-            key = caller.path, caller.function or caller.offset
-            totals[key] += leak.amount
-            stacks.setdefault(key, stack)
-    return [(total, stack_view(stacks[key], directory)) for key, total in totals.most_common(_MOST_CREATORS)]
 
 
 def arms(finding: Finding) -> list[Tally]:

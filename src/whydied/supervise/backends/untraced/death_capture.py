@@ -16,12 +16,12 @@ from whydied.model.run import Ending
 from whydied.model.signals import SANITIZER_VERDICT, signal_name
 from whydied.probe.protocol import DUMP_FILE, INTERRUPTED_FILE, STDERR_FILE
 from whydied.read.crash.faulthandler import read_dump
+from whydied.read.exit_codes import ACCESS_VIOLATION
 from whydied.supervise.backends.left_behind import final_dump, with_captured_words
 from whydied.supervise.context import Context
 from whydied.supervise.output.last_words import file_tail
 from whydied.supervise.sampler import is_followed
 
-_ACCESS_VIOLATION = 0xC0000005
 KILLED = -9
 _GET_INFO = 0xC040FF0B
 _INFO = struct.Struct("=Q52xi")
@@ -142,7 +142,7 @@ class UntracedCapture:
 def _fatal_signal(returncode: int | None, dump: str) -> str | None:
     if returncode is not None and returncode < 0:
         return signal_name(-returncode)
-    if returncode == _ACCESS_VIOLATION:
+    if returncode == ACCESS_VIOLATION:
         return "SIGSEGV"
     status_cannot_tell = returncode is None or (os.name == "nt" and returncode != 0)
     return read_dump(dump).signal if status_cannot_tell else None
