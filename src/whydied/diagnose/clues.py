@@ -38,7 +38,7 @@ class Clues(Struct, frozen=True):
     """The paths of its libraries and the names of its extension modules, as far as they were seen."""
 
     def advice_for_message(self) -> str | None:
-        """That about one package is given only if the process had loaded the package."""
+        """Advice about one package is given only if the process had loaded the package."""
         if self.matched_message is None:
             return None
         message, death = self.matched_message.known, self.death
@@ -48,7 +48,7 @@ class Clues(Struct, frozen=True):
 
     @property
     def signal(self) -> str | None:
-        """The one that began it: a handler may have turned a fault into an abort or an exit."""
+        """The signal that began the death: a handler may have turned a fault into an abort or an exit."""
         return self.delivery.signal if self.delivery else self.interrupted_signal or self.death.signal
 
     def calls(self, pattern: str | re.Pattern[str]) -> bool:

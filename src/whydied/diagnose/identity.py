@@ -129,7 +129,7 @@ def _is_same_hang(one: Death, other: Death) -> bool:
 
 
 def _loops_in_python(death: Death) -> bool:
-    """Such a loop is caught at any of its lines."""
+    """A loop in Python is caught at any of its lines."""
     is_in_call = any(frame.kind == "native" for frame in attribution.called(death.stack))
     return not is_in_call and any(reading.kind == "spinning" for reading in death.readings)
 

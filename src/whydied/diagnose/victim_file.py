@@ -6,7 +6,7 @@ from whydied.model.stack import Frame, Stack
 
 
 def victim_file(death: Death, root: str | None) -> str | None:
-    """As pytest's ids spell it: from `root`, if it is below that."""
+    """The path as pytest's ids spell it: from `root`, if it is below that."""
     if death.test and "::" in death.test:
         return death.test.partition("::")[0] or None
     stacks = [death.stack, *(thread.stack for thread in death.threads)]

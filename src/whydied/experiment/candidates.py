@@ -55,7 +55,7 @@ def native_callees(target: Target, callees: Stack) -> list[Frame]:
 
 
 def own_files(target: Target, known: Knowledge) -> list[str]:
-    """Those of the lines and tests that bear on the death."""
+    """The files of the lines and tests that bear on the death."""
     found, order = known.explanation, known.latest(Order)
     assert target.death is not None
     tests = [*filter(None, [known.guilty_test]), *(order.culprits if order else ()), *target.victim]

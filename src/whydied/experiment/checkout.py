@@ -69,7 +69,7 @@ def is_environment(folder: str) -> bool:
 
 
 def interpreter(python: str | None) -> tuple[str | None, list[str]]:
-    """Its version and its module search path."""
+    """That Python's version and module search path."""
     with suppress(OSError, subprocess.SubprocessError, ValueError):
         if python is not None:
             ask = [python, "-c", "import sys; print(sys.version.split()[0], *sys.path[1:], sep='\\n')"]

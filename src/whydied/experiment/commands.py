@@ -73,7 +73,7 @@ def with_variables(trial: TrialSpec, variables: Mapping[str, str | None]) -> Tri
 
 
 def slowed(trial: TrialSpec, factor: int) -> TrialSpec:
-    """For one that is made slower, and must not pass for a hang."""
+    """Raises the hang timeout of a trial that is made slower, so that it does not pass for a hang."""
     patience = trial.run.hang_timeout
     return replace(trial, run=replace(trial.run, hang_timeout=patience and patience * factor))
 

@@ -175,7 +175,7 @@ def investigate(session: Session, good: str | None) -> Findings:
 
 
 def result_of(inquiry: Inquiry) -> Findings:
-    """Of an investigation."""
+    """The findings and the conclusion of an investigation."""
     lab, known, target = inquiry.lab, inquiry.known, inquiry.target
     writer = FindingWriter(known, target.death, lab.confidence)
     if target.death is None:

@@ -38,7 +38,7 @@ def _differs(good: Good, target: Target) -> bool:
 
 
 def _good_runs(target: Target, store: Store) -> Iterator[Good]:
-    """Of the same command and from before the death, the latest first."""
+    """The runs of the same command that passed before the death, the latest first."""
     ours = target.report.run if target.report else None
     command, end = (ours.command, ours.start) if ours else (target.spec.command, inf)
     for evidence in latest_runs(store, lambda started: started.time < end and started.spec.command == command):

@@ -66,7 +66,7 @@ def value_in(trial: TrialSpec, name: str) -> str | None:
 
 
 def variables(trial: TrialSpec, values: Mapping[str, str | None]) -> list[Setting]:
-    """Those that would be a change."""
+    """A setting for each value that the trial does not have already."""
 
     def setting(name: str, value: str | None) -> Setting:
         return Setting(Culprit(name, value, value_in(trial, name)), lambda each: with_variables(each, {name: value}))
@@ -96,7 +96,7 @@ def spawning(trial: TrialSpec) -> Setting:
 
 
 def usual_suspects(target: Target, trial: TrialSpec) -> list[SettingGroup]:
-    """Those that fit the diagnosis come first."""
+    """The groups that fit the diagnosis come first."""
     assert target.death is not None
     death = target.death
     groups = [group for group in _table(target, death, trial) if group.settings]

@@ -60,7 +60,7 @@ class Target:
 
     @property
     def deaths(self) -> list[Death]:
-        """Its death, and those of other processes that came in the same test."""
+        """The death under study, and those of other processes that came in the same test."""
         return [
             each for each in (self.report.deaths if self.report else ()) if self.death and each.test == self.death.test
         ]
@@ -79,7 +79,7 @@ class Target:
 
     @cached_property
     def native_packages(self) -> frozenset[str]:
-        """Those that had native code loaded. Where that was not seen, any may have."""
+        """The packages that had native code loaded. Where that was not seen, any may have."""
         if not self.libraries and self.report and self.report.run:
             return frozenset(self.report.run.packages)
         return frozenset(each.distribution for each in self.libraries if each.distribution)
@@ -90,7 +90,7 @@ class Target:
 
     @cached_property
     def durations(self) -> dict[str, float]:
-        """Of the tests of the process that died. The victim's lasts until the death."""
+        """The seconds of each test in the process that died. The victim's lasts until the death."""
         tests, end = self.journal.tests if self.journal else [], self.death.time if self.death else None
         return {test.id: max((test.end or end or test.start) - test.start, 0) for test in tests}
 
@@ -139,7 +139,7 @@ class Target:
         return python
 
     def trial(self, tests: tuple[str, ...] | None = None) -> TrialSpec:
-        """Of these tests in one process, or else of the whole command."""
+        """A trial of these tests in one process, or else of the whole command."""
         run = self.spec
         if tests is not None:
             run = replace(run, replay=replace(run.replay, tests=tests), survival=Survival())

@@ -20,7 +20,7 @@ def join(words: Iterable[str]) -> str:
 
 
 def in_setting(line: str, variables: Mapping[str, str | None], directory: str | None) -> str:
-    """It has no subshell, so the line itself puts back what it changed."""
+    """PowerShell has no subshell, so the line itself puts back what it changed."""
     if variables:
         names = [f"$env:{name}" if name.isidentifier() else f"${{env:{name}}}" for name in variables]
         values = ["$null" if value is None else _string(value) for value in variables.values()]

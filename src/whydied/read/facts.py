@@ -87,7 +87,7 @@ class Raised(Fact, kw_only=True, eq=False):
 
 
 class Quotation(Fact, kw_only=True, eq=False):
-    """It would tell of a death, but an assertion or a test's own run of pytest only quotes it."""
+    """A line that would report a death, but an assertion or a test's own run of pytest only quotes it."""
 
 
 class Stop(Fact, kw_only=True, eq=False):

@@ -88,7 +88,7 @@ class _UsageLine(_JournalLine, tag=LineKind.USAGE):
 
 
 class _FixturesLine(_JournalLine, tag=LineKind.FIXTURES):
-    """Those of the last test, which left something behind."""
+    """The fixtures of the last test, which left something behind."""
 
     names: tuple[str, ...]
 
@@ -189,7 +189,7 @@ class _RecycledLine(_JournalLine, tag=LineKind.RECYCLED):
 
 
 class _CappedLine(_JournalLine, tag=LineKind.CAPPED):
-    """Its thread pools are capped."""
+    """The process's thread pools are capped."""
 
     threads: int
 

@@ -71,7 +71,7 @@ class Excerpt(NamedTuple):
     text: str = ""
 
     def lines(self) -> list[Line]:
-        """Those that are not blank."""
+        """The lines that are not blank."""
         lines, number = [], self.first
         for index, raw in enumerate(self.text.split("\n")):
             number += index > 0 and not raw.startswith("\r")

@@ -53,7 +53,7 @@ def _reason(change: Change, good: Side, bad: Side) -> str | None:
 
 
 def _steps(found: Sequence[Change], good: Side, bad: Side) -> list[str]:
-    """One for each experiment that applies, in the order of the changes that it would test."""
+    """A step for each experiment that applies, in the order of the changes that it would test."""
     before, after = shlex.quote(good.name), shlex.quote(bad.name)
     target = after if bad.is_run else "-- pytest"
     named = target if bad.is_run else f"--bad {after} {target}"  # a run's own packages are the default

@@ -86,7 +86,7 @@ def _death(group: list[Death], directory: str, most: int) -> Iterator[str]:
 
 
 def _in_brief(title: str, deaths: list[Death], most: int) -> str:
-    """They share the room, so that one long last word does not push the others out."""
+    """The deaths share the room, so that one long last word does not push the others out."""
     share = max(1, most // len(deaths) - 1)
     lines = (line for death in deaths for line in brief_lines(death, _last_lines(death, share), "DIED"))
     return _details(title, lines, max(most, 30))

@@ -154,7 +154,7 @@ class Dwfl:
         _attach_state(self._dwfl, None, 1, self._tables[1], None)
 
     def close(self) -> None:
-        """It has a descriptor for each module."""
+        """libdw holds a descriptor for each module."""
         self.modules = {}
         _end(self._dwfl)
 
@@ -215,5 +215,5 @@ def _text(data: bytes | None) -> str | None:
 
 
 def readable(symbol: str) -> str:
-    """As its programmer wrote it."""
+    """The symbol as its programmer wrote it."""
     return symbols.readable(symbol, demangle_cxx)

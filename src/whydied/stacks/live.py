@@ -39,7 +39,7 @@ class Runtime:
         self.layout = layout_of(version, lambda place: _word(memory, self._runtime + place))
 
     def thread_states(self, memory: Readable) -> list[int]:
-        """Of the main interpreter, newest first."""
+        """The thread states of the main interpreter, newest first."""
         layout = self.layout
         *_, interpreter = (
             0,

@@ -102,7 +102,7 @@ class Registers(Struct, frozen=True):
 
     @property
     def result(self) -> int:
-        """Of a system call: an errno is negative."""
+        """The result of a system call. An errno is negative."""
         word = self.words[HOST.result]
         return word - _WORD_VALUES if word >= _WORD_VALUES // 2 else word
 
@@ -147,7 +147,7 @@ class Registers(Struct, frozen=True):
         return [self.words[index] for index in HOST.dwarf_order]
 
     def in_x86_order(self) -> list[int]:
-        """As x86-64's instructions number them."""
+        """The registers as x86-64's instructions number them."""
         return [self.words[index] for index in (10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0)]
 
     def in_signal_frame(self) -> bytes:

@@ -47,7 +47,7 @@ class CrashReports:
         return [ending for ending in endings if ending.signal in CRASHES or ending.signal == "SIGKILL"]
 
     def collect(self) -> list[CrashReport]:
-        """Those that have appeared since the last look."""
+        """The reports that have appeared since the last look."""
         wanted, found = self.unreported(), []
         for path, ips in self._fresh() if wanted else ():
             if ending := next((ending for ending in wanted if self._is_about(ips, ending)), None):

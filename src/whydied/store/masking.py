@@ -145,7 +145,7 @@ def _holds_secret(variable: str, text: str) -> bool:
 
 
 def _is_short_secret(option: object, word: object) -> bool:
-    """One that is too short to be looked for everywhere can still be masked in its place."""
+    """A secret that is too short to be looked for everywhere can still be masked in its place."""
     if not (isinstance(option, str) and isinstance(word, str)):
         return False
     return is_secret_option(option) and word.isalnum() and not os.path.exists(word)

@@ -54,7 +54,7 @@ def one_log(name: str) -> Log:
 
 
 def _entries(path: Path, seen: set[str]) -> Iterator[Entry]:
-    """Those of a list, and of the files that it includes."""
+    """The entries of a list, and of the files that it includes."""
     seen.add(os.path.realpath(path))
     with suppress(OSError):  # reading it gives the better message
         check_size(str(path), path.stat().st_size)

@@ -62,7 +62,7 @@ def waits_for_its_turn(thread: int) -> bool:
 
 
 def has_runnable_thread(pid: int) -> bool:
-    """One that is on a core, or waiting for one."""
+    """Whether a thread is on a core, or waiting for one."""
     with suppress(OSError):
         states = (read(pid, f"task/{thread}/stat").rpartition(b") ")[2] for thread in os.listdir(f"/proc/{pid}/task"))
         return any(state.startswith(b"R") for state in states)

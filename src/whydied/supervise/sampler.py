@@ -49,7 +49,7 @@ class Sampler:
 
     @cached_property
     def gpu(self) -> "GpuMeter | None":
-        """It starts a thread, so it is first asked for after the command has been forked."""
+        """The meter starts a thread, so it is first asked for after the command has been forked."""
         if not has_nvml():
             return None
         from whydied.supervise.gpu.meter import GpuMeter

@@ -60,7 +60,7 @@ class RunLeaks:
         return leaks, [trend for trend, _ in sorted(trends, key=lambda item: self._urgency(*item))]
 
     def _urgency(self, trend: Trend, found: Found) -> tuple[bool, float]:
-        """Only the first few are shown: what has killed, then what will soonest."""
+        """Only the first few leaks are shown: those that have killed, then those that will soonest."""
         killed = any(id(growth) in self._blamed for growth, _ in found)
         return not killed, _FAR_OFF if trend.tests_left is None else trend.tests_left
 

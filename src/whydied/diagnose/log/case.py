@@ -79,7 +79,7 @@ class Case(Struct, eq=False):
 
     @property
     def is_bare(self) -> bool:
-        """One line tells of it, outside any run of tests."""
+        """Whether a single line reports this death, outside any run of tests."""
         has_pid = self.status and (self.status.pid or self.status.leads)
         has_more = any((self.native, self.down, self.child, self.stop, self.raised, has_pid, self.is_commanded))
         has_stack = self.dump and (self.dump.current or self.dump.others or self.status)

@@ -119,7 +119,7 @@ def history(case: Case, death: Death) -> tuple[str, ...]:
 
 
 def _threads(case: Case) -> list[Thread]:
-    """The one that died comes first, without frames if the log does not have them."""
+    """The thread that died comes first, without frames if the log does not have them."""
     dump = case.dump
     threads = [dump.current or Thread(0), *dump.others] if dump else [Thread(0)]
     if dump and case.is_hang and dump.others:  # what matters is where the test was

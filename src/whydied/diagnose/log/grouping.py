@@ -327,7 +327,7 @@ class Grouping:
 
 
 def _is_wrapper_in_python(status: Status, last: Case) -> bool:
-    """Such as conda-build, which tells of the runner's death as a parent does."""
+    """A wrapper such as conda-build reports the runner's death as a parent does."""
     is_runners_death = last.role == "main" and last.status is not None
     return is_runners_death and status.signal == last.signal and not status.in_report
 

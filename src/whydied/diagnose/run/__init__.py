@@ -67,7 +67,7 @@ def sketch(evidence: Evidence) -> tuple[Report, tuple[tuple[str, ...], ...]]:
 
 
 def explain_ending(evidence: Evidence, ending: Ending) -> Death:
-    """One runner's end, while the run goes on."""
+    """Explains one runner's end while the run goes on."""
     from whydied.diagnose.explain import explain
     from whydied.diagnose.run.clues import clues_of
     from whydied.diagnose.run.deaths import Candidate

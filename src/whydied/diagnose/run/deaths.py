@@ -103,7 +103,7 @@ def crashed(it: Candidate) -> bool | None:
 
 
 def stopped_by_a_sanitizer(it: Candidate) -> bool | None:
-    """Its parents share its stderr, and so its last words."""
+    """A process's parents share its stderr, and so its last words."""
     if not (it.ending.exit_code and SANITIZER_VERDICT.search(it.ending.last_words)):
         return None
     return not any(it.ending.pid in other.ancestors for other in it.run.all)
@@ -142,7 +142,7 @@ def child_ended(it: Candidate) -> bool | None:
 
 
 def runner_exited(it: Candidate) -> bool | None:
-    """It is a death if it left before its tests were done."""
+    """A runner's exit is a death if it came before its tests were done."""
     if it.ending.signal is not None:
         return None
     if it.place.own is None:

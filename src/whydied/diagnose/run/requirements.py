@@ -17,7 +17,7 @@ from whydied.model.stack import Frame
 def broken_requirements(
     evidence: Evidence, packages: Iterable[str], executable: str | None = None
 ) -> tuple[BrokenRequirement, ...]:
-    """Those that the named distributions have, and those that others have of them.
+    """The unmet requirements of the named distributions, and those of others on them.
 
     `executable` chooses among the run's Pythons. Requirements are recorded only for one that had a death. A package
     that is missing does not count: that ends in an ImportError, and conda installs many without their metadata.

@@ -48,7 +48,7 @@ def is_installed_from(distribution: Distribution, folder: Path) -> bool:
 
 
 def _is_editable(distribution: Distribution) -> bool:
-    """Its files only lead to the checkout, and `PYTHONPATH` overrules them."""
+    """An editable install's files only lead to the checkout, and `PYTHONPATH` overrules them."""
     return re.search(r'"editable":\s*true', distribution.read_text("direct_url.json") or "") is not None
 
 

@@ -74,7 +74,7 @@ def _death_at(bad: str, inquiry: Inquiry, trees: Worktrees) -> tuple[Target, Tri
 
 
 class _Trials(CureOracle[str]):
-    """One trial, at any commit."""
+    """Runs the same trial at any commit."""
 
     def __init__(
         self, lab: Lab, repository: Repository, trees: Worktrees, target: Target, trial: TrialSpec, bad: str

@@ -40,7 +40,7 @@ def without_git_variables() -> dict[str, str]:
 
 
 class Repository:
-    """It is only ever read."""
+    """The user's repository, which is only ever read."""
 
     def __init__(self, directory: str) -> None:
         try:

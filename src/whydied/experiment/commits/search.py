@@ -28,7 +28,7 @@ class Trials(Protocol):
 
 
 class CommitSearch:
-    """It can tell what it has found whenever it is stopped."""
+    """A search that can report its result so far whenever it is stopped."""
 
     def __init__(self, repository: Repository, line: list[str], say: Callable[[str], None]) -> None:
         self._repository, self._say = repository, say

@@ -26,7 +26,7 @@ _KEEP_DAYS = 7
 
 
 class Worktrees:
-    """Those of one search. Each has a clone of the user's environment, into which its build or tests may install."""
+    """The checkouts of one search. Each has a clone of the user's environment, for its build to install into."""
 
     def __init__(
         self,

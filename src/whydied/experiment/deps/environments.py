@@ -101,7 +101,7 @@ class Environments:
         self._say(text)
 
     def requirements(self, name: str, version: str) -> list[Requirement]:
-        """Those that apply here, without extras."""
+        """The release's requirements that apply here, without extras."""
         if (name, version) not in self._requirements:
             full = self._python.version
             python = {"python_full_version": full, "python_version": full.rpartition(".")[0]}

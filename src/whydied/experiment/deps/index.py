@@ -81,7 +81,7 @@ class Index:
         return hashlib.blake2b(ascii(url).encode(), digest_size=4).hexdigest()
 
     def install(self, name: str, version: str, prefix: Path) -> None:
-        """One release alone. Raises Unavailable."""
+        """Installs one release without its dependencies. Raises Unavailable."""
         place, exact = self._locate(name, version)
         # A build from source takes its tools from the other places.
         places = (place, *self._search(name, version).places)

@@ -73,7 +73,7 @@ class Installation:
 
     @cached_property
     def identity(self) -> str:
-        """It changes whenever an installed file does."""
+        """A digest that changes whenever an installed file does."""
         files = (each for pair in self._trees for tree in pair for name, each in tree.items() if _BYTECODE not in name)
         return digest(self.executable, sorted((each.path, _signature(each)) for each in files))
 
@@ -116,7 +116,7 @@ class Installation:
         programs = os.path.realpath(os.path.dirname(self.executable))
 
         def relocated(word: str) -> str:
-            """As for `.venv/bin/pytest`, which no PATH would change."""
+            """Moves a path such as `.venv/bin/pytest`, which no PATH would change."""
             parent, name = os.path.split(os.path.join(trial.directory, word))
             is_beside_python = os.sep in word and os.path.realpath(parent) == programs
             return str(folder / "bin" / name) if is_beside_python and (folder / "bin" / name).exists() else word

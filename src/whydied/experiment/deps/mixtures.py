@@ -28,7 +28,7 @@ class Mixtures:
         return {**self._common, **self.good, **{name: self.bad[name] for name in moved}}
 
     def closure(self, names: Iterable[str]) -> frozenset[str]:
-        """These, and what must move to its bad version with them."""
+        """These packages, and the others that must move to their bad versions with them."""
         moved = set(names)
         while True:
             partners = {_UNDECLARED.get(name, name) for name in moved}
@@ -63,7 +63,7 @@ class Mixtures:
                     raise
 
     def _partners(self, name: str, version: str, partner: str) -> Iterator[dict[str, str | None]]:
-        """Its namesake by version first, since the two have long been released together."""
+        """The partner's releases to try, the same version first, since the two have long been released together."""
         options: list[str | None] = [version]
         with suppress(Unavailable):
             bound = "<=" if partner == "jaxlib" else ">="

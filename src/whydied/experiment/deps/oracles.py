@@ -32,7 +32,7 @@ class Trials(CureOracle[State]):
         return design != self._bad
 
     def state_that_failed(self, invalid: Invalid, states: Sequence[State]) -> State:
-        """The one of these in which the tests did not run."""
+        """The state in which the tests did not run."""
         return next(state for state in states if self.build(state) == invalid.spec)
 
 

@@ -53,7 +53,7 @@ class Pages:
         return dict(files)
 
     def installable(self, name: str, files: Iterable[Link]) -> list[Link]:
-        """Those that suit the tested Python's tags and version."""
+        """The files that suit the tested Python's tags and version."""
         evaluator = Evaluator(name, self._target, allow_yanked=True)
         return [file for file in files if (file.is_wheel or self._may_build) and evaluator.evaluate_link(file)]
 

@@ -91,7 +91,7 @@ def project_tables(directory: Path) -> Iterator[tuple[Path, Table]]:
 
 
 def declared(table: Table, folder: Path) -> list[PackageSource]:
-    """Its `[[index]]` entries."""
+    """The table's `[[index]]` entries."""
     return [
         PackageSource(as_url(each["url"], folder), each.get("name"), each.get("format") == "flat")
         for each in table.get("index", [])

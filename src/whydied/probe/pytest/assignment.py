@@ -188,7 +188,7 @@ def _parameters(items: list[Any]) -> list[Parameters | None]:
 
 
 def _marked(items: list[Any], expression: str | None, config: Any) -> list[Any]:
-    """Those that `-m expression` would select, or that it names as an id."""
+    """The items that `-m expression` would select, or that it names as an id."""
     if not expression:
         return []
     if "::" in expression:

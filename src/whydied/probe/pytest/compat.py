@@ -69,7 +69,7 @@ def items_of(session: Any) -> list[Any]:
 
 
 def selected_by_marks(expression: str, items: list[Any], config: Any) -> list[Any]:
-    """Those that `-m expression` would select. No plugin hears that the others are deselected."""
+    """The items that `-m expression` would select. No plugin hears that the others are deselected."""
     from types import SimpleNamespace
 
     from _pytest.mark import deselect_by_mark
@@ -133,7 +133,7 @@ def will_rerun(item: Any) -> Callable[[], None]:
 
 
 def temporary_folder(config: Any) -> Any:
-    """The one that holds every `tmp_path`. None until a test has asked for one."""
+    """The folder that holds every `tmp_path`. None until a test has asked for one."""
     return getattr(getattr(config, "_tmp_path_factory", None), "_basetemp", None)
 
 
@@ -180,7 +180,7 @@ def cache_writers(config: Any) -> list[Any]:
 
 
 def log_handler(config: Any) -> Any:
-    """The one that keeps a test's records for its report. None under `-p no:logging`."""
+    """The handler that keeps a test's records for its report. None under `-p no:logging`."""
     return getattr(config.pluginmanager.get_plugin("logging-plugin"), "report_handler", None)
 
 

@@ -80,7 +80,7 @@ def _with_tuples(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def representation(text: str) -> Any:
-    """As `pytest.fail` would give it, so that summaries show the first line."""
+    """The failure as `pytest.fail` would give it, so that summaries show the first line."""
     try:
         pytest.fail(text, pytrace=False)
     except pytest.fail.Exception:

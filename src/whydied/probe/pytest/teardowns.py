@@ -103,7 +103,7 @@ def _own_part(error: Any) -> str:
 
 
 def held_errors(log: ResultLog) -> dict[str, list[str]]:
-    """Those that no test has reported, by the id of their class, module or session."""
+    """The errors that no test has reported, by the id of their class, module or session."""
     released = {ended.scope for ended in log.all(ScopeEnded)}
     held: dict[str, dict[str, None]] = {}
     for scope, text in log.all(EarlyError):

@@ -135,7 +135,7 @@ def _in_name(text: str, start: int, end: int) -> bool:
 
 
 def _password_in(value: str) -> str:
-    """That of a URL or of a connection string."""
+    """The password of a URL or of a connection string."""
     authority = value.partition("://")[2].partition("/")[0]
     return authority.rpartition("@")[0].rpartition(":")[2] or next((secret for _, secret in _fields(value)), "")
 
@@ -192,7 +192,7 @@ def _names_secret(name: str) -> bool:
 
 
 def _is_literal(value: str) -> bool:
-    """As against the next option, a file of tests, or a reference to the secret."""
+    """False for the next option, a file of tests, or a reference to the secret."""
     return len(value) >= _SHORTEST and not value.startswith(("-", "$", "`")) and not _exists(value.partition("::")[0])
 
 

@@ -169,7 +169,7 @@ class Keeper:
             _exit(status or 1)
 
     def _run_generation(self, log: ResultLog) -> tuple[int, int] | None:
-        """Its pid and its status, as a shell would give it. None in the generation itself."""
+        """The generation's pid and status, as a shell would give it. None in the generation itself."""
         tests = log.lane().tests
         uncapped = bool(tests and tests[0] in log.serial and caps.current())
         sys.stdout.flush()

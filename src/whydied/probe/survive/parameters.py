@@ -52,7 +52,7 @@ def _checksum(parts: list[Any]) -> int:
 
 
 def _checksums(value: Any) -> tuple[int, int]:
-    """Of its words, and of all that was read."""
+    """A checksum of the value's words, and one of all that was read from it."""
     if type(value) in (int, str):  # most are, and a suite may have 100,000
         word, content, _ = _read(value)
         return _checksum([word]), _checksum([(type(value).__name__, content)])

@@ -205,7 +205,7 @@ class ResultLog:
             self.shaky_fixtures.setdefault(loss.fixture, []).append(loss)
 
     def unfinished(self, tests: Iterable[str] | None = None) -> list[str]:
-        """Those that have neither a result nor a death, of the given tests or of all."""
+        """The tests that have neither a result nor a death, among the given ones or all."""
         tests = (test for suite in self.collected.values() for test in suite) if tests is None else tests
         settled = {test for test, _ in self.results} | self.victims.keys()
         return [test for test in tests if test not in settled]
@@ -226,7 +226,7 @@ class ResultLog:
         return Lane("main", main) if main else Lane("serial" if left else "report", left)
 
     def broken_collectors(self) -> dict[str, Loss]:
-        """One that has been collected before gets a second chance."""
+        """A collector that has been collected before gets a second chance."""
         deaths = Counter(loss.collector for loss in self.losses if loss.collector is not None)
         collected = [self._mask(test) for tests in self.collected.values() for test in tests] if deaths else []
         return {

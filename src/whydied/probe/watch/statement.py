@@ -26,7 +26,7 @@ def _parsed(path: str) -> tuple[str, ast.AST]:
 
 @lru_cache(maxsize=None)
 def _nodes(path: str, line: int) -> list[ast.AST]:
-    """Those of the innermost statement there. Of one with a body, only its head."""
+    """The nodes of the innermost statement there, without its body if it has one."""
     around = [n for n in ast.walk(_parsed(path)[1]) if isinstance(n, ast.stmt) and n.lineno <= line <= n.end_lineno]  # type: ignore[operator]
     fields = [value for name, value in ast.iter_fields(around[-1]) if name not in _BODIES]
     parts = [part for value in fields for part in (value if isinstance(value, list) else [value])]
@@ -34,7 +34,7 @@ def _nodes(path: str, line: int) -> list[ast.AST]:
 
 
 class Statement:
-    """The one that a frame is at."""
+    """The statement that a frame is at."""
 
     def __init__(self, frame: FrameType) -> None:
         self._path = frame.f_code.co_filename

@@ -60,7 +60,7 @@ def _frame(line: str, index: int) -> Frame | None:
 
 
 def without_backtraces(text: str) -> str:
-    """Their headings stay."""
+    """Drops the frames of each backtrace, and keeps its heading."""
     lines, position = text.split("\n"), 0
     kept: list[str] = []
     while position < len(lines):

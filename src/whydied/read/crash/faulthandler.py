@@ -84,7 +84,7 @@ def read_dump(text: str) -> FatalError:
 
 
 def interrupted_signal(text: str) -> str | None:
-    """The one that faulthandler was answering, if it then faulted itself."""
+    """The signal that faulthandler was handling, if it then faulted itself."""
     return read_dump(text).signal if _without_own_fault(text) != text else None
 
 

@@ -112,7 +112,7 @@ def _unwrapped(line: str, following: str) -> str | None:
 
 
 def _joined_headline(pieces: Sequence[str]) -> Dump | None:
-    """One that names a signal or an exception only when its two lines are put together."""
+    """A headline that names a signal or an exception only when its two lines are put together."""
     if len(pieces) < 2 or _FATAL.search(pieces[1]):
         return None
     found = (_FATAL.search(glue.join(pieces)) for glue in ("", " "))
@@ -236,7 +236,7 @@ def _kept(threads: list[tuple[re.Match[str], list[Frame]]]) -> list[tuple[re.Mat
 
 
 def _c_frame(line: str) -> Frame | None:
-    """Of the C stack that faulthandler prints from Python 3.14 on."""
+    """A frame of the C stack that faulthandler prints from Python 3.14 on."""
     found = _C_FRAME.search(line)
     return found and symbol_frame(*found.groups())
 
@@ -284,7 +284,7 @@ def _read_timeout(page: Page, start: int) -> tuple[Fact | None, int]:
 
 
 def last_traceback(lines: Sequence[Line]) -> Stack:
-    """Of the exception that the next line reports."""
+    """The traceback of the exception that the next line reports."""
     frames = []
     since = 0
     for _, text in reversed(lines):

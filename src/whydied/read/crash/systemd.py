@@ -42,7 +42,7 @@ def read(page: Page, start: int) -> tuple[Fact | None, int]:
 
 
 def _read_stack(dump: Dump, page: Page, heading: int) -> int:
-    """Of the first thread, which is the one that died. The others are passed over."""
+    """Reads only the first thread's stack, since that thread is the one that died."""
     frames: list[Frame] = []
     last, is_first = heading, True
     for end, line in islice(page.lines(heading + 1), MOST_FRAMES):

@@ -16,7 +16,7 @@ _FIRST_EXCEPTION, _FIRST_NEGATIVE = 0x80000000, 0xFFFF0000
 
 
 def with_captured_words(context: Context, ending: Ending, *, is_closing: bool) -> Ending:
-    """Its last words are in what pytest captured, or else in the relay."""
+    """The process's last words are in what pytest captured, or else in the relay."""
     captured = None if is_closing else _captured(context, ending)
     if not captured:
         relayed = context.endings.with_last_words(ending, None)

@@ -40,7 +40,7 @@ class Backend(Protocol):
         """Record where a live process is as its job is cancelled, if that can be done."""
 
     def before_killing(self, pids: list[int]) -> None:
-        """These hang, and it watches them. Look now, if their end will give no chance."""
+        """These watched processes hang. Look at them now, if their end will give no chance."""
 
     def has_received(self, number: int, since: float) -> bool:
         """Whether the command is known to have got this signal, which then need not be passed on."""

@@ -59,7 +59,7 @@ class ForkedChild:
         os.waitpid(self.pid, 0)
 
     def poll(self) -> int | None:
-        """Its return code, if it has ended. For a child that nothing else waits for."""
+        """The child's return code, if it has ended. For a child that nothing else waits for."""
         pid, status = os.waitpid(self.pid, os.WNOHANG)
         return os.waitstatus_to_exitcode(status) if pid else None
 

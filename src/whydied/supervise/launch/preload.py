@@ -86,7 +86,7 @@ def restore_address_limit(pid: int) -> None:
 
 
 def _settings(check: MemoryCheck) -> list[int]:
-    """As GuardSettings in native/guard/guard.h."""
+    """The settings, laid out as GuardSettings in native/guard/guard.h."""
     flags = (
         check.underflow,
         "WHYDIED_GUARD_MPROTECT" in os.environ,

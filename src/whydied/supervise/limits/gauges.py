@@ -131,7 +131,7 @@ class Gauges:
                 self._counts[counter], self._risen[counter] = count, time.time()
 
     def read(self, pid: int) -> tuple[Limit, ...]:
-        """Of a living process. Nothing, if it is too late."""
+        """The limits of a living process. None are read if it is too late."""
         groups, own = self._locate(pid, pid), list(own_limits(pid, peak=False, unseen=self._unseen))
         if _is_leaving(pid):
             return ()

@@ -63,7 +63,7 @@ class Journals:
         return True
 
     def live(self) -> list[Journal]:
-        """Those of the processes that have not been retired, all read up to date."""
+        """The journals of the processes that have not been retired, all read up to date."""
         pids = {pid for pid, file in self._files.items() if file.live}
         with suppress(OSError):
             stems = (name.partition(".")[0] for name in os.listdir(self.folder))

@@ -94,7 +94,7 @@ def resume(thread: int, number: int = 0) -> None:
 
 
 def resume_until_call(thread: int, number: int = 0) -> None:
-    """It stops again when it next enters a system call, or leaves one."""
+    """The thread stops again when it next enters a system call, or leaves one."""
     _call(_SYSCALL, thread, 0, number)
 
 

@@ -84,10 +84,10 @@ class Process(Struct, eq=False):
 
 
 class Listener(Protocol):
-    """None of these may raise."""
+    """Receives the tracer's events. No method may raise."""
 
     def executed(self, process: Process) -> None:
-        """It is stopped before the first instruction of a new program."""
+        """The process is stopped before the first instruction of a new program."""
 
     def thread_started(self, process: Process, creator: int, thread: int) -> None:
         """The creator is stopped in its call."""

@@ -181,7 +181,7 @@ class Exits:
                 self._descriptors[pid] = os.pidfd_open(pid)
 
     def take(self, pid: int) -> int | None:
-        """Its return code, if its parent has waited for it by now. It is followed no further."""
+        """The process's return code, if its parent has waited for it by now. It is followed no further."""
         descriptor = self._descriptors.pop(pid, None)
         if descriptor is None:
             return None

@@ -14,7 +14,7 @@ _QUIET = 0.15
 
 
 def ask_for_dumps(pids: list[int], scratch: Path) -> None:
-    """Not of a program that has its own use for the signal: that one goes without a stack."""
+    """A program that has its own use for the signal is not asked, and goes without a stack."""
 
     if LAST_SIGNAL is None:
         return

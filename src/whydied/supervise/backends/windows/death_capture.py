@@ -76,7 +76,7 @@ class DebuggedCapture:
             self._examine(process, thread, replace(self._describe(process, dump), signal=signal), None)
 
     def stalled(self, process: Process) -> None:
-        """Its threads have been suspended."""
+        """The process's threads have been suspended."""
         if process.threads and process not in self._examined:
             self._examine(process, next(iter(process.threads)), self._describe(process, ""), None)
 

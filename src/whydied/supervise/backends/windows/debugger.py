@@ -11,7 +11,7 @@ from whydied.supervise.backends.windows.exceptions import BREAKPOINT, BREAKPOINT
 
 
 class Process:
-    """One that is being debugged. Windows closes its handles for us when it ends."""
+    """A process that is being debugged. Windows closes its handles for us when it ends."""
 
     def __init__(self, pid: int, handle: int, parent: "Process | None") -> None:
         self.pid, self.handle, self.parent = pid, handle, parent

@@ -25,7 +25,7 @@ class Fault(NamedTuple):
 
     @property
     def address(self) -> int | None:
-        """That of the memory which could not be used."""
+        """The address of the memory that could not be used."""
         has_one = self.code in (ACCESS_VIOLATION, _IN_PAGE_ERROR) and len(self.parameters) > 1
         return self.parameters[1] if has_one and self.parameters[1] != _NO_ADDRESS else None
 
@@ -48,5 +48,5 @@ class Fault(NamedTuple):
 
 
 def is_failure_of_the_system(status: int) -> bool:
-    """Such as a DLL that was not found, as against the -1 that programs exit with."""
+    """True for a status such as a missing DLL's, and false for the -1 that programs exit with."""
     return status >> 16 == 0xC000 and status != CONTROL_C_EXIT

@@ -136,7 +136,7 @@ class Unwinder:
         return self._exports[module]
 
     def _possible_starts(self, address: int, module: calls.Module) -> Sequence[int]:
-        """Of the function that holds this address, nearest first."""
+        """Where the function that holds this address may start, nearest first."""
         entry = _function_entry(self._process, address)
         if not entry:  # a leaf, such as a system call's stub
             return range(address, address - _LONGEST_STUB, -1)
