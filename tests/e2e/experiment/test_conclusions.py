@@ -460,7 +460,7 @@ class TestReleases:
         assert finding(result, "upgrade")["verdict"] == "inconclusive"
         assert conclusion["test"] == "test_it.py::test_it"
 
-    def test_a_broken_requirement_that_a_pin_mends(self, index, library):
+    def test_a_broken_requirement_that_a_pin_fixes(self, index, library):
         for minor in range(2):
             index.publish("base", f"1.{minor}", on_import=LOADS, native=library)
         index.publish(
