@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from itertools import takewhile
-from typing import cast
+from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ from whydied.diagnose.frames import DOCTEST, Owners, collapse_recursion, is_test
 from whydied.diagnose.log.case import BUFFERED, Case, is_kernel, is_loader
 from whydied.diagnose.log.gaps import next_steps, unknowns
 from whydied.diagnose.log.last_words import last_words
-from whydied.diagnose.log.victim import function_of, is_wrapper, name_of, place_in_progress, test_on_stacks, whole_id
+from whydied.diagnose.log.victim import function_of, is_wrapper, name_of, test_on_stacks, whole_id
 from whydied.diagnose.victim_file import victim_file
 from whydied.model.death import Death
 from whydied.model.journal import TEST_PHASES, Phase
@@ -46,6 +46,12 @@ _MARKS = {
     "numba": r"\bNumba workqueue",
     "ray": r"\bray::|src/ray/",
 }
+_DOTS = re.compile(
+    r"(?:(?P<file>[\w./\\-]+\.py)(?: |$)|(?=[.FEsxXR]))(?P<results>[.FEsxXR]*?)"
+    r"(?:(?P<over> *\[ *\d+(?:%|/\d+)\])$|$|Fatal Py|Windows fa|Killed|Abort|Segmentation|Terminated|Bus error"
+    r"|Illegal instr|Floating point|\*\*\* |g?make(?:\[\d+\])?: |(?:\.?/\S*|\w*sh): |terminate called|\w+\(\): "
+    r"|double free|Error in sys\.|Traceback \(|\+{3,} Timeout|Timeout \(|={2,}\d+==)"
+)
 
 
 def explain_case(case: Case) -> Death:
@@ -96,7 +102,7 @@ def _unexplained(case: Case, threads: list[Thread], test: Line | None, words: li
 
 
 def _with_place(case: Case, death: Death) -> Death:
-    if not (death.test or death.phase in ("collection", "shutdown")) and (place := place_in_progress(case)):
+    if not (death.test or death.phase in ("collection", "shutdown")) and (place := _place_in_progress(case)):
         has_its_dot = death.phase == "teardown" or any(f.function == "pytest_exception_interact" for f in death.stack)
         position = place.position and place.position - has_its_dot
         return replace(death, test_file=place.file, test_position=position or None)
@@ -152,7 +158,7 @@ def _test(case: Case, stacks: list[Stack]) -> Line | None:
         running = whole_id(running, told, case.session.orders.get(None, ()))
     if frame is None or (running and not _is_stale(running, frame)):
         return running
-    place = None if (frame.function or "").startswith("test") or DOCTEST.match(frame.path) else place_in_progress(case)
+    place = None if (frame.function or "").startswith("test") or DOCTEST.match(frame.path) else _place_in_progress(case)
     if is_wrapper(frame) or (place and not frame.path.replace("\\", "/").endswith(place.file)):
         return None
     nearby = [*(case.dump or first).after.lines()[:8], *reversed(first.before.lines())]
@@ -256,3 +262,30 @@ def library_in(excerpt: Iterable[str]) -> str | None:
     text = "\n".join(excerpt)
     installed = _INSTALLED.search(text)
     return installed[1] if installed else next((name for name, mark in _MARKS.items() if re.search(mark, text)), None)
+
+
+class _Place(NamedTuple):
+    """A file, and which of its tests was running, counting from 1."""
+
+    file: str
+    position: int | None
+
+
+def _place_in_progress(case: Case) -> _Place | None:
+    """The file that pytest was in, and how far it had got, from its line of dots.
+
+    A line that has its percentage is over, unless more dots follow. Workers share one line, which names no file.
+    """
+    first, session = case.first, case.session
+    if session.has_workers or first.in_report or 0 < session.summary < first.line:
+        return None
+    above = (line.text for line in first.before.lines() if session.start < line.number < first.line)
+    own = first.text or next((line.text for line in first.before.lines() if line.number == first.line), "")
+    dots = [found for text in (*above, own) if (found := _DOTS.match(text)) and (found["file"] or found["results"])]
+    named = max((index for index, found in enumerate(dots) if found["file"]), default=None)
+    if named is None or dots[-1]["over"] or not (session.has_begun or dots[named]["results"]):
+        return None
+    # Other output in between may hide dots, or add some. A rerun has a letter of its own, and is the same test.
+    is_counted = all(found["over"] for found in dots[named:-1])
+    done = sum(len(found["results"].replace("R", "")) for found in dots[named:])
+    return _Place(dots[named]["file"].replace("\\", "/"), done + 1 if is_counted else None)

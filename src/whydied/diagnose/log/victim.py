@@ -1,11 +1,9 @@
-"""Finds the victim in a log: the test that a stack was in, or the file that pytest's line of dots had reached."""
+"""Names the test that a stack was in."""
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from whydied.diagnose.frames import DOCTEST, is_test_code, layer, test_frame
-from whydied.diagnose.log.case import Case
 from whydied.model.stack import Frame, Stack
 from whydied.read.node_ids import NODE_ID, OUTCOME, bare_name
 from whydied.read.pages import Line
@@ -16,12 +14,6 @@ PYTHONS_OWN = re.compile(r"[/\\](?:Lib|python3[\d.t]+)[/\\]test[/\\](test_\w+)")
 """A test of CPython itself."""
 _TEST_FILE = re.compile(r"(^|[/\\])(test[^/\\]*|[^/\\]*_tests?\.py)$")
 _TESTS_FOLDER = re.compile(r"(?:^|/)((?:tests?|testing)/.*)")
-_DOTS = re.compile(
-    r"(?:(?P<file>[\w./\\-]+\.py)(?: |$)|(?=[.FEsxXR]))(?P<results>[.FEsxXR]*?)"
-    r"(?:(?P<over> *\[ *\d+(?:%|/\d+)\])$|$|Fatal Py|Windows fa|Killed|Abort|Segmentation|Terminated|Bus error"
-    r"|Illegal instr|Floating point|\*\*\* |g?make(?:\[\d+\])?: |(?:\.?/\S*|\w*sh): |terminate called|\w+\(\): "
-    r"|double free|Error in sys\.|Traceback \(|\+{3,} Timeout|Timeout \(|={2,}\d+==)"
-)
 
 
 def test_on_stacks(stacks: Iterable[Stack]) -> Frame | None:
@@ -81,27 +73,3 @@ def name_of(frame: Frame, root: str | None, nearby: Sequence[Line]) -> Line:
     in_tests = _TESTS_FOLDER.search(path)
     file = printed or (inside if inside != path else in_tests[1] if in_tests else path.rpartition("/")[2])
     return Line(0, f"{file}::{frame.function}")
-
-
-class PlaceInFile(NamedTuple):
-    """A file, and which of its tests was running, counting from 1."""
-
-    file: str
-    position: int | None
-
-
-def place_in_progress(case: Case) -> PlaceInFile | None:
-    """A line that has its percentage is over, unless more dots follow. Workers share one line, which names no file."""
-    first, session = case.first, case.session
-    if session.has_workers or first.in_report or 0 < session.summary < first.line:
-        return None
-    above = (line.text for line in first.before.lines() if session.start < line.number < first.line)
-    own = first.text or next((line.text for line in first.before.lines() if line.number == first.line), "")
-    dots = [found for text in (*above, own) if (found := _DOTS.match(text)) and (found["file"] or found["results"])]
-    named = max((index for index, found in enumerate(dots) if found["file"]), default=None)
-    if named is None or dots[-1]["over"] or not (session.has_begun or dots[named]["results"]):
-        return None
-    # Other output in between may hide dots, or add some. A rerun has a letter of its own, and is the same test.
-    is_counted = all(found["over"] for found in dots[named:-1])
-    done = sum(len(found["results"].replace("R", "")) for found in dots[named:])
-    return PlaceInFile(dots[named]["file"].replace("\\", "/"), done + 1 if is_counted else None)
