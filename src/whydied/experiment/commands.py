@@ -31,7 +31,7 @@ def pasteable(trial: TrialSpec, target: Target, tests_file: Path | None = None) 
     tests = trial.run.replay.tests
     if tests is not None and trial.run.command != target.spec.command:
         # A command that names its tests needs no list. Nor does one that dies before any test.
-        is_named = not tests or (_is_few(tests) and collecting(target, tests) == trial.run.command)
+        is_named = not tests or (_can_be_named(tests) and collecting(target, tests) == trial.run.command)
         trial = replace(trial, run=replace(trial.run, replay=Replay())) if is_named else trial
     run, imitation = trial.run, trial.run.imitation
     is_traced = run.trace or not target.spec.trace  # --no-trace is named only where the trial differs by it
@@ -100,15 +100,16 @@ def collecting(target: Target, tests: Sequence[str], files: Sequence[str] = ()) 
 
     A few tests are named themselves, so that the command needs no list beside it. More are named by their files.
     """
-    is_few = _is_few(tests)
-    files = sorted({*files, *(() if is_few else filter(None, map(target.files.get, tests)))})
-    named = [test for test in tests if is_few and target.files.get(test) not in files]
+    are_named = _can_be_named(tests)
+    files = sorted({*files, *(() if are_named else filter(None, map(target.files.get, tests)))})
+    named = [test for test in tests if are_named and target.files.get(test) not in files]
     spell = {"pytest": _pytest, "unittest": _unittest}.get((target.journal and target.journal.runner) or "")
     return spell(target, named, files) if spell and 0 < len(named) + len(files) <= _MOST_FILES else None
 
 
-def _is_few(tests: Sequence[str]) -> bool:
-    return len(set(tests)) == len(tests) <= _MOST_IDS
+def _can_be_named(tests: Sequence[str]) -> bool:
+    """The runner would not know an id in which a secret is masked."""
+    return len(set(tests)) == len(tests) <= _MOST_IDS and not re.search(shell.PLACEHOLDER, " ".join(tests))
 
 
 def pytest_position(command: tuple[str, ...]) -> int | None:

@@ -45,3 +45,11 @@ class TestCommandLines:
         command = collecting(target, ("pkg/t.py::t",))
 
         assert (command and shlex.join(command[1:])) == expected
+
+    @pytest.mark.parametrize(("case", "named"), [("<secret:DATABASE_URL>", "t.py"), ("<b>", "t.py::t[<b>]")])
+    def test_a_test_with_a_masked_id_is_collected_by_its_file(self, case, named):
+        journal = Journal(1, [], 0, "", "", [], [], runner="pytest", invocation=Invocation())
+        target = Target(TrialSpec(run=RunSpec(command=("pytest",)), directory="/project"), journal=journal)
+        vars(target)["files"] = {f"t.py::t[{case}]": "t.py"}
+
+        assert collecting(target, (f"t.py::t[{case}]",)) == ("pytest", named)
