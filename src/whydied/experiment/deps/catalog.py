@@ -32,6 +32,8 @@ class Catalog:
 
     def left_alone(self, name: str) -> str | None:
         """Why no release of it may be fetched."""
+        if self.installed(name) is None:
+            return "it is not installed from an index"
         return self._index.why_left_alone(name)
 
     def newer(self, name: str) -> list[str]:

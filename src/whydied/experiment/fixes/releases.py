@@ -83,8 +83,6 @@ class UpgradeSearch:
 
     def run(self) -> Iterator[Fact]:
         lab, catalog, name, is_newer = self._inquiry.lab, self._inquiry.catalog, self._name, self._kind == "upgrade"
-        if catalog.installed(name) is None:
-            return
         if reason := catalog.left_alone(name):
             yield Releases(package=self._package, is_newer=is_newer, left_alone=reason)
             return
