@@ -42,6 +42,7 @@ class SubsetAnswer:
     dying: Design  # The smallest set seen to die.
     remaining: int | None
     belief: str
+    suspects: Design = ()  # The one or two that are being confirmed.
 
 
 class SubsetSearch:
@@ -57,6 +58,7 @@ class SubsetSearch:
         self._trials = _RecordingOracle(oracle, size)
         self._rng, self._errors = rng, errors
         self._comparison: Comparison[Design] | None = None
+        self._suspects: Design = ()
         self._first = Boundary(self._prior(size))
         self._bisecting: Boundary | None = None
         self._belief = "waiting for the first death"
@@ -71,7 +73,7 @@ class SubsetSearch:
         if not self._trials.deaths:
             return answer
         if self._comparison:
-            return replace(answer, remaining=self._comparison.remaining)
+            return replace(answer, remaining=self._comparison.remaining, suspects=self._suspects)
         remaining = 2 * rounds_needed(self._first.rate(), self._errors.next)
         if self._bisecting is None:
             return replace(answer, remaining=remaining)
@@ -157,6 +159,7 @@ class SubsetSearch:
 
     def _confirms(self, claim: Claim) -> bool:
         self._belief = "confirming " + ("one suspect", "two suspects", "that it builds up")[len(claim) - 1]
+        self._suspects = _design(*claim) if len(claim) < 3 else ()
         controls = [_design(*claim[:i], *claim[i + 1 :]) for i in range(len(claim))]
         known = len(self._trials.of(()))
         self._comparison = accusation(_design(*claim), controls, self._first.rate())

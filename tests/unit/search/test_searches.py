@@ -72,6 +72,16 @@ def test_sure_death_is_cheap_wherever_its_culprits_are(size, culprits):
     assert answer.culprits == answer.dying == culprits
 
 
+def test_a_search_that_is_stopped_as_it_confirms_has_a_suspect_and_no_culprit():
+    whole = Simulator(needs(5))
+    SubsetSearch(8, whole, Random(0), ErrorBudget()).run()
+    search = SubsetSearch(8, Simulator(needs(5), budget=len(whole.tried) - 1), Random(0), ErrorBudget())
+    with pytest.raises(OutOfTrials):
+        search.run()
+
+    assert (search.answer.suspects, search.answer.culprits) == ((5,), ())
+
+
 def test_sure_leak_is_cheap():
     assert subset(64, leak(), budget=142).verdict == "cumulative"
 

@@ -130,6 +130,7 @@ class _TestSearch:
             self._notes.append(Note("dodge", (dodge,)))
         blamed = self._hints(replays, measured=True)[:_MOST_CONTRIBUTORS] if answer.verdict == "cumulative" else None
         found = self._reproducer(replays, needed) if replays.count().deaths else None
+        suspects = [replays.earlier[i] for i in answer.suspects]
         order = Order(
             verdict=answer.verdict,
             victim=self._death.test,
@@ -139,7 +140,7 @@ class _TestSearch:
             count=found.count if found else replays.count(),
             command=found.command if found else None,
             notes=(*self._notes, *replays.notes()),
-            doubt=self._doubt or Note("belief", (answer.belief,)),
+            doubt=self._doubt or (Note("unconfirmed", (suspects,)) if suspects else Note("belief", (answer.belief,))),
         )
         if found and answer.verdict == "alone" and not is_narrow(self._target, found.workload):
             order, found = find_imports(inquiry, order, found)

@@ -140,6 +140,7 @@ _NOTES: dict[str, Callable[..., str]] = {
     "leftovers": lambda files: f"it dies alone here, but has not without {some(files)}, which tests left behind",
     "imports": lambda: "it dies with no test before it, but perhaps only when other test files are imported",
     "belief": str,
+    "unconfirmed": lambda tests: f"it was stopped before it could confirm or clear {' and '.join(tests)}",
     "new-death": lambda summary: f"The death after the change is not one seen before it: {summary}.",
     "fewer-tests": lambda: "The changed command runs fewer tests.",
     "failures": lambda: "Some tests fail after the change, though nothing dies.",
