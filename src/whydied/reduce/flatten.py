@@ -4,13 +4,15 @@ import ast
 import math
 import os
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from whydied.model import InputError
-from whydied.reduce.passes import without_the_unused
+from whydied.model.spec import Conditions
+from whydied.probe.provoke.parallel import PROCESS_WIDE
+from whydied.reduce.passes import is_for_the_runner, without_the_unused
+from whydied.reduce.sources import module_name, parsed, path_of, relocated
 from whydied.reduce.trees import (
     Definition,
     dotted,
@@ -21,21 +23,32 @@ from whydied.reduce.trees import (
     spelt,
     statements,
     stores,
+    unnamed,
     unused_name,
 )
-from whydied.reduce.without_runner import IMPORTS, TEMPORARY_FOLDER, without_runner
+from whydied.reduce.without_runner import (
+    IMPORTS,
+    TEMPORARY_FOLDER,
+    as_imported,
+    runners_definitions,
+    with_settings,
+    without_runner,
+)
 
-F = TypeVar("F", ast.FunctionDef, ast.ClassDef)
+F = TypeVar("F", ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 _HOOKS = ("pytest_configure", "pytest_sessionstart", "pytest_runtest_setup")
 """Those in which a conftest prepares for the tests."""
+_ONE_THREAD = {*PROCESS_WIDE, "monkeypatch", "thread_unsafe", "parallel_threads", "parallel_threads_limit"}
+"""A test that names any of these stays in one thread."""
 
 
 class Call(NamedTuple):
     """One thing that the runner did."""
 
     role: str
-    """`conftest`, `fixture`, `builtin` for a fixture of pytest's own, `teardown` or `test`."""
+    """It imported a `conftest` or `module`, read a `setting`, began the `setup` of a test, called a `fixture` or a
+    `builtin` one of its own, made warnings of a kind an `error`, or called a `test` or a `teardown`."""
     name: str
     """A fixture's name, or a test's function after its class."""
     file: str = ""
@@ -53,99 +66,128 @@ class Draft(NamedTuple):
     """Why it still needs the runner."""
 
 
-def drafts(calls: Sequence[Call], runner: str, directory: str) -> Iterator[Draft]:
-    """The best first. Their paths are relative to `directory`, so that they can run in a copy of it."""
-    modules = _modules(calls, directory)
-    drivers = [_Driver(modules, with_teardown=False), _Driver(modules, with_teardown=True)]
+class Suite(NamedTuple):
+    """How the tests were run."""
+
+    runner: str
+    directory: str
+    """The paths in a draft are relative to it, so that the draft can run in a copy."""
+    options: Sequence[str] = ()
+    conditions: Conditions = Conditions()
+
+
+def drafts(calls: Sequence[Call], suite: Suite) -> Iterator[Draft]:
+    """The best first."""
+    modules = _modules(calls, suite.directory)
+    settings = {call.name: call.values["value"] for call in calls if call.role == "setting"}
     # A conftest's hooks may need a real pytest, and the death may not need them.
-    bare = _modules([call for call in calls if call.role != "conftest"], directory)
+    bare = _modules([call for call in calls if call.role != "conftest"], suite.directory)
     bare.body = [each for each in bare.body if getattr(each, "name", "") not in _HOOKS]
-    trees = [driver.script(calls) for driver in (*drivers, _Driver(bare, with_teardown=False))]
-    plain = [Draft(spelt(tree)) for tree in trees if not loads(tree)["pytest"]]
+    lenient = [call for call in calls if call.role != "error"]
+    loops = bool(suite.conditions.loop)  # each round must then clean up
+    ways = [(modules, lenient, loops), (modules, lenient, not loops), (bare, lenient, loops), (modules, calls, loops)]
+    trees = [
+        _Driver(with_settings(tree, settings), suite.conditions, with_teardown=with_teardown).script(steps)
+        for tree, steps, with_teardown in ways
+    ]
+    plain = [Draft(spelt(tree)) for tree in trees]
 
     used = loads(trees[0]) + loads(trees[1])
     asked_for = {getattr(node, "arg", None) or getattr(node, "value", None) for node in ast.walk(modules)}
     plugins = [call.name for call in calls if call.role == "fixture" and not call.file and call.name in asked_for]
-    builtins = [call.name for call in calls if not call.file and used[call.name] and call.name != "tmp_path"]
+    named = {node.value.id for node in ast.walk(trees[0]) if isinstance(getattr(node, "value", 0), ast.Name)}  # type: ignore[attr-defined]
+    builtins = [call.name for call in calls if call.role == "builtin" and call.name in named - {"tmp_path"}]
     if foreign := plugins + builtins:
         reason = f"it uses the fixture {foreign[0]}, which is not the project's"
-    elif needed := [name for name in ("monkeypatch", "pytest", "request") if used[name]]:
+    elif needed := [name for name in ("pytest", "request") if used[name]]:
         reason = f"it uses {needed[0]} in a way that has no plain spelling"
     else:
         reason = "it did not die without the runner, or did more than the tests do"
-    test_file = Draft(spelt(_as_test_file(modules, calls, runner)), reason)
+    test_files = [Draft(spelt(tree), reason) for tree in _as_test_files(modules, calls, suite)]
     # A plugin's fixture may be what protects the test, as pyfakefs's does.
-    yield from (test_file, *plain) if plugins else (*plain, test_file)
+    yield from (*test_files, *plain) if plugins else (*plain, *test_files)
+
+
+def drafts_of_import(file: str, calls: Sequence[Call], suite: Suite) -> Iterator[Draft]:
+    """For a death while the runner collected this file. `calls` has its conftests."""
+    calls = [*calls, Call("module", "", file)]
+    alone, modules = _modules(calls[-1:], suite.directory), _modules(calls, suite.directory)
+    for tree in (alone, modules):
+        yield Draft(spelt(_Driver(as_imported(tree), Conditions(), with_teardown=False).script(())))
+    suite = suite._replace(options=[*suite.options, "--collect-only"])
+    for tree in _as_test_files(modules, calls, suite):
+        yield Draft(spelt(tree), "it dies only when its tests are collected")
+
+
+def drafts_of_script(file: str, directory: str) -> Iterator[Draft]:
+    """As it is, and as one that finds the files beside the original."""
+    tree, path = parsed(file), expression(path_of(file, directory))
+    yield Draft(spelt(tree))
+    if loads(tree)["__file__"]:
+        tree = rewritten(tree, lambda node: path if dotted(node) == "__file__" else None)
+        at = max((i + 1 for i, each in enumerate(tree.body) if getattr(each, "module", "") == "__future__"), default=0)
+        tree.body[at:at] = statements("import importlib.util, os")
+        yield Draft(spelt(tree))
 
 
 def _modules(calls: Sequence[Call], directory: str) -> ast.Module:
-    """All their files as one, with the outermost conftest first."""
-    named = dict.fromkeys(call.file for call in calls if call.file)
-    files = sorted(named, key=lambda file: len(file) if os.path.basename(file) == "conftest.py" else math.inf)
-    return ast.Module([statement for file in files for statement in _read(file, directory).body], [])
+    """All their files as one: the outermost conftest first, and a test's file after those that it builds on."""
+    tests = [call.file for call in calls if call.role == "module"]
+    named = dict.fromkeys(call.file for call in calls if call.file and call.file not in tests)
+    files = sorted(named, key=lambda file: len(file) if _is_conftest(file) else math.inf)
+    trees = [relocated(file, directory, "".join(tests[-1:])) for file in (*files, *dict.fromkeys(tests))]
+    return ast.Module([statement for tree in trees for statement in tree.body], [])
 
 
-def import_root(file: str) -> str:
-    """The folder that a runner puts on the path for it."""
-    return str(next(folder for folder in Path(file).parents if not (folder / "__init__.py").exists()))
-
-
-def _read(file: str, directory: str) -> ast.Module:
-    """With what depends on the file's place spelt out, since the script will be elsewhere."""
-    try:
-        tree = ast.parse(Path(file).read_bytes())
-    except (OSError, SyntaxError, ValueError) as error:
-        raise InputError(
-            f"Cannot read {file} as Python: {error}. Run whydied with the tests' Python or newer."
-        ) from None
-    package = os.path.relpath(os.path.dirname(file), import_root(file)).split(os.sep)
-
-    def placed(node: ast.AST) -> ast.AST | list[ast.stmt] | None:
-        if isinstance(node, ast.ImportFrom) and node.level:
-            above = package[: len(package) - node.level + 1]
-            node.module, node.level = ".".join([*above, *filter(None, [node.module])]), 0
-        if isinstance(node, ast.If) and "__name__" in loads(node.test):
-            return []
-        if isinstance(node, ast.FunctionDef | ast.arg):  # only `from __future__` made some of these harmless
-            setattr(node, "returns" if isinstance(node, ast.FunctionDef) else "annotation", None)
-        if isinstance(node, ast.AnnAssign) and node.value and node.col_offset == 0:
-            return ast.Assign([node.target], node.value, lineno=0)
-        if isinstance(node, ast.ImportFrom) and node.module == "__future__":
-            return []
-        if isinstance(node, Definition):
-            node.file = file  # type: ignore[union-attr]
-        is_own_path = isinstance(node, ast.Name) and node.id == "__file__"
-        return expression(f"os.path.abspath({os.path.relpath(file, directory)!r})") if is_own_path else None
-
-    return rewritten(tree, placed)
+def _is_conftest(file: str) -> bool:
+    return os.path.basename(file) == "conftest.py"
 
 
 class _Driver:
     """Calls each fixture and test as a plain function."""
 
-    def __init__(self, modules: ast.Module, *, with_teardown: bool) -> None:
-        self._original, self._with_teardown = modules, with_teardown
+    def __init__(self, modules: ast.Module, conditions: Conditions, *, with_teardown: bool) -> None:
+        self._original, self._conditions, self._with_teardown = modules, conditions, with_teardown
         self._tree = without_runner(modules)
         self._lines: list[str] = []
         self._begun: set[str] = set()
         self._instance: str | None = None
         self._last_test: Call | None = None
+        self._in_setup = Call("setup", "")
+        self._given = {"request"}
+        """The fixtures that have a value by now."""
         self._fixtures: dict[tuple[str, str], ast.FunctionDef] = {}
 
     def script(self, calls: Sequence[Call]) -> ast.Module:
         for name in _HOOKS:
             self._call_hooks(name)
-        self._last_test = next((call for call in reversed(calls) if call.role == "test"), None)
+        self._last_test, start = next((call for call in reversed(calls) if call.role == "test"), None), len(self._lines)
         steps = {"fixture": self._fixture, "builtin": self._fixture, "teardown": self._teardown, "test": self._test}
         for call in calls:
-            if call.role in steps:
+            if call.role == "setup":
+                self._in_setup = call
+            elif call.role == "error":
+                self._error(call)
+            elif call.role in steps:
                 steps[call.role](call)
+        if seconds := self._conditions.loop:
+            loop = [f"deadline = time.monotonic() + {seconds:g}", "while time.monotonic() < deadline:"]
+            self._lines[start:] = [*loop, *_indented(self._lines[start:])]
         body = self._tree.body + statements("\n".join(self._lines))
         if re.search(r"multiprocessing|ProcessPool", ast.unparse(ast.fix_missing_locations(self._tree))):
             guard = statements("if __name__ == '__main__': pass")[0]
             guard.body = body[len(self._tree.body) :]  # type: ignore[attr-defined]
             body = [*self._tree.body, guard]
-        return without_the_unused(ast.Module(_imports_first([*body, *statements(IMPORTS)]), []))
+        # What the runner would not have called either may be there for its effect.
+        spared = {name for name in unnamed(self._original) if not is_for_the_runner(name)}
+        spared -= runners_definitions(self._original)
+        spared |= {call.name for call in calls if call.role == "fixture" and call.file}
+        return without_the_unused(ast.Module(_imports_first([*body, *statements(IMPORTS)]), []), spared)
+
+    def _error(self, call: Call) -> None:
+        module, _, name = call.name.rpartition(".")
+        kind = name if module == "builtins" else f"importlib.import_module({module!r}).{name}"
+        self._lines.append(f"warnings.simplefilter('error', {kind})")
 
     def _call_hooks(self, name: str) -> None:
         """Each conftest may have one of this name, and pytest calls the innermost first."""
@@ -154,6 +196,7 @@ class _Driver:
             self._lines.append(f"{hook.name}({', '.join('MagicMock()' for _ in hook.args.args)})")
 
     def _fixture(self, call: Call) -> None:
+        self._given.add(call.name)
         function = self._fixtures.get(key := (call.file, call.function))
         function = function or (_find(self._tree, call.function, file=call.file) if call.file else None)
         if function is None:
@@ -164,7 +207,7 @@ class _Driver:
             self._fixtures[key] = self._as_function(function, call)
         if "param" in call.values:
             self._lines.append(f"{call.name}_param = {self._value(call, 'param')}")
-        made = f"{function.name}({', '.join(self._arguments(function, call))})"
+        made = f"{function.name}({self._arguments(function, self._in_setup)})"
         made = f"{self._object_of(call)}.{made}" if "." in call.function else made
         if _yields(function):
             self._lines.append(f"{call.name}_steps = {made}")
@@ -192,8 +235,8 @@ class _Driver:
             self._lines.append(f"{call.name} = None")
 
     def _test(self, call: Call) -> None:
-        function = _find(self._tree, call.function, file=call.file)
-        arguments = self._arguments(function, call) if function else []
+        coroutine = _find(self._tree, call.function, ast.AsyncFunctionDef, call.file)
+        function = coroutine or _find(self._tree, call.function, file=call.file)
         owner, name = call.name.rpartition(".")[0], call.function.rpartition(".")[2]
         self._once("", "setUpModule", "setup_module")
         if owner:
@@ -203,13 +246,25 @@ class _Driver:
         else:
             holder, set_up, tear_down = "", ("setup_function",), ("teardown_function",)  # type: ignore[assignment]
         test = f"{holder}{name}"
-        lines = [*self._calls(owner, holder, set_up, test), f"{test}({', '.join(arguments)})"]
+        line = f"{test}({self._arguments(function, call) if function else ''})"
+        lines = self._calls(owner, holder, set_up, test)
+        lines += [f"asyncio.run({line})"] if coroutine else self._in_threads(line, call)
         if call is not self._last_test:  # in a suite, a failure ends only that test
-            lines = ["with contextlib.suppress(AssertionError):", *(f"    {line}" for line in lines)]
+            lines = ["with contextlib.suppress(AssertionError):", *_indented(lines)]
         self._lines += lines
         if self._with_teardown:
             self._lines += self._calls(owner, holder, tear_down, test)
             self._instance = None
+
+    def _in_threads(self, line: str, call: Call) -> list[str]:
+        """As `--parallel-threads` does it."""
+        threads, function = self._conditions.parallel_threads, _find(self._original, call.function, file=call.file)
+        names = {dotted(node).rpartition(".")[2] for node in ast.walk(function)} if function else _ONE_THREAD
+        if not threads or names & _ONE_THREAD:
+            return [line]
+        start = [f"barrier = threading.Barrier({threads})", "def in_thread():", *_indented(["barrier.wait()", line])]
+        submit = f"for _ in range({threads}): pool.submit(in_thread)"
+        return [*start, f"with ThreadPoolExecutor({threads}) as pool:", *_indented([submit])]
 
     def _object_of(self, call: Call) -> str:
         owner = (call.name if call.role == "test" else call.function).rpartition(".")[0]
@@ -238,13 +293,16 @@ class _Driver:
         inherited = filter(None, (self._member(base, name) for base in bases))
         return _find(self._tree, f"{owner}.{name}" if owner else name) or next(inherited, None)
 
-    def _arguments(self, function: ast.FunctionDef, call: Call) -> list[str]:
+    def _arguments(self, function: ast.FunctionDef | ast.AsyncFunctionDef, test: Call) -> str:
+        """By name, if a decorator such as `mock.patch` gives the others."""
         signature = function.args
         names = [each.arg for each in signature.args[: len(signature.args) - len(signature.defaults)]]
         names = [name for name in names if name not in ("self", "cls")]
-        return [
-            self._value(call, name) if name in call.values else "None" if name == "request" else name for name in names
-        ]
+        values = {name: "None" if name == "request" else name for name in names if name in self._given}
+        values |= {name: self._value(test, name) for name in names if name in test.values}
+        if len(values) < len(names):
+            return ", ".join(f"{name}={value}" for name, value in values.items())
+        return ", ".join(values[name] for name in names)
 
     def _value(self, call: Call, name: str) -> str:
         place = re.fullmatch(r"#(\d+)(?:\.(\d+))?", call.values[name])
@@ -285,6 +343,10 @@ def _find(tree: ast.Module, path: str, kind: type[F] = ast.FunctionDef, file: st
     return node if isinstance(node, kind) else None
 
 
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [textwrap.indent(line, "    ") for line in lines]
+
+
 def _yields(function: ast.FunctionDef) -> bool:
     return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in own_nodes(function))
 
@@ -296,21 +358,32 @@ def _imports_first(body: list[ast.stmt]) -> list[ast.stmt]:
     return [kept[key] for key in sorted(kept, key=lambda key: key not in ours)]
 
 
-def _as_test_file(modules: ast.Module, calls: Sequence[Call], runner: str) -> ast.Module:
+def _as_test_files(modules: ast.Module, calls: Sequence[Call], suite: Suite) -> Iterator[ast.Module]:
+    """With the conftests inside. Two of those may have a hook of one name, so then with them left as plugins."""
+    if suite.runner != "pytest":
+        yield _as_test_file(modules, calls, "unittest")
+        return
+    conftests = list(dict.fromkeys(call.file for call in calls if _is_conftest(call.file)))
+    options = [*suite.options, "-pno:cacheprovider", *["--noconftest"] * bool(conftests)]
+    # pytest takes no hooks from a test file.
+    has_hooks = any(getattr(each, "name", "").startswith("pytest_") for each in modules.body)
+    plugins = ", plugins=[sys.modules[__name__]]" * has_hooks
+    yield _as_test_file(modules, calls, "pytest", f"[__file__, {', '.join(map(repr, options))}]{plugins}")
+    if conftests:
+        options += [f"-p{module_name(file)}" for file in conftests]
+        tests = _modules([call for call in calls if call.role == "module"], suite.directory)
+        yield _as_test_file(tests, calls, "pytest", f"[__file__, {', '.join(map(repr, options))}]")
+
+
+def _as_test_file(modules: ast.Module, calls: Sequence[Call], runner: str, arguments: str = "") -> ast.Module:
     wanted = {call.function.rpartition(".")[2] for call in calls if call.role == "test"}
 
     def keep(node: ast.AST) -> list[ast.stmt] | None:
         is_test = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test")
-        return [] if is_test and node.name not in wanted else None  # type: ignore[attr-defined]
+        return [] if is_test and wanted and node.name not in wanted else None  # type: ignore[attr-defined]
 
-    start = "pytest.main([__file__])" if runner == "pytest" else "unittest.main()"
-    if runner == "pytest" and any(getattr(each, "name", "").startswith("pytest_") for each in modules.body):
-        # pytest takes no hooks from a test file, and must not find them a second time in a conftest.
-        start = "pytest.main([__file__, '--noconftest'], plugins=[sys.modules[__name__]])"
-    ending = statements(f"if __name__ == '__main__':\n    {start}")
-    return ast.Module(
-        _imports_first(
-            [*statements(f"import os\nimport sys\nimport {runner}"), *rewritten(modules, keep).body, *ending]
-        ),
-        [],
-    )
+    body = [*statements(f"import {runner}"), *rewritten(modules, keep).body]
+    body += statements(f"if __name__ == '__main__':\n    sys.exit({runner}.main({arguments}))")
+    used = loads(ast.Module(body, []))
+    ours = [each for each in statements(IMPORTS) if any(used[name] for name in stores(each))]
+    return ast.Module(_imports_first([*ours, *body]), [])

@@ -7,6 +7,7 @@ from whydied.reduce.trees import (
     blocks,
     dotted,
     loads,
+    loop_variables,
     own_nodes,
     renamed,
     replaced,
@@ -95,7 +96,7 @@ def _assignment(name: str, value: ast.expr) -> ast.stmt:
 def dissolve_classes(tree: ast.Module) -> Iterator[ast.Module]:
     """A plain class with one instance becomes functions, and its attributes become variables."""
     for owner in (each for each in tree.body if isinstance(each, ast.ClassDef) and not each.bases):
-        makers = [each for each in tree.body if isinstance(each, ast.Assign) and dotted(each.value) == owner.name]
+        makers = [each for each in own_nodes(tree) if isinstance(each, ast.Assign) and dotted(each.value) == owner.name]
         if len(makers) == 1 and isinstance(makers[0].value, ast.Call):
             yield _dissolved(tree, owner, makers[0], makers[0].value)
 
@@ -121,17 +122,19 @@ def _dissolved(tree: ast.Module, owner: ast.ClassDef, maker: ast.Assign, call: a
         members.append(member)
     has_start = any(getattr(each, "name", None) == start for each in members)
     begin: list[ast.stmt] = [ast.Expr(ast.Call(ast.Name(start, ast.Load()), call.args, call.keywords))] * has_start
-    body = [new for each in tree.body for new in (members if each is owner else begin if each is maker else [each])]
+    rest = replaced(tree, maker, begin).body
+    body = [new for each in rest for new in (members if getattr(each, "name", None) == owner.name else [each])]
     return rewritten(ast.Module(body, []), lambda node: plain(node, (instance, owner.name)))
 
 
 def inline_variables(tree: ast.Module) -> Iterator[ast.Module]:
     """One that is set once, and is used once or is only another name for a constant or a variable."""
-    used, bound = loads(tree), stores(tree)
+    used, bound, kept = loads(tree), stores(tree), loop_variables(tree)
     for statement in (each for block in blocks(tree) for each in block if isinstance(each, ast.Assign)):
         name = statement.targets[0].id if isinstance(statement.targets[0], ast.Name) else ""
         is_alias = isinstance(statement.value, ast.Constant | ast.Name)
-        if len(statement.targets) == bound[name] == 1 and (used[name] == 1 or (used[name] and is_alias)):
+        is_set_once = len(statement.targets) == bound[name] == 1 and name not in kept
+        if is_set_once and (used[name] == 1 or (used[name] and is_alias)):
             result = _substituted(replaced(tree, statement, []), name, statement.value)
             longest = max(map(len, spelt(tree).splitlines()))
             if max(map(len, spelt(result).splitlines())) <= max(longest, _LONGEST_LINE):

@@ -1,7 +1,8 @@
 """Small ways of making a script smaller. Each yields candidates, the boldest first."""
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
@@ -12,9 +13,12 @@ from whydied.reduce.trees import (
     dotted,
     expression,
     loads,
+    loop_variables,
     replaced,
     rewritten,
+    stores,
     undefined,
+    unnamed,
     with_block,
 )
 
@@ -24,7 +28,7 @@ _LARGE_NUMBER = 16
 _LONG_TEXT = 12
 
 
-def without_the_unused(tree: ast.Module, *, boldly: bool = False) -> ast.Module:
+def without_the_unused(tree: ast.Module, spared: Collection[str] = (), *, boldly: bool = False) -> ast.Module:
     """Drops what nothing names. Unless `boldly`, a call that gave an unused variable its value is still made."""
 
     def prune(node: ast.AST) -> ast.AST | list[ast.stmt] | None:
@@ -32,11 +36,7 @@ def without_the_unused(tree: ast.Module, *, boldly: bool = False) -> ast.Module:
             node.names = [each for each in node.names if used[bound_by(each)] or each.name == "*"]
             return None if node.names else []
         if isinstance(node, Definition):
-            is_special = (
-                node.name.startswith("__")
-                or node.name == "run"
-                or (is_suite and node.name.lower().startswith(("test", "setup", "pytest_")))
-            )
+            is_special = node.name.startswith("__") or node.name == "run" or (is_suite and is_for_the_runner(node.name))
             return (
                 None
                 if used[node.name] or node.name in attributes or is_special or (is_suite and node.decorator_list)
@@ -52,11 +52,25 @@ def without_the_unused(tree: ast.Module, *, boldly: bool = False) -> ast.Module:
         return None
 
     while True:
-        used, attributes = loads(tree), {each.attr for each in ast.walk(tree) if isinstance(each, ast.Attribute)}
-        is_suite = bool(used["pytest"] or used["unittest"])
+        used = loads(tree) + Counter(spared)
+        attributes, is_suite = (
+            {each.attr for each in ast.walk(tree) if isinstance(each, ast.Attribute)},
+            runs_tests(tree),
+        )
         before, tree = ast.dump(tree), rewritten(tree, prune)
         if ast.dump(tree) == before:
             return tree
+
+
+def runs_tests(tree: ast.Module) -> bool:
+    """Whether the script starts a test runner."""
+    return any(
+        dotted(each) in ("pytest.main", "unittest.main") for each in ast.walk(tree) if isinstance(each, ast.Call)
+    )
+
+
+def is_for_the_runner(name: str) -> bool:
+    return name.lower().startswith(("test", "setup", "teardown", "pytest_"))
 
 
 def _is_unused(target: ast.expr, used: Mapping[str, int], attributes: set[str]) -> bool:
@@ -66,20 +80,21 @@ def _is_unused(target: ast.expr, used: Mapping[str, int], attributes: set[str]) 
 
 
 def drop_the_unused(tree: ast.Module) -> Iterator[ast.Module]:
+    """What outlasts this pass has an effect, like a handler's method or a plugin's import. So the others spare it."""
     yield without_the_unused(tree, boldly=True)
     yield without_the_unused(tree)
 
 
 def drop_statements(tree: ast.Module) -> Iterator[ast.Module]:
     """From the end, since nothing after the death matters, and in runs that halve."""
-    unknown = undefined(tree)
+    unknown, spared = undefined(tree), unnamed(tree)
     for block in blocks(tree):
         size = 1 << max(0, (len(block) // 2).bit_length() - 1)
         while size:
             for end in range(len(block), 0, -size):
                 rest = with_block(tree, block, [*block[: max(0, end - size)], *block[end:]])
                 if undefined(rest) <= unknown:
-                    yield without_the_unused(rest)
+                    yield without_the_unused(rest, spared)
             size //= 4 if size > 2 else 2
 
 
@@ -87,11 +102,16 @@ def unwrap(tree: ast.Module) -> Iterator[ast.Module]:
     """A compound statement becomes one of its blocks, and an assertion its test."""
     for statement in (each for block in blocks(tree) for each in block):
         for body in _unwrapped(statement):
-            yield without_the_unused(replaced(tree, statement, body))
+            yield without_the_unused(replaced(tree, statement, body), unnamed(tree))
+
+
+def _is_scaffolding(statement: ast.If | ast.While) -> bool:
+    """A guard for the main module, or a loop against the clock. A few lucky deaths must not cost a script its loop."""
+    return "__name__" in loads(statement.test) or "time.monotonic" in map(dotted, ast.walk(statement.test))
 
 
 def _unwrapped(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
-    if isinstance(statement, ast.If | ast.While) and "__name__" not in loads(statement.test):
+    if isinstance(statement, ast.If | ast.While) and not _is_scaffolding(statement):
         yield from filter(None, (statement.body, statement.orelse))
     elif isinstance(statement, ast.Assert):
         yield [ast.Expr(statement.test)]
@@ -109,12 +129,13 @@ def _unwrapped(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
 
 def use_values(tree: ast.Module, values: Mapping[tuple[str, int], str]) -> Iterator[ast.Module]:
     """`values` has what each assignment was seen to give, by the variable and the line. The last come first."""
-    for statement in reversed(tree.body):
-        if isinstance(statement, ast.Assign) and not _is_literal(statement.value):
+    spared, kept = unnamed(tree), loop_variables(tree)
+    for statement in (each for each in reversed(tree.body) if isinstance(each, ast.Assign)):
+        if not _is_literal(statement.value) and kept.isdisjoint(stores(statement)):
             with suppress(KeyError, SyntaxError):
                 value = expression(values[dotted(statement.targets[0]), statement.lineno])
-                yield without_the_unused(replaced(tree, statement.value, value), boldly=True)
-                yield without_the_unused(replaced(tree, statement.value, value))
+                yield without_the_unused(replaced(tree, statement.value, value), spared, boldly=True)
+                yield without_the_unused(replaced(tree, statement.value, value), spared)
 
 
 def _is_literal(node: ast.expr) -> bool:
@@ -125,12 +146,13 @@ def simplify(tree: ast.Module) -> Iterator[ast.Module]:
     """An expression loses an argument or an item, or becomes one of its parts."""
     for node in _expressions(tree):
         for simpler in _simpler(node):
-            yield without_the_unused(replaced(tree, node, simpler))
+            yield without_the_unused(replaced(tree, node, simpler), unnamed(tree))
 
 
 def _expressions(node: ast.AST) -> Iterator[ast.expr]:
     """The last statements first, and in each the outermost."""
-    for child in reversed(list(ast.iter_child_nodes(node))):
+    fixed = node.test if isinstance(node, ast.If | ast.While) and _is_scaffolding(node) else None
+    for child in reversed([each for each in ast.iter_child_nodes(node) if each is not fixed]):
         is_read = isinstance(child, ast.expr) and not isinstance(getattr(child, "ctx", None), ast.Store | ast.Del)
         if is_read:
             yield child  # type: ignore[misc]

@@ -22,7 +22,8 @@ class Reducer:
 
     def run(self) -> str:
         """The passes that drop most for each trial come first, and again after the finer ones."""
-        coarse = [passes.drop_the_unused, inlining.dissolve_classes, inlining.inline_calls, passes.drop_statements]
+        coarse = [passes.drop_the_unused, inlining.dissolve_classes, inlining.inline_calls]
+        coarse += [passes.drop_the_unused, passes.drop_statements]
         fine = [passes.unwrap, self._use_values, inlining.inline_variables, passes.simplify]
         while True:
             length = len(self.history)

@@ -66,6 +66,16 @@ def bound_by(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
 
+def unnamed(tree: ast.AST) -> set[str]:
+    """What is bound and never named, and so can matter only by its effect or to a caller elsewhere."""
+    return stores(tree).keys() - loads(tree).keys() - {n.attr for n in ast.walk(tree) if isinstance(n, ast.Attribute)}
+
+
+def loop_variables(tree: ast.AST) -> set[str]:
+    """Those that decide when a `while` ends."""
+    return {name for node in ast.walk(tree) if isinstance(node, ast.While) for name in loads(node.test)}
+
+
 def undefined(tree: ast.AST) -> set[str]:
     bound = stores(tree)
     return set() if "*" in bound else loads(tree).keys() - bound.keys() - _GIVEN

@@ -2,15 +2,21 @@
 
 import ast
 import unittest
+from collections.abc import Mapping
 
 from whydied.reduce.trees import Definition, dotted, expression, rewritten, statements
 
 IMPORTS = """
+import asyncio
 import contextlib
-import importlib
+import importlib.util
 import os
 import sys
 import tempfile
+import threading
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import TestCase
 from unittest.mock import MagicMock
@@ -53,6 +59,38 @@ def without_runner(tree: ast.Module) -> ast.Module:
     return rewritten(rewritten(tree, _without_tolerance), _plain)
 
 
+def with_settings(tree: ast.Module, settings: Mapping[str, str]) -> ast.Module:
+    """With each option that is read from pytest's config as its value. The keys are such as `getoption --fast`."""
+
+    def known(node: ast.AST) -> ast.expr | None:
+        holder, _, name = dotted(node).rpartition(".")
+        if isinstance(node, ast.Call) and holder.endswith("config") and node.args:
+            value = settings.get(f"{name} {getattr(node.args[0], 'value', None)}")
+        elif not isinstance(node, ast.Attribute) or not isinstance(node.ctx, ast.Load):
+            return None
+        elif holder.endswith("config"):
+            value = settings.get(name)
+        else:
+            value = settings.get(f"option {name}") if holder.endswith("config.option") else None
+        return expression(value) if value else None
+
+    return rewritten(tree, known)
+
+
+def as_imported(tree: ast.Module) -> ast.Module:
+    """With the arguments of the runner's decorators as statements, since importing the file works them out."""
+
+    def hoisted(node: ast.AST) -> list[ast.stmt] | None:
+        if not isinstance(node, Definition):
+            return None
+        calls = [each for each in node.decorator_list if isinstance(each, ast.Call) and _is_the_runners(each)]
+        arguments = [each for call in calls for each in (*call.args, *(keyword.value for keyword in call.keywords))]
+        arguments = [each.value if isinstance(each, ast.Starred) else each for each in arguments]
+        return [*(ast.Expr(each) for each in arguments if any(isinstance(n, ast.Call) for n in ast.walk(each))), node]
+
+    return rewritten(tree, hoisted)
+
+
 def _without_tolerance(node: ast.AST) -> ast.AST | None:
     """Other assertions stay, since they may keep what follows from doing harm. This one would fail without `approx`."""
     is_approximate = isinstance(node, ast.Assert) and any(dotted(each) == "pytest.approx" for each in ast.walk(node))
@@ -75,6 +113,12 @@ def _plain(node: ast.AST) -> ast.AST | list[ast.stmt] | None:
             return node.args[0] if len(node.args) == 1 else ast.Tuple(node.args, ast.Load())
         return _spelt_out(node, is_context=False)
     return None
+
+
+def runners_definitions(tree: ast.Module) -> set[str]:
+    """The names of fixtures, and of whatever else has a decorator of the runner's."""
+    definitions = (node for node in ast.walk(tree) if isinstance(node, Definition))
+    return {each.name for each in definitions if any(map(_is_the_runners, each.decorator_list))}
 
 
 def _is_the_runners(decorator: ast.expr) -> bool:

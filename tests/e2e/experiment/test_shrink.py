@@ -68,13 +68,13 @@ def test_what_needs_pytest_stays_a_test_file(project):
     source = """
         import ctypes
         def test_other(): pass
-        def test_it(pytestconfig):
-            ctypes.string_at(8 + pytestconfig.getoption("verbose"))
+        def test_it(capsys):
+            ctypes.string_at(8 + len(capsys.readouterr().out))
     """
     project.write("test_it.py", source)
-    result = shrink(project, "pytest", "test_it.py", options=("--budget", "8"))
+    result = shrink(project, "pytest", "test_it.py", options=("--budget", "9"))
 
-    assert "the fixture pytestconfig" in result.finding["notes"][0]
+    assert "the fixture capsys" in result.finding["notes"][0]
     assert "test_other" not in "".join(code(project))
     assert project.execute("python", "repro.py").status == -11
 
@@ -200,7 +200,7 @@ def test_a_long_expression(project):
     assert project.execute("python", "repro.py").status == -11
 
 
-def test_a_test_file_keeps_the_conftests_hooks(project):
+def test_the_conftests_hooks_are_kept(project):
     conftest = """
         import os
         def pytest_addoption(parser):
@@ -213,3 +213,57 @@ def test_a_test_file_keeps_the_conftests_hooks(project):
     shrink(project, "pytest", "test_it.py", options=("--budget", "9"))
 
     assert project.execute("python", "repro.py").status == -11
+
+
+def test_options_and_warning_filters_are_spelt_out_but_no_secret(project):
+    conftest = """
+        import pytest
+        def pytest_addoption(parser):
+            parser.addoption("--mode")
+            parser.addoption("--api-key")
+            parser.addini("address", "", type="bool")
+        @pytest.fixture
+        def address(request):
+            request.config.getoption("--api-key")
+            return request.config.getini("address") + len(request.config.option.mode)
+    """
+    source = """
+        import ctypes, warnings
+        def test_it(address):
+            try:
+                warnings.warn("old", FutureWarning)
+            except FutureWarning:
+                ctypes.string_at(address)
+    """
+    project.write("pytest.ini", "[pytest]\naddress = true\nfilterwarnings = error::FutureWarning")
+    project.write("conftest.py", conftest)
+    project.write("test_it.py", source)
+    shrink(project, "pytest", "test_it.py", "--mode=turbo", "--api-key", "MadeUpValue12345", options=("--budget", "10"))
+
+    assert project.execute("python", "repro.py").status == -11
+    assert not any("pytest" in line or "MadeUp" in line for line in code(project))
+
+
+def test_an_installed_test_that_dies_in_its_conftests_fixture(project):
+    conftest = """
+        import ctypes, pathlib, pytest
+        @pytest.fixture
+        def table(name):
+            ctypes.string_at(int(pathlib.Path(__file__).with_name(name).read_text()))
+    """
+    source = "import pytest\n@pytest.mark.parametrize('name', ['a.txt'])\ndef test_it(table, name): pass"
+    for name, text in {"__init__.py": "", "conftest.py": conftest, "test_it.py": source, "a.txt": "8"}.items():
+        file = project.write(f"../site-packages/engine/{name}", text)
+    project.env["PYTHONPATH"] = str(file.parents[1])
+    shrink(project, "pytest", "--pyargs", "engine", options=("--budget", "7", "--no-downloads"))
+
+    assert project.execute("python", "repro.py").status == -11
+    assert "import pytest" not in code(project)
+
+
+def test_a_death_during_collection(project):
+    source = "import ctypes, pytest\n@pytest.mark.parametrize('n', [ctypes.string_at(8)])\ndef test_it(n): pass"
+    project.write("tests/test_it.py", source)
+    shrink(project, "pytest", "tests")
+
+    assert code(project) == ["import ctypes", "ctypes.string_at(8)"]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whydied.reduce.flatten import Call, drafts
+from whydied.reduce.flatten import Call, Suite, drafts
 from whydied.reduce.reducer import Reducer
 
 
@@ -106,7 +106,7 @@ def test_fixtures_and_parameters_become_plain_calls(tmp_path):
         Call("builtin", "monkeypatch"),
         Call("test", "TestIt.test_it", str(module), "TestIt.test_it", {"scale": "#1.0", "unit": "'cm'"}),
     ]
-    first, *_, last = drafts(calls, "pytest", str(tmp_path))
+    first, *_, last = drafts(calls, Suite("pytest", str(tmp_path)))
 
     assert (dies(first.source), first.reason, "pytest" in first.source) == (True, None, False)
     assert "pytest.main(" in last.source
@@ -118,7 +118,7 @@ def drafts_of(tmp_path, source, *tests, fixtures=(), conftest=""):
     (tmp_path / "test_it.py").write_text(textwrap.dedent(source))
     calls = [*fixtures, Call("conftest", "", str(tmp_path / "conftest.py"))]
     calls += [Call("test", test, str(tmp_path / "test_it.py"), test) for test in tests]
-    return list(drafts(calls, "pytest", str(tmp_path)))
+    return list(drafts(calls, Suite("pytest", str(tmp_path))))
 
 
 def test_a_draft_makes_all_the_preparations_that_pytest_made(tmp_path):

@@ -23,11 +23,12 @@ from whydied.model import InputError
 from whydied.model.death import Death
 from whydied.model.finding import Finding, Tally
 from whydied.model.options import spell_options
-from whydied.model.spec import Replay, RunSpec, Survival
+from whydied.model.spec import Conditions, Replay, RunSpec, Survival
 from whydied.model.trial import Sandbox, Trial, TrialSpec
 from whydied.model.watch import Watch
 from whydied.model.wording import count, some
 from whydied.reduce.flatten import Draft
+from whydied.reduce.passes import runs_tests
 from whydied.reduce.reducer import Reducer
 from whydied.search.statistics import fisher
 
@@ -38,6 +39,8 @@ _DEEPEST = 10_000
 _SURE = 3
 _SAMPLE = 12
 _CONFIRMATION = 5
+_PROOF, _DOUBT = math.log(20), math.log(1 / 5)
+"""A flaky script is taken or dropped at these odds that it dies as often as the first, and not a third as often."""
 _SUSPICIOUS = 0.1
 """A fall in the rate that luck would explain this seldom is not accepted."""
 
@@ -99,26 +102,30 @@ class _Shrinking:
         """Finds a draft that dies, and the setting in which it does."""
         self._trials.say("Writing its tests out as a script.")
         drafts, path = drafts_of(self._trials, record_text=self._record_text)
-        tries = self._trials.tries_to_die()
         for base, draft in product(self._settings(path), drafts):
-            self._base, first, tried = base, None, 0
+            self._base, tried = base, list[Trial]()
             with suppress(Rejected):
-                while first is None and tried < tries:
-                    first, tried = self._dies(self._trial(draft.source)), tried + 1
-            if first:
-                return self._adopt(draft, first, tried)
+                while not self._is_hopeless(tried):
+                    tried += self._run(self._trial(draft.source))
+                    if self._death_in(tried[-1]):
+                        return self._adopt(draft, tried)
         if escapes := sorted(set().union(*self._escapes.values())):
             raise InputError(
                 f"As a script, its tests do not die within the sandbox, or do more than they did. They tried to "
                 f"{some(escapes)}. If they need a service or a file out there, give --no-sandbox, at your own risk."
             )
         raise InputError(
-            "Its tests do not die when they are run from one file in another folder. They may need a plugin's options, "
-            'a file beside them or a secret. "whydied bisect tests" gives the shortest command that does die.'
+            "Its tests do not die when they are run from one file in another folder. They may need a plugin or "
+            'a secret. "whydied bisect tests" gives the shortest command that does die.'
         )
 
-    def _dies(self, spec: TrialSpec) -> Death | None:
-        return next(filter(self._is_the_bug, self._run(spec)[0].deaths), None)
+    def _is_hopeless(self, tried: list[Trial]) -> bool:
+        """A draft that fails each time is most likely broken."""
+        is_broken = len(tried) > 1 and all(map(_has_failed, tried)) and not self._trials.tests_fail
+        return is_broken or len(tried) >= self._trials.tries_to_die()
+
+    def _death_in(self, trial: Trial) -> Death | None:
+        return next(filter(self._is_the_bug, trial.deaths), None)
 
     def _run(self, spec: TrialSpec, times: int = 1) -> list[Trial]:
         """The script's reader has no sandbox. So this raises Rejected if it tries anything that the tests do not."""
@@ -134,21 +141,21 @@ class _Shrinking:
         if sandbox not in self._tests_escapes:
             self._tests_escapes[sandbox] = set()
             watched = sandbox if sandbox.mode == "off" else replace(sandbox, mode="watched")
+            run = replace(self._reproducer.run, conditions=Conditions())
             with suppress(Rejected):
-                (trial,) = self._trials.run(replace(self._reproducer, without=(SCRIPT,), sandbox=watched))
-                self._tests_escapes[sandbox] = set(trial.escapes)
+                # A script that survives gets further than tests that die.
+                for _ in range(1 if self._trials.is_steady else _SURE):
+                    (trial,) = self._trials.run(replace(self._reproducer, run=run, without=(SCRIPT,), sandbox=watched))
+                    self._tests_escapes[sandbox].update(trial.escapes)
+                    if not trial.deaths:
+                        break
         return self._tests_escapes[sandbox]
 
     def _settings(self, path: list[str]) -> Iterator[TrialSpec]:
         """Empty folders if those will do, and otherwise a copy of the checkout and a view of the user's home."""
         target, run = self._target, self._reproducer.run
-        seconds = target.report.run.seconds or 0 if target.report and target.report.run else 0
-        slowdown = 5 if run.check_memory else 1
-        patience = (
-            target.spec.hang_timeout
-            if self._death.cause == "hang"
-            else max(_LEAST_PATIENCE, round(2 * seconds)) * slowdown
-        )
+        usual = max(_LEAST_PATIENCE * (5 if run.check_memory else 1), round(3 * self._trials.seconds))
+        patience = target.spec.hang_timeout if self._death.cause == "hang" else usual
         limits = replace(run.imitation, rlimits={"FSIZE": _LARGEST_FILE, **run.imitation.rlimits})
         run = replace(
             run,
@@ -172,18 +179,24 @@ class _Shrinking:
         yield replace(base, without=(SCRIPT,), sandbox=replace(self._sandbox, sees_home=True))
 
     def _trial(self, source: str) -> TrialSpec:
-        return replace(self._base, script=source)
+        return replace(self._base, script=source, run=_for_script(self._base.run, source))
 
-    def _adopt(self, draft: Draft, first: Death, trials: int) -> str:
-        spec, deaths, tally = self._trial(draft.source), [first], self._trials.tally
+    def _adopt(self, draft: Draft, tried: list[Trial]) -> str:
+        spec, tally, first = self._trial(draft.source), self._trials.tally, self._death_in(tried[-1])
+        assert first is not None
         self._first = first
         self._notes += [f"It still needs the runner, because {draft.reason}."] if draft.reason else []
-        self._save(draft.source, tally("", 1, trials))
-        since = trials - 1
-        while trials - since < (_SURE if len(deaths) == trials else _SAMPLE):
-            deaths += filter(None, [self._dies(spec)])
-            trials += 1
-        self._baseline = tally("the tests as a script", len(deaths), trials)
+        self._save(draft.source, tally("", 1, len(tried)))
+        since = len(tried) - 1
+        tried += self._run(spec, _SURE - 1)
+        self._is_steady = self._trials.is_steady and all(map(self._death_in, tried))
+        if not self._is_steady:
+            tried += self._run(spec, since + _SAMPLE - len(tried))
+        deaths = list(filter(None, map(self._death_in, tried)))
+        self._baseline, self._may_fail = (
+            tally("the tests as a script", len(deaths), len(tried)),
+            any(map(_has_failed, tried)),
+        )
         faults = set(map(fault_of, deaths))
         # Where it always dies in one way, a script that dies in another has found another bug.
         self._fault = faults.pop() if len(faults) == 1 else None
@@ -194,17 +207,21 @@ class _Shrinking:
         return fault_of(death) == self._fault if self._fault else is_same_elsewhere(self._death, death)
 
     def _accepts(self, source: str) -> bool:
-        """A death that comes only sometimes must come three times, about as soon as before."""
-        seen = self._baseline
-        wanted = 1 if seen.deaths == seen.trials else _SURE
-        gap, deaths, trials = seen.trials / seen.deaths, 0, 0
+        """Where the death comes only sometimes, this is a sequential test. Most cuts just break the script."""
+        rate = min(self._baseline.deaths / self._baseline.trials, 0.9)
+        odds, deaths, trials = 0.0, 0, 0
         with suppress(Rejected):
-            while deaths < wanted and trials < (1 if wanted == 1 else math.ceil(gap * (deaths + 2))):
-                deaths += self._dies(self._trial(source)) is not None
-                trials += 1
-        if deaths == wanted:
+            while _DOUBT < odds < _PROOF:
+                (trial,) = self._run(self._trial(source))
+                has_died = self._death_in(trial) is not None
+                deaths, trials = deaths + has_died, trials + 1
+                if self._is_steady or (_has_failed(trial) and not self._may_fail and not deaths):
+                    odds = _PROOF if has_died else _DOUBT
+                else:
+                    odds += math.log(3 if has_died else (1 - rate) / (1 - rate / 3))
+        if odds >= _PROOF:
             self._save(source, self._trials.tally("", deaths, trials))
-        return deaths == wanted
+        return odds >= _PROOF
 
     def _values(self, source: str) -> dict[tuple[str, int], str]:
         watch = Watch(variables=True, text=self._record_text)
@@ -217,7 +234,7 @@ class _Shrinking:
         """What needed it may have gone by now."""
         empty = replace(self._trial(source), without=None)
         with suppress(Rejected):
-            if self._base.without and self._dies(empty):
+            if self._base.without and self._death_in(self._run(empty)[0]):
                 self._base, self._inside = replace(self._base, without=None), self._base
 
     def _all_notes(self) -> list[str]:
@@ -232,18 +249,18 @@ class _Shrinking:
         """The trials that chose a script flatter it. If its rate has fallen, an earlier script takes its place."""
         seen, back = self._baseline, 1
         self._trials.say("Confirming it on fresh trials.")
-        trials = _CONFIRMATION if seen.deaths == seen.trials else _SAMPLE
+        trials = _CONFIRMATION if self._is_steady else _SAMPLE
         while True:
             source = history[max(0, len(history) - back)]
             try:
-                deaths = sum(any(map(self._is_the_bug, each.deaths)) for each in self._run(self._trial(source), trials))
+                deaths = sum(bool(self._death_in(each)) for each in self._run(self._trial(source), trials))
             except Rejected:
                 if source == history[0]:
                     raise
                 deaths = 0
             has_fallen = (
                 deaths < trials - 1
-                if seen.deaths == seen.trials
+                if self._is_steady
                 else fisher(seen.deaths, seen.trials, deaths, trials) < _SUSPICIOUS
             )
             is_sound = deaths and not has_fallen and not self._dies_with_the_fix(source, trials)
@@ -270,7 +287,7 @@ class _Shrinking:
         if is_final or not (self._trials.is_resumed and earlier and len(earlier) < len(source)):
             death = self._first
             how = "It hangs" if death.cause == "hang" else f"It dies with {death.signal or f'status {death.exit_code}'}"
-            command = self._command(self._file.path.name)  # it is read on another machine
+            command = self._command(self._file.path.name, source)  # it is read on another machine
             remarks = [f"{how} in {seen.deaths} of {count(seen.trials, 'run')}. {self._summary()}."]
             remarks += [f"Run it with: {command}"] * (not command.startswith("python"))
             assert self._target.report is not None and self._target.report.run is not None
@@ -286,13 +303,13 @@ class _Shrinking:
             else self._first.summary.partition(": /")[0]
         )
 
-    def _command(self, script: str) -> str:
-        run = replace(
-            self._reproducer.run, hang_timeout=self._target.spec.hang_timeout, survival=Survival(), trace=True
-        )
+    def _command(self, script: str, source: str) -> str:
+        run = _for_script(self._reproducer.run, source)
+        run = replace(run, hang_timeout=self._target.spec.hang_timeout, survival=Survival(), trace=True)
+        provoking = dict(self._reproducer.variables.items() - self._target.given.variables.items())
         options = spell_options(run)
         words = ["python", script]
-        assigned = [f"{name}={value}" for name, value in _assignments(self._target.spec).items()]
+        assigned = [f"{name}={value}" for name, value in sorted((_assignments(self._target.spec) | provoking).items())]
         is_beside = self._file.path.absolute().parent == Path(self._target.directory)
         path = [folder for folder in self._path if self._base.without and not (folder == "." and is_beside)]
         assigned += [f"PYTHONPATH={os.pathsep.join(path)}"] * bool(path)
@@ -312,13 +329,24 @@ class _Shrinking:
             trials=seen.trials,
             deaths=seen.deaths,
             rate=seen.rate,
-            command=self._command(str(self._file.path)),
+            command=self._command(str(self._file.path), source),
             confidence=self._trials.confidence,
             spent=self._trials.spent,
             tallies=(seen,),
             notes=tuple(self._all_notes()),
             script=script,
         )
+
+
+def _for_script(run: RunSpec, source: str) -> RunSpec:
+    """A script that starts no runner has the loop and the threads in its own code."""
+    if runs_tests(ast.parse(source)):
+        return run
+    return replace(run, conditions=replace(run.conditions, loop=None, parallel_threads=None))
+
+
+def _has_failed(trial: Trial) -> bool:
+    return bool(trial.status) and not trial.deaths
 
 
 def _assignments(spec: RunSpec) -> dict[str, str]:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from whydied.experiment.deps.uv import Unavailable
 from whydied.experiment.inquiry import Inquiry
 from whydied.experiment.trials.lab import Invalid, Standing
+from whydied.experiment.workload import spec_of
 from whydied.model import InputError
 from whydied.model.facts import Count
 from whydied.model.finding import Tally
@@ -26,6 +27,12 @@ class Trials:
         self._lab, self._spent_before = inquiry.lab, inquiry.lab.spent
         self.target, self.reproducer, self.downloads = inquiry.target, inquiry.spec_of(best), inquiry.downloads
         self.say, self.confidence = inquiry.lab.say, inquiry.lab.confidence
+        self.seconds = spec_of(self.target, best.workload, best.death).seconds
+        """What the reproducer takes, going by the run that died. So it is the same when the experiment resumes."""
+        self.imported = best.workload.files or ()
+        """The test files that the death needs beside those of its tests."""
+        self.is_steady = inquiry.count(best).is_steady and not best.workload.provokers
+        self.tests_fail = any(trial.failed for trial in inquiry.lab.trials_of(self.reproducer))
         self.is_resumed = bool(inquiry.lab.log.resumed)
 
     def run(self, spec: TrialSpec, times: int = 1) -> list[Trial]:

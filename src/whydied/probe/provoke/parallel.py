@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 __unittest = __tracebackhide__ = True  # unittest and pytest leave the frames of such a module out of tracebacks
 
-_PROCESS_WIDE = {
+PROCESS_WIDE = {
     *("warns", "deprecated_call", "catch_warnings", "assertWarns", "assertWarnsRegex", "assert_warns"),
     *("suppress_warnings", "assertLogs", "assertNoLogs", "redirect_stdout", "redirect_stderr", "subTest"),
     *("patch", "MonkeyPatch", "chdir", "setrecursionlimit", "fork", "setitimer", "alarm"),
@@ -27,7 +27,7 @@ def can_share(body: Any) -> bool:
     if inspect.iscoroutinefunction(inner) or hasattr(body, "patchings") or hasattr(body, "hypothesis"):
         return False
     code = getattr(inner, "__code__", None)
-    return code is not None and not _PROCESS_WIDE & _names(code)
+    return code is not None and not PROCESS_WIDE & _names(code)
 
 
 def _names(code: CodeType) -> set[str]:
