@@ -143,6 +143,8 @@ def _pytest(target: Target, tests: Sequence[str], files: Sequence[str]) -> tuple
         arguments.append("--randomly-dont-reorganize")
     root, parts = invocation.root or target.directory, (without_group(test).partition("::") for test in tests)
     ids = [os.path.relpath(os.path.join(root, file), target.directory) + colons + name for file, colons, name in parts]
+    if "--pyargs" in options and not all(Path(target.directory, each.partition("::")[0]).is_file() for each in ids):
+        return None  # outside pytest's root, an id does not tell where its file is
     ids = sorted([*ids, *files]) if files else ids  # the order in which a whole run imports them
     is_hungry = bool(arguments) and _may_take_a_value(arguments[-1])  # a bare --cov would swallow the first id
     return (*target.spec.command[:start], *([*ids, *arguments] if is_hungry else [*arguments, *ids]))

@@ -22,7 +22,7 @@ from whydied.reduce.sources import import_root
 from whydied.reduce.trees import rewritten, spelt
 from whydied.store.masking import Masker
 
-_MOST_TESTS = 20
+_MOST_TESTS, _MOST_FILES = 20, 3
 _SELECTION = re.compile(r"(-[km]|--deselect|--ignore|--ignore-glob)(.*)", re.DOTALL)
 _COSMETIC = re.compile(r"-[qvx]+|-r\w+")
 
@@ -96,7 +96,7 @@ def _of_tests(calls: list[Call], tests: tuple[str, ...], trials: Trials) -> list
             f"{missing[0] or tests[-1]} has no Python source of the project's, as with a doctest or a generated "
             "test. Put its code in a script, and shrink that: whydied shrink --output FILE -- python SCRIPT"
         )
-    imported = [Call("module", "", trials.target.path_of(file)) for file in trials.imported]
+    imported = [Call("module", "", trials.target.path_of(file)) for file in trials.imported[:_MOST_FILES]]
     return _within_reach([*imported, *calls], trials.target.directory)
 
 
