@@ -27,7 +27,7 @@ from whydied.experiment.session import Session
 from whydied.experiment.settings import usual_suspects
 from whydied.experiment.shrink import shrinking
 from whydied.experiment.shrink.script_file import ScriptFile
-from whydied.experiment.shrink.trials import Trials
+from whydied.experiment.shrink.trials import Trials, is_small_enough
 from whydied.experiment.target import Target
 from whydied.model import InputError
 from whydied.model.facts import Compared, Count, Fact, Order, Reported, Reproducer, Skipped
@@ -135,7 +135,7 @@ def shrink(session: Session, output: Path, *, sandbox: bool = True, record_text:
 
     def ask(inquiry: Inquiry) -> list[Fact]:
         if investigation.find_a_death(inquiry):
-            investigation.find_a_reproducer(inquiry)
+            investigation.find_a_reproducer(inquiry, lambda: is_small_enough(inquiry))
             _raise_errors(inquiry, "reproducer")
         if inquiry.known.reproducer is None:
             return []

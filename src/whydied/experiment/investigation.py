@@ -1,5 +1,6 @@
 """What `investigate` may do. To add a hypothesis, write its module and list its `steps` here."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from whydied.experiment import good_run
@@ -17,7 +18,7 @@ from whydied.experiment.hypotheses import (
     references,
     shutdown,
 )
-from whydied.experiment.inquiry import Inquiry
+from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.plan import Planner, Source
 from whydied.experiment.reproduce import amplify, first_death, nearby, order, provoke
 from whydied.experiment.trials.lab import Invalid
@@ -59,7 +60,7 @@ def investigate(inquiry: Inquiry) -> None:
         Planner(inquiry, (*_TO_A_REPRODUCER, *_EXPLANATIONS, *_FIXES)).run()
 
 
-def find_a_reproducer(inquiry: Inquiry) -> None:
+def find_a_reproducer(inquiry: Inquiry, is_small_enough: Callable[[], bool] = bool) -> None:
     """As small and as sure as it gets. One that an earlier investigation found is taken as it is, if it still dies."""
     if earlier := inquiry.earlier:
         with inquiry.lab.until_stopped(), suppress(Invalid):
@@ -67,7 +68,11 @@ def find_a_reproducer(inquiry: Inquiry) -> None:
             if death_in(inquiry.lab.look(spec, _TRIES, lambda trial: death_in(trial, earlier.death)), earlier.death):
                 inquiry.known.facts.append(inquiry.reproducer(earlier.workload, earlier.death))
                 return
-    Planner(inquiry, _TO_A_REPRODUCER).run()
+
+    def searches(inquiry: Inquiry) -> Iterable[Step]:
+        return () if is_small_enough() else order.steps(inquiry)
+
+    Planner(inquiry, [searches if each is order.steps else each for each in _TO_A_REPRODUCER]).run()
 
 
 def find_a_death(inquiry: Inquiry) -> bool:

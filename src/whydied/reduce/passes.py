@@ -99,7 +99,7 @@ def drop_statements(tree: ast.Module) -> Iterator[ast.Module]:
 
 
 def unwrap(tree: ast.Module) -> Iterator[ast.Module]:
-    """A compound statement becomes one of its blocks, and an assertion its test."""
+    """A compound statement becomes one of its blocks, an assertion its test, and a list one of its calls."""
     for statement in (each for block in blocks(tree) for each in block):
         for body in _unwrapped(statement):
             yield without_the_unused(replaced(tree, statement, body), unnamed(tree))
@@ -115,6 +115,9 @@ def _unwrapped(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
         yield from filter(None, (statement.body, statement.orelse))
     elif isinstance(statement, ast.Assert):
         yield [ast.Expr(statement.test)]
+    elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.List | ast.Tuple | ast.Dict):
+        for call in (each for each in ast.iter_child_nodes(statement.value) if isinstance(each, ast.Call)):
+            yield [ast.Expr(call)]
     elif isinstance(statement, ast.Try):
         yield [*statement.body, *statement.orelse, *statement.finalbody]
     elif isinstance(statement, ast.With):

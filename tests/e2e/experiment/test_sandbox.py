@@ -105,6 +105,29 @@ def test_its_own_files_servers_and_children_are_no_escape(project, in_sandbox):
     assert os.listdir(project.tmp) == []
 
 
+def test_an_address_is_its_own_only_while_it_listens_there(in_sandbox):
+    script = """
+import os, socket
+name = f"\\0whydied-test-{os.getpid()}"
+with socket.create_server(name, family=socket.AF_UNIX):
+    socket.socket(socket.AF_UNIX).connect(name)
+socket.socket(socket.AF_UNIX).connect_ex(name)
+os.abort()
+"""
+
+    assert [each.split()[0] for each in in_sandbox(script)] == ["connect"]
+
+
+def test_a_script_that_keeps_printing_is_stopped(project):
+    script = "import os, time\nfor _ in range(400):\n    print(flush=True)\n    time.sleep(0.1)\nos.abort()"
+    source = RUN.replace('"repro.py"))', '"repro.py"), hang_timeout=1)')
+    result = project.execute(sys.executable, "-c", source, project.python, input=script)
+    if result.status and "Traceback" not in result.stderr:
+        pytest.skip(result.stderr)
+
+    assert json.loads(result.stdout) == [None, [], []]
+
+
 def test_without_one_shrink_refuses_until_told_to_go_on(project, without_namespaces, without_landlock):
     project.write("it.py", "import os\nos.abort()")
     arguments, prefix = ("-o", "repro.py", "--", "python", "it.py"), [*without_namespaces, *without_landlock]

@@ -255,7 +255,7 @@ def test_an_installed_test_that_dies_in_its_conftests_fixture(project):
     for name, text in {"__init__.py": "", "conftest.py": conftest, "test_it.py": source, "a.txt": "8"}.items():
         file = project.write(f"../site-packages/engine/{name}", text)
     project.env["PYTHONPATH"] = str(file.parents[1])
-    shrink(project, "pytest", "--pyargs", "engine", options=("--budget", "7", "--no-downloads"))
+    shrink(project, "pytest", "--pyargs", "engine", options=("--budget", "8", "--no-downloads"))
 
     assert project.execute("python", "repro.py").status == -11
     assert "import pytest" not in code(project)

@@ -8,13 +8,29 @@ from whydied.experiment.inquiry import Inquiry
 from whydied.experiment.trials.lab import Invalid, Standing
 from whydied.experiment.workload import spec_of
 from whydied.model import InputError
-from whydied.model.facts import Count
+from whydied.model.facts import Count, Reproducer
 from whydied.model.finding import Tally
 from whydied.model.trial import Trial, TrialSpec
+
+_FEW_TESTS = 10
 
 
 class Rejected(InputError):
     """A trial that is no evidence for its script."""
+
+
+def is_small_enough(inquiry: Inquiry) -> bool:
+    """Whether to go on without proving which tests are to blame. For a flaky death, that costs more than cutting."""
+    best = inquiry.known.reproducer
+    if best is None or best.workload.tests is None or best.workload.files is None:
+        return False
+    tests = best.workload.tests
+    files = {*best.workload.files, *map(inquiry.target.files.get, tests)}
+    return len(files) == 1 and len(tests) <= (0 if _is_steady(inquiry, best) else _FEW_TESTS)
+
+
+def _is_steady(inquiry: Inquiry, reproducer: Reproducer) -> bool:
+    return inquiry.count(reproducer).is_steady and not reproducer.workload.provokers
 
 
 class Trials:
@@ -31,7 +47,7 @@ class Trials:
         """What the reproducer takes, going by the run that died. So it is the same when the experiment resumes."""
         self.imported = best.workload.files or ()
         """The test files that the death needs beside those of its tests."""
-        self.is_steady = inquiry.count(best).is_steady and not best.workload.provokers
+        self.is_steady = _is_steady(inquiry, best)
         self.tests_fail = any(trial.failed for trial in inquiry.lab.trials_of(self.reproducer))
         self.is_resumed = bool(inquiry.lab.log.resumed)
 

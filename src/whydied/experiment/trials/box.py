@@ -6,6 +6,7 @@ import site
 import struct
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -148,11 +149,19 @@ def limited(spec: TrialSpec) -> Iterator[None]:
             if used > most or time.monotonic() > deadline:
                 raise Runaway
 
-    if not hasattr(signal, "setitimer"):
+    def tick() -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        while not done.wait(_INTERVAL):
+            signal.pthread_kill(supervisor, signal.SIGVTALRM)
+
+    if not hasattr(signal, "pthread_kill"):
         raise InputError("Running a shrunken script needs a timer signal, and is not available on Windows.")
-    signal.signal(signal.SIGALRM, look)
-    signal.setitimer(signal.ITIMER_REAL, _INTERVAL, _INTERVAL)
+    signal.signal(signal.SIGVTALRM, look)  # the supervisor takes a timer's SIGALRM, to pass it on
+    supervisor, done = threading.get_ident(), threading.Event()
+    (ticker := threading.Thread(target=tick, daemon=True)).start()
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGVTALRM, lambda *_: None)
+        done.set()
+        ticker.join()

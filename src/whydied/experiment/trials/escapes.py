@@ -25,6 +25,7 @@ class Escapes:
         self.made: set[str] = set()
         """The files and folders that the script made for itself, under names that are nobody else's."""
         self._folder, self._writable, self._shared = str(folder), list(writable), shared
+        self._sockets: dict[str, tuple[str, str | None]] = {}
         self._labels = dict(sorted(labels.items(), key=lambda pair: -len(pair[0])))
 
     def allows(self, attempt: Attempt) -> bool:
@@ -33,7 +34,7 @@ class Escapes:
         if action == "signal":
             is_own = _is_boxed(abs(int(target)))
         elif action == "connect":
-            is_own = self._is_own(target) or target in _own_addresses()
+            is_own = self._is_own(target) or self._is_own_address(target)
         elif action == "create" and os.path.lexists(target):
             return True  # it will fail by itself
         else:
@@ -63,6 +64,14 @@ class Escapes:
         is_probes = path.startswith(f"{self._folder}/") and not is_under(path, self._labels)
         return is_probes or not self.made.isdisjoint(map(str, (path, *Path(path).parents)))
 
+    def _is_own_address(self, address: str) -> bool:
+        """The search takes longer than a client's timeout may allow, so a socket is remembered while it is open."""
+        descriptor, socket = self._sockets.get(address, ("", None))
+        if socket and _link(descriptor) == socket:
+            return True
+        self._sockets = {name: (path, _link(path)) for name, path in _own_addresses().items()}
+        return address in self._sockets
+
     def _name(self, path: str) -> str:
         folder = next((each for each in self._labels if is_under(path, [each])), None)
         return self._labels[folder] + path[len(folder) :] if folder else path
@@ -83,11 +92,19 @@ def _is_boxed(pid: int) -> bool:
         return False
 
 
-def _own_addresses() -> set[str]:
-    """Those of the sockets that the script's own processes have bound, on this machine."""
-    found = set()
+def _own_addresses() -> dict[str, str]:
+    """Those of the sockets that the script's own processes have bound, on this machine, each with its descriptor."""
+    found = {}
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             for each in process.net_connections("all"):
-                found.add(f"localhost:{each.laddr[1]}" if each.laddr and isinstance(each.laddr, tuple) else each.laddr)
-    return {address for address in found if isinstance(address, str)}
+                address = f"localhost:{each.laddr[1]}" if each.laddr and isinstance(each.laddr, tuple) else each.laddr
+                if isinstance(address, str) and (address not in found or each.status == psutil.CONN_LISTEN):
+                    found[address] = f"/proc/{process.pid}/fd/{each.fd}"
+    return found
+
+
+def _link(path: str) -> str | None:
+    with suppress(OSError):
+        return os.readlink(path)
+    return None

@@ -105,7 +105,7 @@ class OutlinePlugin:
 
     @hook(tryfirst=True)
     def pytest_runtest_call(self, item: Any) -> None:
-        for kind in {kind for action, _, kind, *_ in warnings.filters if action == "error"}:
+        for kind in {each[2] for each in warnings.filters if each[0] == "error" and isinstance(each[2], type)}:
             self._notes.add("called", f"error {kind.__module__}.{kind.__name__}")
         self._note_test("test", item)
 
