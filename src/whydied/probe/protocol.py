@@ -158,6 +158,14 @@ def is_chosen(test: str, chosen: frozenset[str]) -> bool:
     return test in chosen or any(test[:at] in chosen for at, letter in enumerate(test) if letter in "/:[.@")
 
 
+PROCESS_WIDE = {
+    *("warns", "deprecated_call", "catch_warnings", "assertWarns", "assertWarnsRegex", "assert_warns"),
+    *("suppress_warnings", "assertLogs", "assertNoLogs", "redirect_stdout", "redirect_stderr", "subTest"),
+    *("patch", "MonkeyPatch", "chdir", "setrecursionlimit", "fork", "setitimer", "alarm"),
+}
+"""Helpers that change the whole process for a while. Two threads would undo each other's change."""
+
+
 class LineKind:
     """The kinds of line in a journal. They are stored, so none may change. `read/journal.py` types their values."""
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from whydied.model.spec import Conditions
-from whydied.probe.provoke.parallel import PROCESS_WIDE
+from whydied.probe.protocol import PROCESS_WIDE
 from whydied.reduce.passes import is_for_the_runner, without_the_unused
 from whydied.reduce.sources import module_name, parsed, path_of, relocated
 from whydied.reduce.trees import (

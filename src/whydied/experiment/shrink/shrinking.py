@@ -121,7 +121,7 @@ class _Shrinking:
 
     def _is_hopeless(self, tried: list[Trial]) -> bool:
         """A draft that fails each time is most likely broken."""
-        is_broken = len(tried) > 1 and all(map(_has_failed, tried)) and not self._trials.tests_fail
+        is_broken = len(tried) > 1 and all(map(_failure, tried)) and not self._trials.tests_fail
         return is_broken or len(tried) >= self._trials.tries_to_die()
 
     def _death_in(self, trial: Trial) -> Death | None:
@@ -193,10 +193,8 @@ class _Shrinking:
         if not self._is_steady:
             tried += self._run(spec, since + _SAMPLE - len(tried))
         deaths = list(filter(None, map(self._death_in, tried)))
-        self._baseline, self._may_fail = (
-            tally("the tests as a script", len(deaths), len(tried)),
-            any(map(_has_failed, tried)),
-        )
+        self._baseline = tally("the tests as a script", len(deaths), len(tried))
+        self._usual_failures = {None, *map(_failure, tried)}
         faults = set(map(fault_of, deaths))
         # Where it always dies in one way, a script that dies in another has found another bug.
         self._fault = faults.pop() if len(faults) == 1 else None
@@ -215,7 +213,7 @@ class _Shrinking:
                 (trial,) = self._run(self._trial(source))
                 has_died = self._death_in(trial) is not None
                 deaths, trials = deaths + has_died, trials + 1
-                if self._is_steady or (_has_failed(trial) and not self._may_fail and not deaths):
+                if self._is_steady or (not deaths and _failure(trial) not in self._usual_failures):
                     odds = _PROOF if has_died else _DOUBT
                 else:
                     odds += math.log(3 if has_died else (1 - rate) / (1 - rate / 3))
@@ -345,8 +343,11 @@ def _for_script(run: RunSpec, source: str) -> RunSpec:
     return replace(run, conditions=replace(run.conditions, loop=None, parallel_threads=None))
 
 
-def _has_failed(trial: Trial) -> bool:
-    return bool(trial.status) and not trial.deaths
+def _failure(trial: Trial) -> str | None:
+    """How a script went wrong, if it neither finished nor crashed."""
+    if trial.status is None or any(death.cause == "hang" for death in trial.deaths):
+        return "stuck"
+    return "error" if trial.status and not trial.deaths else None
 
 
 def _assignments(spec: RunSpec) -> dict[str, str]:

@@ -7,18 +7,13 @@ import inspect
 import threading
 from types import CodeType
 
+from ..protocol import PROCESS_WIDE
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
 __unittest = __tracebackhide__ = True  # unittest and pytest leave the frames of such a module out of tracebacks
-
-PROCESS_WIDE = {
-    *("warns", "deprecated_call", "catch_warnings", "assertWarns", "assertWarnsRegex", "assert_warns"),
-    *("suppress_warnings", "assertLogs", "assertNoLogs", "redirect_stdout", "redirect_stderr", "subTest"),
-    *("patch", "MonkeyPatch", "chdir", "setrecursionlimit", "fork", "setitimer", "alarm"),
-}
-"""Helpers that change the whole process for a while. Two threads would undo each other's change."""
 
 
 def can_share(body: Any) -> bool:
