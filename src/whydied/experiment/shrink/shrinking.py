@@ -195,6 +195,10 @@ class _Shrinking:
         deaths = list(filter(None, map(self._death_in, tried)))
         self._baseline = tally("the tests as a script", len(deaths), len(tried))
         self._usual_failures = {None, *map(_failure, tried)}
+        if first.cause != "hang":  # a cut that leaves a script waiting must not cost much more than the draft
+            patience = max(_LEAST_PATIENCE / 2, math.ceil(3 * max(trial.seconds for trial in tried)))
+            run = replace(self._base.run, hang_timeout=min(patience, self._base.run.hang_timeout or patience))
+            self._base = replace(self._base, run=run)
         faults = set(map(fault_of, deaths))
         # Where it always dies in one way, a script that dies in another has found another bug.
         self._fault = faults.pop() if len(faults) == 1 else None
