@@ -184,7 +184,7 @@ class _Shrinking:
     def _adopt(self, draft: Draft, tried: list[Trial]) -> str:
         spec, tally, first = self._trial(draft.source), self._trials.tally, self._death_in(tried[-1])
         assert first is not None
-        self._first = first
+        self._first, self._endings = first, {_ending(first)}
         self._notes += [f"It still needs the runner, because {draft.reason}."] if draft.reason else []
         self._save(draft.source, tally("", 1, len(tried)))
         since = len(tried) - 1
@@ -194,6 +194,7 @@ class _Shrinking:
             tried += self._run(spec, since + _SAMPLE - len(tried))
         deaths = list(filter(None, map(self._death_in, tried)))
         self._baseline = tally("the tests as a script", len(deaths), len(tried))
+        self._endings.update(map(_ending, deaths))
         self._usual_failures = {None, *map(_failure, tried)}
         if first.cause != "hang":  # a cut that leaves a script waiting must not cost much more than the draft
             patience = max(_LEAST_PATIENCE / 2, math.ceil(3 * max(trial.seconds for trial in tried)))
@@ -287,8 +288,7 @@ class _Shrinking:
         """While earlier trials are being recalled, the file is already ahead."""
         self._written, earlier = (source, seen), self._file.earlier
         if is_final or not (self._trials.is_resumed and earlier and len(earlier) < len(source)):
-            death = self._first
-            how = "It hangs" if death.cause == "hang" else f"It dies with {death.signal or f'status {death.exit_code}'}"
+            how = f"It {' or '.join(sorted(self._endings))}".replace("or dies with", "or")
             command = self._command(self._file.path.name, source)  # it is read on another machine
             remarks = [f"{how} in {seen.deaths} of {count(seen.trials, 'run')}. {self._summary()}."]
             remarks += [f"Run it with: {command}"] * (not command.startswith("python"))
@@ -345,6 +345,10 @@ def _for_script(run: RunSpec, source: str) -> RunSpec:
     if runs_tests(ast.parse(source)):
         return run
     return replace(run, conditions=replace(run.conditions, loop=None, parallel_threads=None))
+
+
+def _ending(death: Death) -> str:
+    return "hangs" if death.cause == "hang" else f"dies with {death.signal or f'status {death.exit_code}'}"
 
 
 def _failure(trial: Trial) -> str | None:
