@@ -122,7 +122,8 @@ class _Shrinking:
     def _is_hopeless(self, tried: list[Trial]) -> bool:
         """A draft that fails each time is most likely broken."""
         is_broken = len(tried) > 1 and all(map(_failure, tried)) and not self._trials.tests_fail
-        return is_broken or len(tried) >= self._trials.tries_to_die()
+        has_died = any(trial.deaths for trial in tried)  # one race can kill in several ways
+        return is_broken or len(tried) >= max(self._trials.tries_to_die(), _CONFIRMATION * has_died)
 
     def _death_in(self, trial: Trial) -> Death | None:
         return next(filter(self._is_the_bug, trial.deaths), None)
@@ -166,7 +167,8 @@ class _Shrinking:
             imitation=limits,
         )
         before = self._reproducer.variables.get("PYTHONPATH", os.environ.get("PYTHONPATH")) or ""
-        path += [os.path.join(target.directory, entry) for entry in before.split(os.pathsep) if entry]
+        entries = filter(None, [*path, *before.split(os.pathsep)])
+        path = [os.path.normpath(os.path.join(target.directory, entry)) for entry in entries]
         inside = [
             os.path.relpath(each, target.directory) for each in path if Path(each).is_relative_to(target.directory)
         ]
