@@ -80,7 +80,8 @@ class Comparison(Generic[D]):
     @property
     def remaining(self) -> int:
         """Roughly how many more trials it takes, if the claim is true."""
-        rounds = rounds_needed(self._rate, self._error * min(self._stakes.values()), self._ratio, self._rarer)
+        stake = min(self._stakes.values())
+        rounds = rounds_needed(self._rate, self._error * stake, self._ratio, self._rarer) if stake else 0
         return rounds * (1 + self._ratio * len(self._stakes))
 
     def run(self, oracle: Oracle[D], rng: Random, errors: ErrorBudget) -> Verdict:

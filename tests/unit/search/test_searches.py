@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from whydied.search.comparison import ErrorBudget
+from whydied.search.comparison import Comparison, ErrorBudget
 from whydied.search.releases import ReleaseSearch
 from whydied.search.subset import SubsetSearch
 
@@ -80,6 +80,12 @@ def test_a_search_that_is_stopped_as_it_confirms_has_a_suspect_and_no_culprit():
         search.run()
 
     assert (search.answer.suspects, search.answer.culprits) == ((5,), ())
+
+
+def test_a_refuted_comparison_needs_no_more_trials():
+    comparison = Comparison("control", ["changed"], (0, 0))
+
+    assert (comparison.run(Simulator(lambda _: 1), Random(0), ErrorBudget()), comparison.remaining) == ("refuted", 0)
 
 
 def test_sure_leak_is_cheap():
