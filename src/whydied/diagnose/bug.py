@@ -1,5 +1,7 @@
 """What a memory checker saw, in the user's words."""
 
+from itertools import takewhile
+
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
@@ -73,8 +75,12 @@ def exact_check(bug: Bug, check: MemoryCheck | UnsetType = UNSET) -> MemoryCheck
 
 
 def is_miscounted(bug: Bug) -> bool:
-    """A Python object was freed because its count reached zero, and it was still in use."""
-    return bug.kind == "use-after-free" and bug.object is not None
+    """A Python object was freed because its count reached zero, and it was still in use.
+
+    What passes through libffi, such as a callback, is a bare address. No count was ever due for that.
+    """
+    callers = takewhile(lambda frame: frame.kind == "native", bug.used.stack if bug.used else ())
+    return bug.kind == "use-after-free" and bug.object is not None and not any("libffi" in f.file for f in callers)
 
 
 def may_be_reused(bug: Bug) -> bool:

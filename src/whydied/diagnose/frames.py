@@ -80,9 +80,9 @@ def _layer(kind: str, function: str | None, path: str) -> Layer:
     if kind == "native" and (is_interpreter_module(path) or _WINDOWS_INTERPRETER.search(path)):
         return "interpreter"
     installed = _INSTALLED.match(path)
-    # A project's own checkout may be called pytest_something, so plugins count only where they are installed.
+    # A project's own checkout may be called pytest_something or flaky, so plugins count only where they are installed.
     runner = _RUNNER.search(path[installed.start(1) :] if installed else path)
-    if kind == "python" and runner and (installed or "pytest_" not in runner[0]):
+    if kind == "python" and runner and (installed or not re.search(r"\bpytest_|flaky", runner[0])):
         return "runner"
     return "stdlib" if not installed and _STDLIB.search(path) else "code"
 

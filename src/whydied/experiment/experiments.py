@@ -188,7 +188,7 @@ def result_of(inquiry: Inquiry) -> Findings:
     return Findings(
         findings=writer.all(),
         conclusion=replace(conclusion, reproducer=best and best.command, next=tuple(_next(inquiry))),
-        ruled_out=ruled_out(known),
+        ruled_out=ruled_out(known, target.death),
         open=(*still_open(known), *_meanwhile(inquiry)),
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from whydied.experiment.commands import collecting, slowed
+from whydied.experiment.commands import collecting, slowed, with_variables
 from whydied.experiment.provokers import PROVOKERS
 from whydied.experiment.target import Target
 from whydied.model.death import Death
@@ -16,6 +16,8 @@ _LEAST_COLLECTED = 0.15
 """The share of the collection that any one file costs, since it imports the same large packages."""
 _CHECKED_START = 1.8
 _CHECKED, _LIGHTLY_CHECKED = 10, 3
+_WITHOUT_ITS_POOL = {"pyarrow": {"ARROW_DEFAULT_MEMORY_POOL": "system"}}
+"""The checker cannot see into a package's own pool. These send its blocks to malloc."""
 
 
 def whole(target: Target) -> Workload:
@@ -32,6 +34,8 @@ def spec_of(target: Target, workload: Workload, death: Death | None = None) -> T
         spec = PROVOKERS[name].apply(spec)
     if workload.check:
         spec = slowed(replace(spec, run=replace(spec.run, check_memory=workload.check)), _CHECKED)
+        for package in target.native_packages & _WITHOUT_ITS_POOL.keys():
+            spec = with_variables(spec, _WITHOUT_ITS_POOL[package])
     # Only the probe can tell how a test ends.
     victim = death.test if death and target.journal and (tests is None or death.test in tests) else None
     return replace(

@@ -138,6 +138,43 @@ def test_a_plain_crash_gets_no_kind(project):
     assert result.json["trials"] <= 8
 
 
+def test_a_wild_pointer_that_the_checker_misses_rules_out_no_overflow(project):
+    source = """
+        import ctypes
+        def test_it():
+            ctypes.string_at(1 << 40)
+    """
+    project.write("test_it.py", source)
+    result, _ = investigate(project, "pytest", "test_it.py")
+
+    assert finding(result, "memory")["verdict"] == "no-effect"
+    assert "overflow" not in " ".join(result.json["ruled_out"])
+
+
+def test_a_sibling_that_runs_other_code_shows_nothing_about_input(project):
+    source = """
+        import _ctypes, json, pytest
+        @pytest.mark.parametrize("name", ["json", "_ctypes"])
+        def test_it(name):
+            engine = json.dumps if name == "json" else _ctypes.PyObj_FromPtr
+            engine(8)
+    """
+    project.write("test_it.py", source)
+    _, conclusion = investigate(project, "pytest", "test_it.py")
+
+    assert conclusion["kind"] == "unknown"
+
+
+def test_a_package_that_dies_on_import_blames_no_test_file(project):
+    project.write("shop/__init__.py", "import ctypes\nctypes.string_at(8)")
+    for name in "ab":
+        project.write(f"shop/test_{name}.py", "def test_it(): pass")
+    result, conclusion = investigate(project, "pytest", "shop")
+
+    assert lines(conclusion) == ["ctypes.string_at(8)"]
+    assert not any(each["culprits"] for each in result.json["findings"])
+
+
 def test_a_race_is_shown_by_taking_turns(project, build):
     source = """
         #include <stdlib.h>

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from whydied.diagnose.frames import collapse_recursion
+from whydied.diagnose.frames import collapse_recursion, layer
 from whydied.model.stack import Frame
 
 
@@ -31,3 +31,8 @@ class TestCollapseRecursion:
 
         assert [frame.function for frame in collapsed] == ["fault", *cycle, "main"]
         assert (collapsed[1].cycle, collapsed[1].repeats) == (len(cycle), repeats)
+
+
+def test_a_checkout_that_is_named_like_a_plugin_is_the_users_code():
+    assert layer(Frame("python", "late", "/work/flaky/conftest.py", 7)) == "code"
+    assert layer(Frame("python", "call", "/venv/lib/python3.11/site-packages/flaky/plugin.py", 7)) == "runner"

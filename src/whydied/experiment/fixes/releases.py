@@ -37,6 +37,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         packages
         and not has_fix
         and inquiry.good is None
+        and inquiry.death.cause != "bus-error"  # no release brings back a mapped file's data
         and any(each.package.distribution == packages[0].distribution for each in tried)
     ):
         says = f"Looking for an older release of {packages[0].distribution} that lacks it."

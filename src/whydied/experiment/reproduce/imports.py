@@ -22,7 +22,7 @@ from whydied.search.subset import Design, SubsetSearch
 def find_imports(inquiry: Inquiry, alone: Order, replay: Reproducer) -> tuple[Order, Reproducer]:
     """The victim dies with no test before it, in a replay that collects other files too. Which are needed?"""
     lab, target, tests = inquiry.lab, inquiry.target, replay.workload.tests or ()
-    if not (files := _other_test_files(target)):
+    if not (files := other_test_files(target)):
         return alone, replay
     can_name_files = collecting(target, tests, files[:1]) is not None
 
@@ -50,7 +50,7 @@ def find_imports(inquiry: Inquiry, alone: Order, replay: Reproducer) -> tuple[Or
     return dataclasses.replace(alone, culprits=culprits, **changes), found  # type: ignore[arg-type]
 
 
-def _other_test_files(target: Target) -> list[str]:
+def other_test_files(target: Target) -> list[str]:
     """Those beside the victim's that the command reaches and a trial can leave out, by their relative paths."""
     assert target.journal is not None
     if target.journal.runner != "pytest" and not (target.victim and collecting(target, target.victim)):

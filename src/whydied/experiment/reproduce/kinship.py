@@ -10,6 +10,7 @@ from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.diagnose.frames import is_test_code
 from whydied.diagnose.identity import may_be_damage, strikes_anyone
 from whydied.experiment.candidates import native_imports
+from whydied.experiment.reproduce.imports import other_test_files
 from whydied.experiment.target import Target
 from whydied.experiment.trials.leftovers import written
 from whydied.experiment.workload import spec_of, testing_time, whole
@@ -55,8 +56,10 @@ def nearest_first(target: Target, suspects: tuple[str, ...] = ()) -> list[str]:
 def _before_the_tests(target: Target) -> Iterator[Ring]:
     assert target.death is not None
     files = [frame.path for frame in target.death.stack if frame.kind == "python" and is_test_code(frame)]
-    if files and target.death.phase == "collection":  # the outermost is the one being collected
-        yield Ring(Workload(tests=(), files=(os.path.relpath(files[-1], target.directory),)), 0.7, is_smallest=True)
+    # The outermost is the one being collected. With none on the stack, any may do, as when their package dies.
+    if target.death.phase == "collection" and (file := files[-1:] or other_test_files(target)[:1]):
+        name = os.path.relpath(os.path.join(target.directory, file[0]), target.directory)
+        yield Ring(Workload(tests=(), files=(name,)), 0.7, is_smallest=True)
     yield Ring(Workload(tests=()), 0.7)
 
 

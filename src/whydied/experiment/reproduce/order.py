@@ -22,6 +22,7 @@ from whydied.experiment.workload import is_narrow
 from whydied.model.death import Death
 from whydied.model.facts import Change, Fact, Note, Order, Reproducer
 from whydied.model.trial import TrialSpec, Workload
+from whydied.model.wording import count
 from whydied.probe.plan import without_group
 from whydied.search.comparison import accusation, rounds_needed
 from whydied.search.oracle import dies
@@ -43,6 +44,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         if inquiry.target.journal and inquiry.target.journal.worker and inquiry.death.test:
             yield Step("workers", partial(_one_process, inquiry, best), 0.1, inquiry.seconds_to_compare(best))
         return
+    if not tests and len(best.workload.files or ()) == 1:
+        return  # it dies as one file is collected
     bug = known.memory_bug.bug if known.memory_bug else None
     named = {site.test for site in (bug.freed, bug.used) if site} if bug else None
     if order is None and (named is None or set(tests) - named):
@@ -171,7 +174,7 @@ class _TestSearch:
         """A test that keeps dying before the victim's turn is left out, and the search begins again."""
         lab, replays = self._lab, _Replays(self._inquiry, workload, self._death)
         if not lab.stopped:
-            lab.say(f"Searching the {len(replays.earlier):,} earlier tests." if replays.earlier else "Replaying it.")
+            lab.say(f"Searching {count(len(replays.earlier), 'earlier test')}." if replays.earlier else "Replaying it.")
         search = SubsetSearch(len(replays.earlier), replays, lab.random("order"), lab.errors, self._hints(replays))
         try:
             with lab.until_stopped():

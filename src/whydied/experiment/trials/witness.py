@@ -67,10 +67,17 @@ def _differences(before: list[Trial], after: list[Trial], kind: ChangeKind, call
         steady = set.intersection(*(set(last.values.items()) for last in lasts if last))
         if not any(steady <= each.values.items() for each in calls):
             yield Flaw("other-arguments")
+    # A parameter may choose another implementation, such as one in pure Python.
+    if all(lasts) and kind == "sibling" and calls and not any(_native(lasts[0]) <= _native(each) for each in calls):
+        yield Flaw("misses-call")
     if (package := call.package) and package.distribution:
         ours, theirs = (_loaded(trials, package) for trials in (before, after))
         if (ours | {package.kind}) - theirs and _seen(after, "loaded"):
             yield Flaw("misses-package", package.distribution)
+
+
+def _native(call: Observation | None) -> set[str]:
+    return {frame.path for frame in (call.callees if call else ()) if not frame.path.endswith(".py")}
 
 
 def _seen(trials: list[Trial], kind: str) -> list[Observation]:

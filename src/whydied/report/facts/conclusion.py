@@ -54,18 +54,20 @@ def conclude(known: Knowledge, death: Death, directory: str, history: Sequence[s
     )
 
 
-def ruled_out(known: Knowledge) -> tuple[str, ...]:
+def ruled_out(known: Knowledge, death: Death) -> tuple[str, ...]:
     """Each by a trial in which the death came all the same."""
     order, clean = known.latest(facts.Order), known.latest(facts.CleanCheck)
     items = ["the tests that ran before it"] if order and order.verdict == "alone" and order.victim else []
-    if clean and not known.all(MemoryBug) and not (known.explanation and known.explanation.kind == "overflow"):
-        blocks = "the blocks that the checker guarded" if clean.guarded.left_out else "a block on the heap"
-        items.append(f"an overflow or a use after free of {blocks}")
+    # A wild pointer that the checker missed lies where it cannot see, as in a pool. Nor does it guard imports.
+    could_show = death.test and death.cause != "bus-error" and not may_be_damage(death)
+    is_overflow = known.all(MemoryBug) or (known.explanation and known.explanation.kind == "overflow")
+    if clean and could_show and not is_overflow:
+        items.append("an overflow or a use after free of the blocks that the checker guarded")
     refuted = [each.change for each in known.all(Compared) if each.verdict == "persists"]
     items += ["a race between those threads' calls" for each in refuted if each.kind == "lock"]
     cures = (each for each in refuted if each.kind in (*FIXES, *WORKAROUNDS) and each.kind != "lock")
     if names := dict.fromkeys(str(each.name) if each.kind == "settings" else describe_change(each) for each in cures):
-        items.append(f"a cure by {', or by '.join(names)}")
+        items.append(f"a cure with {', or with '.join(names)}")
     return tuple(items)
 
 
