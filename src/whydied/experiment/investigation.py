@@ -61,8 +61,8 @@ def investigate(inquiry: Inquiry) -> None:
 
 
 def find_a_reproducer(inquiry: Inquiry, is_small_enough: Callable[[], bool] = bool) -> None:
-    """As small and as sure as it gets. One that an earlier investigation found is taken as it is, if it still dies."""
-    if earlier := inquiry.earlier:
+    """As small and as sure as it gets. One that an earlier investigation narrowed is kept, if it still dies."""
+    if (earlier := inquiry.earlier) and (earlier.workload.tests is not None or earlier.workload.is_script):
         with inquiry.lab.until_stopped(), suppress(Invalid):
             spec = inquiry.spec(earlier.workload, earlier.death)
             if death_in(inquiry.lab.look(spec, _TRIES, lambda trial: death_in(trial, earlier.death)), earlier.death):

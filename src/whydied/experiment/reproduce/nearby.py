@@ -84,7 +84,7 @@ def _arms(inquiry: Inquiry, best: Reproducer | None) -> Iterator[Ring]:
     """With a reproducer at hand, only much better ones."""
     around = rings_of(inquiry)
     if best is None:
-        if (earlier := inquiry.earlier) and not earlier.workload.check:
+        if (earlier := inquiry.earlier) and earlier.workload.tests is not None and not earlier.workload.check:
             yield Ring(earlier.workload, 0.95, is_smallest=True)
         yield from around
         for ring in around[:2]:
