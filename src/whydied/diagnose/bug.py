@@ -80,7 +80,7 @@ def is_miscounted(bug: Bug) -> bool:
     What passes through libffi, such as a callback, is a bare address. No count was ever due for that.
     """
     callers = takewhile(lambda frame: frame.kind == "native", bug.used.stack if bug.used else ())
-    return bug.kind == "use-after-free" and bug.object is not None and not any("libffi" in f.file for f in callers)
+    return bug.kind == "use-after-free" and bug.object is not None and not any("libffi" in f.path for f in callers)
 
 
 def may_be_reused(bug: Bug) -> bool:

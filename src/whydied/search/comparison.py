@@ -6,7 +6,7 @@ Ville's inequality its stake then grows k-fold with a chance of at most 1/k, how
 """
 
 from collections.abc import Sequence
-from math import ceil, log, prod, sqrt
+from math import ceil, expm1, log, prod, sqrt
 from random import Random
 from typing import Generic, Literal, NamedTuple
 
@@ -18,8 +18,8 @@ Verdict = Literal["shown", "refuted", "undecided", "quiet"]
 
 _HOPELESS = 0.02
 """A stake that has shrunk to this is not worth more trials."""
-_DROUGHT = 6
-"""The control is quiet once this many of its deaths were due and none came."""
+_DROUGHT = 7
+"""The control is quiet after a run of survivals that had the chance e to the minus this."""
 _STALEMATE = 40
 """Deaths of the control after which a comparison ends undecided."""
 
@@ -107,7 +107,9 @@ class Comparison(Generic[D]):
         return (self._deaths + 0.5) / (self._trials + 1)
 
     def _patience(self) -> int:
-        return min(ceil(_DROUGHT * (self._trials + 2) / self._deaths), 2 * PATIENCE) if self._deaths else PATIENCE
+        """A few early deaths may overstate the rate, so this allows for all the rates that they leave open."""
+        survivals = (self._trials + 1) * expm1(_DROUGHT / (self._deaths + 1))
+        return min(ceil(survivals), 2 * PATIENCE) if self._deaths else PATIENCE
 
     def _run_rounds(self, oracle: Oracle[D], rng: Random, changes: list[D]) -> list[dict[D, int]]:
         """The deaths of each design, in as many rounds as the oracle runs at once, or in one."""
