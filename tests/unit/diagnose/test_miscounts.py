@@ -4,8 +4,8 @@ from whydied.diagnose.bug import is_miscounted
 from whydied.model.bug import Bug, Site
 from whydied.model.stack import Frame
 
-INTERPRETER = Frame("native", "closure_fcn", "/lib/_ctypes.cpython-311-x86_64-linux-gnu.so")
-LIBFFI = Frame("native", None, "/lib/libffi.so.8")
+INTERPRETER = Frame("native", "closure_fcn", module="/lib/_ctypes.cpython-311-x86_64-linux-gnu.so")
+LIBFFI = Frame("native", None, module="/lib/libffi.so.8")
 PYTHON = Frame("python", "test_it", "test_it.py", 3)
 
 
