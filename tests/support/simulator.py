@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from whydied.experiment.commands import with_variables
 from whydied.experiment.experiments import SHARE_IN_AN_INVESTIGATION, result_of
@@ -261,7 +262,8 @@ def simulate(world, seconds=None, width=2, say=lambda text: None):
     lab.reference = target.death
     inquiry = Inquiry(lab, Store(Path(ROOT)), target)
     inquiry.catalog = machinery
-    investigate(inquiry)
+    with patch.dict("os.environ", clear=True):  # this shell's settings would be suspects
+        investigate(inquiry)
     result, bug = result_of(inquiry), world.bug
     said = result.conclusion
     is_complete = (said.kind, said.test) == (bug.kind, bug.guilty) and said.fixed_in == world.first_fix
