@@ -34,5 +34,5 @@ class TestCollapseRecursion:
 
 
 def test_a_checkout_that_is_named_like_a_plugin_is_the_users_code():
-    assert layer(Frame("python", "late", "/work/flaky/conftest.py", 7)) == "code"
+    assert layer(Frame("python", "late", "/src/flaky/conftest.py", 7)) == "code"
     assert layer(Frame("python", "call", "/venv/lib/python3.11/site-packages/flaky/plugin.py", 7)) == "runner"

@@ -30,7 +30,7 @@ class Repeats(TrialOracle[None]):
         with self._lab.until_stopped():
             self._lab.believe = lambda: Standing("measuring its rate", total - len(self.log) - len(self.void))
             while missing := total - len(self.log) - len(self.void):
-                for trial in self._lab.run([spec] * min(missing, self.width), self._cursor):
+                for trial in self._lab.run([spec] * self._lab.batch(missing), self._cursor):
                     if flaw := self.flaw(None, spec, trial):
                         self.void.append(flaw)
                     else:

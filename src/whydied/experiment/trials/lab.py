@@ -182,11 +182,17 @@ class Lab:
         each_option = self._approximations.values()
         return tuple(f"In {len(each)} of {count(self.spent, 'trial')}, {each[0]}" for each in each_option)
 
+    def batch(self, wanted: int) -> int:
+        """How many of these trials to ask for at once. A batch that the budget cuts returns none of its results."""
+        left = wanted if self._budget.trials is None else self._budget.trials - self._started
+        return max(min(wanted, self.width, left), 1)
+
     def look(self, spec: TrialSpec, tries: int = 1, until: Callable[[Trial], object] = bool) -> Trial:
         """The first trial of this spec that will do, or else the last of that many. It may be an old one."""
         cursor = Cursor()
-        for done in range(0, tries, self.width):
-            for trial in self.run([spec] * min(self.width, tries - done), cursor):
+        while tries:
+            for trial in self.run([spec] * self.batch(tries), cursor):
+                tries -= 1
                 if until(trial):
                     return trial
         return trial
