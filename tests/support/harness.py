@@ -163,7 +163,7 @@ class Project:
 
     def _spawn(self, command, env, **streams):
         process = subprocess.Popen(
-            command, cwd=self.path, env=self.env | (env or {}), start_new_session=True, preexec_fn=_settle, **streams
+            command, cwd=self.path, env=self.env | (env or {}), start_new_session=True, preexec_fn=settle, **streams
         )
         self._processes.append(process)
         return process
@@ -219,7 +219,7 @@ class Conversation:
         return bool(data)
 
 
-def _settle():
+def settle():
     """Start as from a login shell, however this suite was started, and leave no kernel core dumps."""
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
         signal.signal(number, signal.SIG_DFL)

@@ -9,7 +9,7 @@ import venv
 
 import psutil
 import pytest
-from harness import needs
+from harness import needs, settle
 from toy_index import CRASH, QUICK
 
 from whydied.experiment.trials import layer
@@ -200,7 +200,9 @@ def test_no_child_of_a_build_outlives_whydied(repo, tmp_path, ending):
     build = f"(setsid sh -c 'trap \"\" TERM INT; echo $$ >{fifo}; exec sleep 300' &); sleep 300"
     options = ["--good", "start", "--build", build, *(["--budget", "4s"] if ending == "budget" else [])]
     command = [sys.executable, "-m", "whydied", "bisect", "commits", *options, "--", "python", "check_it.py"]
-    with subprocess.Popen(command, cwd=repo.project.path, env=repo.project.env) as whydied:
+    with subprocess.Popen(
+        command, cwd=repo.project.path, env=repo.project.env, stdin=subprocess.DEVNULL, preexec_fn=settle
+    ) as whydied:
         daemon = psutil.Process(int(fifo.read_text()))
         started = [daemon, *psutil.Process(whydied.pid).children(recursive=True)]
         if ending != "budget":
