@@ -146,8 +146,17 @@ def _pytest(target: Target, tests: Sequence[str], files: Sequence[str]) -> tuple
     if "--pyargs" in options and not all(Path(target.directory, each.partition("::")[0]).is_file() for each in ids):
         return None  # outside pytest's root, an id does not tell where its file is
     ids = sorted([*ids, *files]) if files else ids  # the order in which a whole run imports them
+    if "--pyargs" in options and (modules := [_as_installed(each) for each in ids]) != ids:
+        arguments, ids = [*arguments, "--pyargs"], modules
     is_hungry = bool(arguments) and _may_take_a_value(arguments[-1])  # a bare --cov would swallow the first id
     return (*target.spec.command[:start], *([*ids, *arguments] if is_hungry else [*arguments, *ids]))
+
+
+def _as_installed(argument: str) -> str:
+    """Names an installed file by its module. Its path would lead a trial of other releases back to this environment."""
+    file, colons, name = argument.partition("::")
+    inside = re.fullmatch(r".*/(?:site|dist)-packages/(.+)\.py", file)
+    return inside[1].replace("/", ".") + colons + name if inside else argument
 
 
 def _without_paths(arguments: tuple[str, ...], paths: tuple[str, ...]) -> list[str] | None:

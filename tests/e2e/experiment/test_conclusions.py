@@ -352,6 +352,16 @@ class TestReleases:
         assert "engine>=1.4" in conclusion["fix"]
         assert "ValueError: too wide" in conclusion["fix"]
 
+    def test_installed_tests_that_die_in_collection_run_on_the_other_release(self, index):
+        index.publish("engine", "1.0", CRASH)
+        index.publish("engine", "1.1")
+        index.publish("test_shipped", "1.0", on_import="import engine; engine.work()\ndef test_it(): pass")
+        index.install("engine==1.0", "test_shipped==1.0")
+        _, conclusion = investigate(index.project, "pytest", "--pyargs", "test_shipped")
+
+        assert conclusion["fixed_in"] == "1.1"
+        assert "site-packages" not in conclusion["reproducer"]
+
     @pytest.mark.parametrize("limit", ["engine=={}", "engine>=1.0,<={}"])
     def test_packages_released_together_move_together(self, index, limit):
         for version, work in [("1.0", CRASH), ("1.1", "pass")]:
