@@ -17,6 +17,11 @@ CACHE = Path(tempfile.gettempdir(), f"whydied-benchmarks-{os.getuid()}")
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED")}
 
 
+def activated(venv: Path) -> dict[str, str]:
+    """The variables of a shell in which that environment is active."""
+    return {**ENVIRONMENT, "VIRTUAL_ENV": str(venv), "PATH": f"{venv / 'bin'}{os.pathsep}{ENVIRONMENT['PATH']}"}
+
+
 def python_with(*requirements: str) -> str:
     """A Python that has these packages and no others, so that no baseline pays for a peer's plugin."""
     folder = CACHE / "+".join(requirements)

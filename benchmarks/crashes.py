@@ -18,7 +18,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from common import ENVIRONMENT, WHYDIED, print_table
+from common import WHYDIED, activated, print_table
 from packaging.utils import canonicalize_name
 
 CRASHES = Path(__file__).with_suffix("")
@@ -70,7 +70,7 @@ def investigate(name: str, truth: Mapping[str, Any], venv: Path, keep: Path | No
     file = CRASHES / name / f"test_{name}.py"
     hang = ["--hang-timeout", "5"] if truth["hangs"] else []
     command = [WHYDIED, "investigate", "--budget", "5m", *hang, "--json", "out.json", "--", "pytest", file.name]
-    variables = {**ENVIRONMENT, "VIRTUAL_ENV": str(venv), "PATH": f"{venv / 'bin'}{os.pathsep}{ENVIRONMENT['PATH']}"}
+    variables = activated(venv)
     with tempfile.TemporaryDirectory(prefix="whydied-crash-") as scratch:
         shutil.copy(file, scratch)
         text, answer = Path(scratch, "output.txt"), Path(scratch, "out.json")

@@ -7,7 +7,6 @@ This needs uv, a C compiler, Linux on x86-64, and CPython 3.10, 3.11 and 3.12.
 
 import argparse
 import json
-import os
 import shlex
 import shutil
 import subprocess
@@ -19,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import unearth
-from common import ENVIRONMENT, WHYDIED, print_table
+from common import WHYDIED, activated, print_table
 from crashes import CACHE
 from packaging.utils import canonicalize_name
 
@@ -126,7 +125,7 @@ def prepare(project: Project, folder: Path) -> None:
 def timed(command: Sequence[str], folder: Path, output: Path) -> tuple[int, float]:
     """The exit status and the seconds, in a fresh copy of the sdist, so that no run resumes an earlier one."""
     venv = folder / "venv"
-    variables = {**ENVIRONMENT, "VIRTUAL_ENV": str(venv), "PATH": f"{venv / 'bin'}{os.pathsep}{ENVIRONMENT['PATH']}"}
+    variables = activated(venv)
     with tempfile.TemporaryDirectory(prefix="whydied-project-") as scratch, open(output, "wb") as file:
         tree = shutil.copytree(folder / "sdist", Path(scratch, folder.name))
         start = time.perf_counter()

@@ -6,7 +6,6 @@ are 5,000 tests that each call NumPy and then wait, so that the suite can be giv
 
 import argparse
 import json
-import os
 import subprocess
 import tempfile
 import time
@@ -14,7 +13,7 @@ from itertools import product
 from pathlib import Path
 from textwrap import dedent
 
-from common import ENVIRONMENT, WHYDIED
+from common import WHYDIED, activated
 from crashes import CACHE, environment
 
 NEEDS = ["scipy==1.15.2", "numpy==2.2.4", "pytest"]
@@ -108,7 +107,7 @@ def main() -> None:
     parser.add_argument("--rates", type=float, nargs="+", default=[1, 0.2], help="the share of runs that die")
     options = parser.parse_args()
     venv = environment("suites", NEEDS, CACHE)
-    variables = {**ENVIRONMENT, "VIRTUAL_ENV": str(venv), "PATH": f"{venv / 'bin'}{os.pathsep}{ENVIRONMENT['PATH']}"}
+    variables = activated(venv)
     print("| A bare run | Death rate | To the bug and a verified fix | With the whole suite on that fix | Right |")
     print("|--:|--:|--:|--:|---|", flush=True)
     for seconds, rate in product(options.seconds, options.rates):
