@@ -30,10 +30,12 @@ _WINDOWS_INTERPRETER = re.compile(
     r"(?i)/(?:python\d*[tw]?(?:_d)?\.(?:dll|exe)|(?:lib)?ffi-\d\.dll|(?:_ctypes|_cffi_backend)[^/]*\.pyd)$"
 )
 _RUNNER = re.compile(
-    r"(?:^|/)(?:_pytest|pytest|pluggy|xdist|execnet|flaky|pytest_\w+|whydied/probe)(?:/|\.py$)"
+    r"(?:^|/)(?:_pytest|pytest|pluggy|xdist|execnet|whydied/probe)(?:/|\.py$)"
     r"|/(?:python[\d.t]+|Lib)/(?:unittest/|importlib/|(?:runpy|doctest)\.py)"
     r"|^<frozen (?:importlib|runpy)|/(?:bin|Scripts)/py\.?test(?:\.exe/__main__\.py)?$"
 )
+_PLUGIN = re.compile(r"flaky|pytest_\w+")
+"""Only where it is installed, since a project's own checkout may have such a name."""
 _INSTALLED = re.compile(r".*(?:/(?:site|dist)-packages|\.egg)/([^/.]+)")
 _STDLIB = re.compile(r"/(?:lib(?:64)?/python[\d.t]+|Lib)/|^<frozen |^<string>$")
 _TEST_CODE = re.compile(r"(^|/)(tests?/|test_[^/]*$|[^/]*_test\.py$|conftest\.py$)|^<doctest")
@@ -80,9 +82,8 @@ def _layer(kind: str, function: str | None, path: str) -> Layer:
     if kind == "native" and (is_interpreter_module(path) or _WINDOWS_INTERPRETER.search(path)):
         return "interpreter"
     installed = _INSTALLED.match(path)
-    # A project's own checkout may be called pytest_something or flaky, so plugins count only where they are installed.
-    runner = _RUNNER.search(path[installed.start(1) :] if installed else path)
-    if kind == "python" and runner and (installed or not re.search(r"\bpytest_|flaky", runner[0])):
+    is_plugin = installed and _PLUGIN.fullmatch(installed[1])
+    if kind == "python" and (is_plugin or _RUNNER.search(path[installed.start(1) :] if installed else path)):
         return "runner"
     return "stdlib" if not installed and _STDLIB.search(path) else "code"
 

@@ -122,6 +122,11 @@ class Death(Struct, frozen=True, kw_only=True):
         """Whether the code on its stack may only have touched what other code broke."""
         return any(reading.kind in ("earlier-damage", "freed-object") for reading in self.readings)
 
+    @property
+    def is_in_background(self) -> bool:
+        """Whether it came in a thread of the project's that is older than the victim, and may strike in any test."""
+        return any(reading.kind == "background-thread" for reading in self.readings)
+
 
 class Leak(Struct, frozen=True, kw_only=True):
     """What one test left behind of one resource."""

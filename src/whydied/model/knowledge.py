@@ -5,7 +5,18 @@ from typing import TypeVar, get_args
 
 from whydied.model.conclusion import Kind
 from whydied.model.explanations import Explanation, MemoryBug
-from whydied.model.facts import FIXES, WORKAROUNDS, Change, Compared, Fact, Order, Releases, Reproducer, WholeRun
+from whydied.model.facts import (
+    FIXES,
+    WORKAROUNDS,
+    AlsoSeen,
+    Change,
+    Compared,
+    Fact,
+    Order,
+    Releases,
+    Reproducer,
+    WholeRun,
+)
 from whydied.model.stack import Frame
 
 F = TypeVar("F", bound=Fact)
@@ -45,6 +56,12 @@ class Knowledge:
         return next((each for each in reversed(self.all(MemoryBug)) if each.is_shown), None)
 
     @property
+    def suspected_bug(self) -> MemoryBug | None:
+        """A checker's report that has not been cleared."""
+        cleared = [each.death.bug for each in self.all(AlsoSeen)]
+        return next((each for each in self.all(MemoryBug) if each.bug not in cleared), None)
+
+    @property
     def dies_alone(self) -> bool:
         """Whether no other test is needed, as for any script."""
         if order := self.latest(Order):
@@ -61,7 +78,10 @@ class Knowledge:
             return found.test
         if needed:
             return needed
-        return order.victim if order and order.verdict == "alone" else None
+        if order is None or order.verdict != "alone":
+            return None
+        is_by_chance = self.reproducer and self.reproducer.death.is_in_background and not order.count.is_steady
+        return None if is_by_chance else order.victim
 
     @property
     def guilty_package(self) -> Frame | None:

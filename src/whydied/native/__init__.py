@@ -6,7 +6,7 @@ from pathlib import Path
 from whydied.native import building
 from whydied.native.building import NotBuiltError
 
-__all__ = ["NotBuiltError", "library"]
+__all__ = ["NotBuiltError", "library", "refresh_all"]
 
 
 def library(name: str) -> Path:
@@ -20,3 +20,10 @@ def library(name: str) -> Path:
             reason = path.with_suffix(building.REASON_SUFFIX).read_text(encoding="utf-8")
         raise NotBuiltError(reason)
     return path
+
+
+def refresh_all() -> None:
+    """For before trials, each of which would otherwise compile a checkout's stale library in its throwaway layer."""
+    for name in building.NAMES:
+        with suppress(NotBuiltError):  # whoever needs it says so
+            library(name)

@@ -518,3 +518,33 @@ class TestReleases:
 
         assert pick(conclusion, "kind", "package") == ("abi-mismatch", "engine")
         assert conclusion["fix"].startswith("Pin base<1.1.")
+
+
+BACKGROUND = """
+    import ctypes, queue, random, threading
+    jobs = queue.Queue()
+    def serve():
+        while True:
+            if jobs.get(): ctypes.string_at(8)
+            jobs.task_done()
+    def hand(job): jobs.put(job); jobs.join()
+    threading.Thread(target=serve, daemon=True).start()
+"""
+
+
+@pytest.mark.parametrize(
+    ("job", "guilty"), [("random.SystemRandom().random() < 0.25", None), ("n == 3", "test_it.py::test_step[3]")]
+)
+def test_a_test_is_blamed_for_an_older_thread_only_if_it_always_kills_it(project, job, guilty):
+    project.write("server.py", BACKGROUND)
+    source = f"""
+        import pytest, random, server
+        @pytest.mark.parametrize("n", range(12))
+        def test_step(n): server.hand({job})
+    """
+    project.write("test_it.py", source)
+    result, conclusion = investigate(project, "pytest", "test_it.py", options=("--budget", "8"))
+
+    assert result.json["death"]["readings"][-1]["frames"][0]["file"].endswith("server.py")
+    assert lines(conclusion) == ["if jobs.get(): ctypes.string_at(8)"]
+    assert conclusion["test"] == guilty

@@ -6,7 +6,9 @@ from msgspec.structs import replace
 
 from whydied.diagnose.frames import is_installed, layer
 from whydied.diagnose.leaks.process import ProcessGrowth
+from whydied.diagnose.readings.calls import place_of
 from whydied.model.death import MOST_SUSPECTS, Death, Suspect
+from whydied.model.reading import Reading
 from whydied.model.run import Survivor
 from whydied.model.stack import Frame, Stack, base_name
 from whydied.model.wording import count, some
@@ -30,10 +32,16 @@ def with_lingering_threads(death: Death, process: ProcessGrowth) -> Death:
 
 def _with_starter(death: Death, thread: Survivor, process: ProcessGrowth) -> Death:
     """A pool's thread works for whoever comes next, and a fixture's for every test that uses it."""
-    position = process.journal.position(thread.born)
-    if position.test is None or position.test.id == death.test:
+    position, started = process.journal.position(thread.born), _started_by_hand(process.creator_of(thread))
+    if position.test and position.test.id == death.test:
         return death
-    if position.phase == "call" and _is_started_by_hand(process.creator_of(thread)):
+    if started and death.test and (position.test is None or position.phase == "call"):
+        sentence = f"Its thread was started before this test, at {place_of(started)}."
+        reading = Reading("background-thread", sentence, (started,))
+        death = replace(death, readings=(*death.readings, reading), evidence=(*death.evidence, reading.sentence))
+    if position.test is None:
+        return death
+    if position.phase == "call" and started:
         suspect = Suspect(position.test.id, "started the thread that died")
         return replace(death, suspects=(suspect,), blame="An earlier test had left this thread running.")
     fact = f"The thread dates from {position.test.id} ({position.phase}), but may have been doing another test's work."
@@ -42,11 +50,12 @@ def _with_starter(death: Death, thread: Survivor, process: ProcessGrowth) -> Dea
     return replace(death, evidence=(*death.evidence, fact))  # with no victim, it is the only lead
 
 
-def _is_started_by_hand(creator: Stack) -> bool:
-    """Whether the project's own Python code started it, with no library or executor in between."""
+def _started_by_hand(creator: Stack) -> Frame | None:
+    """The line of the project's own Python that started it, if no library or executor came between."""
     callers = (frame for frame in creator if layer(frame) in ("code", "stdlib") and not _is_threading(frame))
     caller = next(callers, None)
-    return caller is not None and (caller.kind, layer(caller)) == ("python", "code") and not is_installed(caller)
+    is_own = caller and (caller.kind, layer(caller)) == ("python", "code") and not is_installed(caller)
+    return caller if is_own else None
 
 
 def _is_threading(frame: Frame) -> bool:

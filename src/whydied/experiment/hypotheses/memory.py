@@ -46,19 +46,13 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     if death.bug:  # a sanitizer's report, or that of a run under the checker
         yield Step("memory", lambda: [explain(inquiry, death.bug, None)] if death.bug else [])
     elif death.signal in CRASHES and death.cause not in _OTHER_CAUSES and not known.explanation:
-        plain, suspect = known.plain_reproducer, _suspect(inquiry)
+        plain, suspect = known.plain_reproducer, known.suspected_bug
         if suspect is None and inquiry.target.spec.trace:
             yield from _looks(inquiry, plain)
         elif suspect and plain:
             says = "The memory checker saw a bug, so: does the death go when that is made harmless?"
             run = partial(_tie, inquiry, suspect, plain)
             yield Step("memory", run, 2, inquiry.seconds_to_compare(plain), says, id(suspect))
-
-
-def _suspect(inquiry: Inquiry) -> MemoryBug | None:
-    """A report that is neither tied to the death nor cleared."""
-    cleared = [each.death.bug for each in inquiry.known.all(AlsoSeen)]
-    return next((each for each in inquiry.known.all(MemoryBug) if each.bug not in cleared), None)
 
 
 def _looks(inquiry: Inquiry, plain: Reproducer | None) -> Iterator[Step]:

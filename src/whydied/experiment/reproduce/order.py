@@ -20,7 +20,7 @@ from whydied.experiment.trials.leftovers import written
 from whydied.experiment.trials.oracle import BlameOracle, death_in
 from whydied.experiment.workload import is_narrow
 from whydied.model.death import Death
-from whydied.model.facts import Change, Fact, Note, Order, Reproducer
+from whydied.model.facts import Change, Compared, Fact, Note, Order, Reproducer
 from whydied.model.trial import TrialSpec, Workload
 from whydied.model.wording import count
 from whydied.probe.plan import without_group
@@ -46,12 +46,16 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         return
     if not tests and len(best.workload.files or ()) == 1:
         return  # it dies as one file is collected
+    if not known.explanation and known.suspected_bug and not _has_padded(inquiry):
+        return  # the comparison that ties the checker's report to the death names the test too
     bug = known.memory_bug.bug if known.memory_bug else None
     named = {site.test for site in (bug.freed, bug.used) if site} if bug else None
     if order is None and (named is None or set(tests) - named):
         trials = (2 + math.log2(len(tests) + 1)) / rate**1.5 + 2 * rounds_needed(rate, inquiry.lab.errors.next)
         run = partial(find_tests, inquiry, best.workload, best.death)
         is_named = known.explanation and known.explanation.test and set(tests) <= {known.guilty_test, best.death.test}
+        if is_named and known.remedy:
+            return
         yield Step(
             "order",
             run,
@@ -64,6 +68,10 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         if (len(order.culprits) == 1 or order.each_is_enough) and len(order.culprits) < _MOST_CULPRITS and rest.tests:
             run = partial(_another, inquiry, order, rest)
             yield Step("order", run, 0.12, inquiry.seconds(inquiry.spec(rest), 2), detail=rest)
+
+
+def _has_padded(inquiry: Inquiry) -> bool:
+    return any(each.change.kind == "padding" for each in inquiry.known.all(Compared))
 
 
 def find_tests(inquiry: Inquiry, workload: Workload, death: Death) -> Iterator[Fact]:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import msgspec
 
+from whydied import native
 from whydied.experiment.trials.isolation import TrialFolders
 from whydied.experiment.trials.run import end_descendants
 from whydied.model import codec
@@ -44,6 +45,7 @@ class TrialProcesses:
         self._lock = threading.Lock()
         self._stopped = False
         self._folders = TrialFolders()
+        native.refresh_all()
 
     def run(self, spec: TrialSpec) -> Trial:
         with self._folders.new(spec) as folder:

@@ -150,7 +150,7 @@ class BlameOracle(TrialOracle[D]):
         for death in (death for death in trial.deaths if is_same_bug(reference, death)):
             # A leak or a damaged heap kills whichever test comes next, but it takes an earlier test to leave one.
             has_moved = strikes_anyone(reference) and strikes_anyone(death) and without_group(death.test or "") != first
-            if death.test is None or without_group(death.test) == victim or has_moved:
+            if death.test is None or without_group(death.test) == victim or has_moved or death.is_in_background:
                 return death
         return None
 

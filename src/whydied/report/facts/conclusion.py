@@ -15,8 +15,17 @@ from whydied.model.knowledge import Knowledge
 from whydied.model.stack import Frame, base_name
 from whydied.model.wording import count, duration, some
 from whydied.report.facts.explanations import sentences
-from whydied.report.facts.findings import oddities, release_remarks, side_effects, untried
-from whydied.report.facts.notes import TOPICS, describe_change, describe_comparison, describe_setting, of
+from whydied.report.facts.notes import (
+    TOPICS,
+    describe_change,
+    describe_comparison,
+    describe_setting,
+    oddities,
+    of,
+    release_remarks,
+    side_effects,
+    untried,
+)
 
 _MOST_LEADS = 5
 

@@ -6,7 +6,6 @@ from math import floor
 from msgspec.structs import replace
 
 from whydied.diagnose.identity import variant
-from whydied.diagnose.readings.calls import place_of
 from whydied.model import facts
 from whydied.model.death import Death
 from whydied.model.explanations import LostReferences, MemoryBug
@@ -16,12 +15,15 @@ from whydied.model.knowledge import Knowledge
 from whydied.model.wording import brief, count, some
 from whydied.report.facts.explanations import sentences
 from whydied.report.facts.notes import (
-    describe_change,
     describe_comparison,
     describe_flaw,
     describe_note,
     describe_workload,
+    oddities,
     of,
+    release_remarks,
+    side_effects,
+    untried,
     upper_limit,
 )
 from whydied.search.statistics import rate_of
@@ -317,47 +319,6 @@ class FindingWriter:
             tallies=(self._tally("before", fact.before), self._tally("after", fact.after)),
             notes=tuple(map(describe_note, fact.notes)),
         )
-
-
-def untried(result: Compared) -> str:
-    what = result.change.name if result.change.kind == "settings" else describe_change(result.change)
-    return f"Could not try {what}: {brief(describe_flaw(result.flaw) if result.flaw else '')}"
-
-
-def oddities(fact: facts.Inputs) -> Iterator[str]:
-    if fact.odd:
-        yield f"What stands out in that call: {fact.odd}."
-    if fact.caught:
-        error, frame = fact.caught
-        yield f"Shortly before, this was raised at {place_of(frame)} and caught: {error.rstrip('.')}."
-
-
-def release_remarks(fact: facts.Releases) -> Iterator[str]:
-    assert fact.cure is not None
-    if partners := fact.cure.change.culprits[1:]:
-        yield f"It needs {some([f'{each.name} {each.good}' for each in partners if each.good])} too."
-    if fact.gap:
-        yield f"Releases that could not be tried: {some(fact.gap)}."
-
-
-def side_effects(remedy: Compared, whole: facts.WholeRun | None) -> Iterator[str]:
-    """What a change does beside ending the death, and how far that was looked into."""
-    if remedy.flaw:
-        made = "the call is made, and then " if remedy.change.kind in facts.FIXES else ""
-        yield f"With it, {made}{describe_flaw(remedy.flaw)}."
-    if whole is None:
-        yield from ["The whole command was not run with it."] if remedy.workload.tests is not None else []
-    elif whole.flaw:
-        yield f"The whole command does not run with it: {brief(describe_flaw(whole.flaw))}"
-    elif whole.death:
-        yield f"The whole command then dies of something else, in {whole.death.test or 'no test'}."
-    elif whole.broken:
-        yield f"It breaks {count(len(whole.broken), 'test')} that had passed, which now fail: {some(whole.broken)}."
-    elif whole.failing:
-        yield f"The whole command ran to its end with it, and {whole.failing:,} of {whole.tests:,} tests failed."
-        yield "None of those had passed in the run that died."
-    else:
-        yield "The whole command ran to its end with it, and no test failed."
 
 
 def _culprits(*names: str | None) -> tuple[Culprit, ...]:

@@ -1,10 +1,11 @@
 """Short phrases for flaws, notes, workloads, changes and counts."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from whydied.model.facts import Change, Compared, Count, Flaw, Note, Topic
+from whydied.diagnose.readings.calls import place_of
+from whydied.model.facts import FIXES, Change, Compared, Count, Flaw, Inputs, Note, Releases, Topic, WholeRun
 from whydied.model.finding import Culprit, Rate
 from whydied.model.trial import Workload
 from whydied.model.wording import brief, count, some
@@ -106,6 +107,47 @@ def describe_comparison(result: Compared) -> str:
     control, changed = result.control, result.changed
     subject = "The memory checker stopped it" if result.workload.check else "It died"
     return f"{subject} in {of(control)} trials as it is, and in {of(changed)} with {describe_change(result.change)}."
+
+
+def untried(result: Compared) -> str:
+    what = result.change.name if result.change.kind == "settings" else describe_change(result.change)
+    return f"Could not try {what}: {brief(describe_flaw(result.flaw) if result.flaw else '')}"
+
+
+def oddities(fact: Inputs) -> Iterator[str]:
+    if fact.odd:
+        yield f"What stands out in that call: {fact.odd}."
+    if fact.caught:
+        error, frame = fact.caught
+        yield f"Shortly before, this was raised at {place_of(frame)} and caught: {error.rstrip('.')}."
+
+
+def release_remarks(fact: Releases) -> Iterator[str]:
+    assert fact.cure is not None
+    if partners := fact.cure.change.culprits[1:]:
+        yield f"It needs {some([f'{each.name} {each.good}' for each in partners if each.good])} too."
+    if fact.gap:
+        yield f"Releases that could not be tried: {some(fact.gap)}."
+
+
+def side_effects(remedy: Compared, whole: WholeRun | None) -> Iterator[str]:
+    """What a change does beside ending the death, and how far that was looked into."""
+    if remedy.flaw:
+        made = "the call is made, and then " if remedy.change.kind in FIXES else ""
+        yield f"With it, {made}{describe_flaw(remedy.flaw)}."
+    if whole is None:
+        yield from ["The whole command was not run with it."] if remedy.workload.tests is not None else []
+    elif whole.flaw:
+        yield f"The whole command does not run with it: {brief(describe_flaw(whole.flaw))}"
+    elif whole.death:
+        yield f"The whole command then dies of something else, in {whole.death.test or 'no test'}."
+    elif whole.broken:
+        yield f"It breaks {count(len(whole.broken), 'test')} that had passed, which now fail: {some(whole.broken)}."
+    elif whole.failing:
+        yield f"The whole command ran to its end with it, and {whole.failing:,} of {whole.tests:,} tests failed."
+        yield "None of those had passed in the run that died."
+    else:
+        yield "The whole command ran to its end with it, and no test failed."
 
 
 def of(seen: Count) -> str:
