@@ -77,6 +77,7 @@ class Inquiry:
     def study(self, target: Target) -> None:
         """Takes up a target, whose death may be new."""
         self.target, self.lab.reference = target, target.death
+        self.lab.deadlock_patience = target.deadlock_patience
         if self.is_width_free:
             self.lab.choose_width(target)
 

@@ -30,6 +30,7 @@ from whydied.supervise.launch.launcher import original_environment
 
 PATIENCE = 600.0
 """Seconds without progress after which a trial counts as hung, when the user has named no time."""
+_SHORTEST_HANG = 10.0
 
 PLACES = {"PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "QT_PLUGIN_PATH"}
 _NOT_THE_RUNS = {"DISPLAY", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER", "PYTEST_VERSION"}
@@ -92,7 +93,16 @@ class Target:
     def durations(self) -> dict[str, float]:
         """The seconds of each test in the process that died. The victim's lasts until the death."""
         tests, end = self.journal.tests if self.journal else [], self.death.time if self.death else None
-        return {test.id: max((test.end or end or test.start) - test.start, 0) for test in tests}
+        most = self.deadlock_patience or inf
+        return {test.id: min(max((test.end or end or test.start) - test.start, 0), most) for test in tests}
+
+    @cached_property
+    def deadlock_patience(self) -> float | None:
+        """Seconds after which to look whether a trial has the same deadlock, since CI's limit may be many minutes."""
+        if not (self.death and self.death.is_deadlocked):
+            return None
+        finished = (test.end - test.start for test in (self.journal.tests if self.journal else ()) if test.end)
+        return max(_SHORTEST_HANG, 2 * max(finished, default=0))
 
     @cached_property
     def files(self) -> dict[str, str]:

@@ -123,6 +123,10 @@ class Death(Struct, frozen=True, kw_only=True):
         return any(reading.kind in ("earlier-damage", "freed-object") for reading in self.readings)
 
     @property
+    def is_deadlocked(self) -> bool:
+        return any(reading.kind in ("deadlock", "forked-wait") for reading in self.readings)
+
+    @property
     def is_in_background(self) -> bool:
         """Whether it came in a thread of the project's that is older than the victim, and may strike in any test."""
         return any(reading.kind == "background-thread" for reading in self.readings)

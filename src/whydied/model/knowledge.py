@@ -80,7 +80,8 @@ class Knowledge:
             return needed
         if order is None or order.verdict != "alone":
             return None
-        is_by_chance = self.reproducer and self.reproducer.death.is_in_background and not order.count.is_steady
+        best = self.reproducer
+        is_by_chance = best and best.death.is_in_background and not (best.count.is_steady and best.count.trials > 2)
         return None if is_by_chance else order.victim
 
     @property

@@ -533,7 +533,7 @@ BACKGROUND = """
 
 
 @pytest.mark.parametrize(
-    ("job", "guilty"), [("random.SystemRandom().random() < 0.25", None), ("n == 3", "test_it.py::test_step[3]")]
+    ("job", "guilty"), [("random.SystemRandom().random() < 0.1", None), ("n == 3", "test_it.py::test_step[3]")]
 )
 def test_a_test_is_blamed_for_an_older_thread_only_if_it_always_kills_it(project, job, guilty):
     project.write("server.py", BACKGROUND)
@@ -548,3 +548,18 @@ def test_a_test_is_blamed_for_an_older_thread_only_if_it_always_kills_it(project
     assert result.json["death"]["readings"][-1]["frames"][0]["file"].endswith("server.py")
     assert lines(conclusion) == ["if jobs.get(): ctypes.string_at(8)"]
     assert conclusion["test"] == guilty
+
+
+def test_trials_of_a_deadlock_do_not_wait_out_the_recorded_timeout(project):
+    source = """
+        import threading
+        def test_stuck():
+            lock = threading.Lock()
+            lock.acquire()
+            lock.acquire()
+    """
+    project.write("test_it.py", source)
+    project.whydied("run", "--hang-timeout", "1", "--", "pytest")
+    result = project.whydied("repro", "--trials", "1", "--hang-timeout", "5000")
+
+    assert result.finding["deaths"] == 1

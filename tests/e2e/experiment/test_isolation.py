@@ -162,7 +162,8 @@ def test_a_killed_experiment_leaves_nothing(project, prefix):
     how = {"prefix": prefix, "env": {"WHYDIED_SHARED": "ready"}}
     with project.start("repro", "--", "python", "main.py", **how) as experiment:
         (project.path / "ready").read_text()
-        (trial,) = psutil.Process(experiment.process.pid).children()
+        (worker,) = psutil.Process(experiment.process.pid).children()
+        (trial,) = worker.children()
         ended = os.pidfd_open(trial.pid)
         experiment.process.send_signal(signal.SIGKILL)
         select.select([ended], [], [], TIMEOUT)

@@ -120,6 +120,7 @@ class Lab:
         """Whether every run of the tests must be a trial: to fit the budget, or to be on the cluster."""
         self.reference: Death | None = None
         """The death under study."""
+        self.deadlock_patience: float | None = None
         self.spent = self.deaths = 0
         self.stopped: str | None = None
         self.pause_at = math.inf
@@ -266,14 +267,22 @@ class Lab:
         return None
 
     def _start(self, place: int, spec: TrialSpec, design: str, running: dict[Future[Trial], _Running]) -> None:
-        """Where the user has set no time after which a trial counts as hung, its price does."""
-        patience, executor, timed = None, self._local if spec.keep_in else self._executor, spec
-        if spec.run.hang_timeout == PATIENCE and spec.seconds and not spec.keep_in:
-            usual = max(_LEAST_PATIENCE, _STALLED * max(spec.seconds, self.price(spec)))
-            patience = min(PATIENCE, usual * (_STALLED if design in self._slow else 1))
-            timed = replace(spec, run=replace(spec.run, hang_timeout=patience))
+        patience, executor = self._patience(spec, design), self._local if spec.keep_in else self._executor
+        timed = replace(spec, run=replace(spec.run, hang_timeout=patience or spec.run.hang_timeout))
         self._started += 1
         running[executor.submit(timed)] = _Running(place, spec, design, patience, self.clock())
+
+    def _patience(self, spec: TrialSpec, design: str) -> float | None:
+        """A hang timeout that is shorter than the spec's. Where the user has set none, the trial's price does."""
+        given, is_slow = spec.run.hang_timeout or 0, design in self._slow
+        if spec.keep_in:
+            return None
+        if self.deadlock_patience and self.deadlock_patience < given and not is_slow:
+            return self.deadlock_patience
+        if given != PATIENCE or not spec.seconds:
+            return None
+        usual = max(_LEAST_PATIENCE, _STALLED * max(spec.seconds, self.price(spec))) * (_STALLED if is_slow else 1)
+        return usual if usual < given else None
 
     def _is_doubtful(self, job: _Running, trial: Trial, was_accompanied: bool, repeats: Trial | None) -> bool:
         """Whether another trial may have disturbed this one, which is then run again by itself."""
@@ -289,9 +298,12 @@ class Lab:
     def _has_stalled(self, job: _Running, trial: Trial) -> bool:
         """Such a trial may only have been slow to survive, unless it hangs as the bug under study does."""
         hang = next((death for death in trial.deaths if death.cause == "hang"), None)
-        if hang is None or job.patience is None or not job.patience <= trial.seconds or job.patience == PATIENCE:
+        if hang is None or job.patience is None or trial.seconds < job.patience:
             return False
-        if job.design in self._slow or (self.reference and is_same_bug(self.reference, hang)):
+        is_early = job.patience == self.deadlock_patience
+        if self.reference and is_same_bug(self.reference, hang) and (hang.is_deadlocked or not is_early):
+            return False
+        if job.design in self._slow and not is_early:
             return False
         self._slow.add(job.design)
         return True

@@ -1,9 +1,6 @@
-"""One trial, in a process of its own: a TrialSpec on stdin, a Trial on stdout, and nothing left running."""
+"""One trial, inside the process that was made for it."""
 
-import ctypes
 import os
-import signal
-import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
@@ -16,7 +13,7 @@ from whydied.diagnose.frames import layer
 from whydied.diagnose.run import diagnose
 from whydied.experiment.trials import bindings, cleanup, loaded, observations, validity
 from whydied.experiment.trials.isolation import Isolation, isolated
-from whydied.model import InputError, codec
+from whydied.model import InputError
 from whydied.model.bug import Site
 from whydied.model.death import Death
 from whydied.model.run import Ending, Notice
@@ -28,7 +25,6 @@ from whydied.supervise.launch.launcher import LaunchError
 from whydied.supervise.output.last_words import file_tail
 from whydied.supervise.recording import record
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _MOST_DEATHS = 8
 _MOST_THREADS = 4
 _INNERMOST = 16
@@ -165,29 +161,3 @@ def end_descendants(pid: int) -> None:
             with suppress(psutil.Error):
                 process.kill()
         time.sleep(0.01)
-
-
-def main(path: str) -> None:
-    folder, experiment = Path(path), os.getppid()
-    if sys.platform == "linux":
-        prctl = ctypes.CDLL(None).prctl
-        prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # daemons become our children, so that we can find them
-        prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    answer = os.dup(1)
-    try:
-        spec = codec.decode(sys.stdin.buffer.read(), TrialSpec)
-        with open(folder / "output", "wb") as output, open(os.devnull) as nothing:
-            for source, descriptor in ((nothing, 0), (output, 1), (output, 2)):
-                os.dup2(source.fileno(), descriptor)
-        try:
-            trial = conduct(spec, folder)
-        except Exception as error:
-            trial = Trial(seconds=0.0, problem=f"internal error: {error!r}")
-        with open(answer, "wb") as file:
-            file.write(codec.encode(trial))
-    finally:
-        end_descendants(os.getpid())
-        if os.getppid() != experiment:  # it was killed, and cannot clean up
-            cleanup.undo(cleanup.writes(folder))
-            cleanup.remove(folder)
