@@ -61,6 +61,9 @@ WATCH = "WHYDIED_WATCH"
 WRITES = "WHYDIED_WRITES"
 """In a trial, one a line: a folder for notes of what is written, and the paths under which nothing need be saved."""
 
+UNTIL_DEATH = "WHYDIED_UNTIL_DEATH"
+"""Set in a trial that needs only one death, so that xdist replaces no worker."""
+
 FORK_FOLDER = "WHYDIED_FORK_FOLDER"
 """In a trial that is to serve forks, the folder of the `FORK_SOCKET`."""
 

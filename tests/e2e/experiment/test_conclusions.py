@@ -563,3 +563,10 @@ def test_trials_of_a_deadlock_do_not_wait_out_the_recorded_timeout(project):
     result = project.whydied("repro", "--trials", "1", "--hang-timeout", "5000")
 
     assert result.finding["deaths"] == 1
+
+
+def test_the_first_death_does_not_wait_for_replaced_workers(project):
+    project.write("test_it.py", "import ctypes\nctypes.string_at(8)")
+    investigate(project, "pytest", "-n1", options=("--budget", "1"))
+
+    assert len(project.whydied("show").json["deaths"]) == 1

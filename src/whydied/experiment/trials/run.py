@@ -17,8 +17,10 @@ from whydied.model import InputError
 from whydied.model.bug import Site
 from whydied.model.death import Death
 from whydied.model.run import Ending, Notice
+from whydied.model.spec import Survival
 from whydied.model.stack import Stack
 from whydied.model.trial import Trial, TrialSpec
+from whydied.probe.protocol import UNTIL_DEATH
 from whydied.store.masking import Masker, masked, secrets_of
 from whydied.store.store import Store
 from whydied.supervise.launch.launcher import LaunchError
@@ -87,6 +89,7 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
         os.environ.update(loaded.variables(folder))
         os.environ.update(observations.variables(spec.watch, folder) if spec.watch else {})
         os.environ.update(bindings.variables(spec, folder))
+        os.environ.update({UNTIL_DEATH: "1"} if spec.keep_in and spec.run.survival == Survival() else {})
         evidence = record(spec.run, store, before_exec)
     except (LaunchError, InputError, OSError) as error:
         return Trial(seconds=time.monotonic() - start, problem=str(error), lasting=True)

@@ -10,7 +10,7 @@ import os
 
 from .. import caps
 from ..journal import BRIEF
-from ..protocol import FORK_FOLDER, KEPT_WORKERS, PARALLEL_THREADS, PLAN_LOOP, PLAN_REPLAY, LineKind
+from ..protocol import FORK_FOLDER, KEPT_WORKERS, PARALLEL_THREADS, PLAN_LOOP, PLAN_REPLAY, UNTIL_DEATH, LineKind
 from .compat import (
     captured_stderr,
     fixture_info,
@@ -114,6 +114,11 @@ class JournalPlugin:
         early_config.add_cleanup(self._finish)
         if self._self_capture and getattr(early_config.known_args_namespace, "capture", None) == "fd":
             self._self_capture.name_capture_file()
+
+    @hook(tryfirst=True)
+    def pytest_configure(self, config: Any) -> None:
+        if UNTIL_DEATH in os.environ and self._journal.leads():
+            config.option.maxworkerrestart = "0"
 
     @hook(tryfirst=True)
     def pytest_sessionstart(self, session: Any) -> None:
