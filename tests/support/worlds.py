@@ -14,7 +14,7 @@ from whydied.model.death import Death
 from whydied.model.reading import Reading
 from whydied.model.requirement import BrokenRequirement
 from whydied.model.run import Sender
-from whydied.model.stack import Frame, Thread
+from whydied.model.stack import Frame, Thread, Wait
 from whydied.model.watch import Observation
 
 LIBC = "/lib/libc.so.6"
@@ -215,6 +215,35 @@ class CrashInCompany(Race):
     kind, where, is_race, boost = "unknown", None, False, None
 
 
+class PoolRace(NeedsSetting):
+    """The pool's thread has often finished its share, and is idle, by the time that the other dies."""
+
+    kind = "race"
+
+    def death(self, process):
+        death, runtime = super().death(process), Frame("native", module="/lib/libgomp.so.1")
+        work = death.stack[:1] if process.rng.random() < 0.7 else ()
+        return replace(death, threads=(Thread(2, stack=(*work, runtime)),))
+
+
+class IdlePool(NeedsSetting):
+    """One thread takes another path through the code."""
+
+    def death(self, process):
+        return replace(
+            super().death(process), threads=(Thread(2, stack=(Frame("native", module="/lib/libgomp.so.1"),)),)
+        )
+
+
+class SmallPoolStack(PoolRace):
+    """One thread helps only because the main one has more stack."""
+
+    kind = "unknown"
+
+    def death(self, process):
+        return replace(super().death(process), cause="stack-overflow")
+
+
 class UnsafeFork(Crash):
     kind, where = "unsafe-fork", "project"
 
@@ -264,6 +293,40 @@ class Deadlock(Crash):
 
 class TimedWait(Deadlock):
     kind, where, code = "unknown", None, "gate.acquire(timeout=600)"
+
+
+class WaitsWithGil(Crash):
+    kind, hang_timeout, reading = "deadlock", 3, "deadlock"
+
+    def death(self, process):
+        return Death(
+            test=self.victim,
+            phase="call",
+            cause="hang",
+            thread=1,
+            stack=(native("alpha", "work"), line(self.victim)),
+            threads=(Thread(2, stack=(Frame("native", "take_gil", module=LIBC), native("alpha", "call_back"))),),
+            waits=(Wait(2, "GIL", 1),),
+            readings=(Reading(self.reading, "It holds the GIL.", threads=(1, 2)),),
+            fingerprint="gil",
+        )
+
+
+class ComputesWithGil(WaitsWithGil):
+    kind, reading = "unknown", "held-lock"
+
+
+class WorkInFlight(Polluter):
+    """A pool's thread is still doing one test's work at the exit."""
+
+    kind = "shutdown"
+
+    def __init__(self, suite, rng):
+        super().__init__(suite, rng)
+        self.victim = None
+
+    def death(self, process):
+        return crash(None, thread=2, readings=(Reading("daemon-at-shutdown", "A native thread was still running."),))
 
 
 class ExitHook(Crash):
@@ -377,8 +440,11 @@ BUGS = (
     *(Overflow, UseAfterFree, DroppedBuffer, WildPointer),
     *(BadInput, AnyInput),
     *(Race, CrashInCompany),
+    *(PoolRace, IdlePool, SmallPoolStack),
     *(UnsafeFork, SkippedUnderSpawn, OtherInputUnderSpawn),
     *(Deadlock, TimedWait),
+    *(WaitsWithGil, ComputesWithGil),
+    WorkInFlight,
     *(ExitHook, OverflowSeenAtExit),
     LostReferences,
     *(BrokenPin, HarmlessBrokenPin),

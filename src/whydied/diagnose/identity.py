@@ -77,7 +77,7 @@ def fault_of(death: Death) -> tuple[object, ...]:
     That is the very instruction and the kind of address: freed code and a null pointer are called from one place.
     """
     if death.cause == "hang":
-        return death.library, *(reading.kind for reading in death.readings)
+        return death.library, *(reading.kind for reading in death.readings if reading.kind != "held-lock")
     if death.bug:
         return death.bug.kind, death.bug.access, *(_stem(f.path) for f in identity(death.bug) if f.kind == "native")
     frame = _own_frame(death.stack)

@@ -21,6 +21,8 @@ from whydied.supervise.host.environment import is_steering
 from whydied.supervise.host.machine import describe_machine
 from whydied.supervise.launch.thread_caps import VARIABLES as THREAD_VARIABLES
 
+_CAPPED, _ONE_CORE = ONE_THREAD = ("thread counts capped", "one core")
+"""The groups that leave a native pool one thread. Some pools, such as TBB's, go only by the number of cores."""
 _POOLS = r"blas|lapack|mkl|blis|lib[gi]?omp|tbb|numba|numexpr|polars|jaxlib|tensorflow|torch|arrow"
 _GPUS = r"libcu|libnv|libhip|rocm"
 _GPU_ALLOCATORS = {
@@ -105,7 +107,7 @@ def usual_suspects(target: Target, trial: TrialSpec) -> list[SettingGroup]:
 
 def _table(target: Target, death: Death, trial: TrialSpec) -> Iterator[SettingGroup]:
     crowding = ("thread-exhaustion", "out-of-memory", "duplicate-runtime", "hang", "unsafe-fork")
-    yield SettingGroup("thread counts capped", variables(trial, dict.fromkeys(THREAD_VARIABLES, "1")), crowding, _POOLS)
+    yield SettingGroup(_CAPPED, variables(trial, dict.fromkeys(THREAD_VARIABLES, "1")), crowding, _POOLS)
     if death.cause == "gpu-out-of-memory":  # before the blunter cures, which give up workers or the GPU
         for name, values in _GPU_ALLOCATORS.items():
             yield SettingGroup(name, variables(trial, values), (death.cause,), "")
@@ -117,7 +119,7 @@ def _table(target: Target, death: Death, trial: TrialSpec) -> Iterator[SettingGr
     yield SettingGroup("thread counts raised", variables(trial, dict.fromkeys(THREAD_VARIABLES, raised)), (), _POOLS)
     hidden = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
     yield SettingGroup("GPUs hidden", variables(trial, hidden), ("gpu-out-of-memory",), _GPUS)
-    yield SettingGroup("one core", cores(trial, 1), crowding, _POOLS)
+    yield SettingGroup(_ONE_CORE, cores(trial, 1), crowding, _POOLS)
     if trial.run.conditions.start_method != "spawn":
         causes = ("unsafe-fork", "hang", *([death.cause] if death.role == "child" else []))
         yield SettingGroup("spawn for fork", [spawning(trial)], causes, "/popen_fork")

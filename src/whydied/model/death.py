@@ -14,7 +14,7 @@ from whydied.model.lost import LostRecord
 from whydied.model.reading import Reading
 from whydied.model.requirement import BrokenRequirement
 from whydied.model.run import Environment, Instruction, Machine, Sender
-from whydied.model.stack import Stack, Thread
+from whydied.model.stack import Stack, Thread, Wait
 
 MOST_SUSPECTS = 200
 
@@ -75,6 +75,8 @@ class Death(Struct, frozen=True, kw_only=True):
     """The id of the thread that died."""
     threads: tuple[Thread, ...] = ()
     """The other threads."""
+    waits: tuple[Wait, ...] = ()
+    """In a hang, each wait for a lock whose holder could be read."""
     limit: Limit | None = None
     suspects: tuple[Suspect, ...] = ()
     fingerprint: str = ""
@@ -112,6 +114,11 @@ class Death(Struct, frozen=True, kw_only=True):
     """The mount point that had no room for a mapped file. The code that touched the file is then not at fault."""
     instruction: Instruction | None = None
     """What kind a SIGILL struck, if it was seen."""
+
+    @property
+    def stacks(self) -> dict[int | None, Stack]:
+        """Of all its threads, by id."""
+        return {self.thread: self.stack} | {thread.id: thread.stack for thread in self.threads}
 
     @property
     def related_warnings(self) -> tuple[str, ...]:

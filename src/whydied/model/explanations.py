@@ -77,6 +77,14 @@ class Race(Explanation):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PoolRace(Explanation):
+    """Threads of a native pool, such as OpenMP's, that race within one call."""
+
+    threads: int
+    """How many were seen in that code at once."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class UnsafeFork(Explanation):
     """A child that inherits state which only makes sense in its parent."""
 
@@ -86,10 +94,12 @@ class UnsafeFork(Explanation):
 
 @dataclass(frozen=True, kw_only=True)
 class Deadlock(Explanation):
-    """Every thread waits for another, with no timeout."""
+    """Threads that wait for one another, with no timeout."""
 
     awaited: str | None = None
     """The type and name of the lock or queue."""
+    holds_gil: bool = False
+    """One of them keeps the GIL while it waits."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ ReadingKind = Literal[
     "endless-recursion",
     "deadlock",
     "spinning",
+    "held-lock",
     "background-thread",
 ]
 

@@ -12,7 +12,7 @@ from whydied.model.journal import Checked, Journal, Time
 from whydied.model.limit import Limit
 from whydied.model.lost import LostRecord
 from whydied.model.spec import RunSpec
-from whydied.model.stack import Stack, Thread
+from whydied.model.stack import Stack, Thread, Wait
 
 
 class Machine(Struct, frozen=True, kw_only=True):
@@ -99,6 +99,8 @@ class Stall(Struct, frozen=True):
     """Cores that it kept busy just before."""
     runnable: bool = False
     """Whether some thread had a core, or was waiting for one, each time that we looked."""
+    spinning: tuple[int, ...] = ()
+    """The threads that ran and yet kept coming back to the same state, where a tracer could see that."""
 
 
 class Event(Struct, frozen=True, kw_only=True, tag_field="event"):
@@ -186,6 +188,7 @@ class Stacks(Event, frozen=True, kw_only=True, tag="stacks"):
     """A sentence on what the first thread's native frames lack."""
     missing: tuple[int, ...] = ()
     """Threads that were alive, and did not stop for us."""
+    waits: tuple[Wait, ...] = ()
 
 
 class CrashReport(Event, frozen=True, kw_only=True, tag="crash-report"):

@@ -53,3 +53,11 @@ class Thread(Struct, frozen=True):
     id: int
     name: str | None = None
     stack: Stack = ()
+
+
+class Wait(Struct, frozen=True):
+    """A thread that waits for a lock, and the thread that holds that lock, by their ids."""
+
+    thread: int
+    lock: Literal["GIL", "mutex", "RLock"]
+    holder: int

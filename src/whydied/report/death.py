@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from whydied.diagnose.frames import layer, phase_on, test_frame
+from whydied.diagnose.readings.waits import is_idle
 from whydied.model.bug import Bug
 from whydied.model.death import Death
-from whydied.model.stack import Thread
+from whydied.model.stack import Thread, Wait
 from whydied.model.wording import count
 from whydied.report.bug import steps_of
 from whydied.report.lost import lost_lines
@@ -88,7 +89,7 @@ def _stacks(death: Death, directory: str, full: bool) -> Iterator[StyledLine]:
         yield from labelled("Found" if death.met_damage else "Where", table(rows))
     sharing = {id for reading in death.readings if reading.kind == "shared-call" for id in reading.threads}
     if not full and death.cause == "hang":
-        yield from _other_threads(death.threads, directory)
+        yield from _other_threads(_part_of_the_hang(death), directory, death.waits)
     elif not full and sharing:
         yield from _other_threads([thread for thread in death.threads if thread.id in sharing], directory)
     elif not full and phase_on(death.stack) is None:
@@ -184,7 +185,13 @@ def _python_side(death: Death, directory: str) -> Iterator[StyledLine]:
         yield from labelled("", table(rows))
 
 
-def _other_threads(threads: Iterable[Thread], directory: str) -> Iterator[StyledLine]:
+def _part_of_the_hang(death: Death) -> list[Thread]:
+    """The threads that hold or await the locks, where those are known. Otherwise, all that are not idle."""
+    named = {id for reading in death.readings for id in reading.threads} if death.waits else set()
+    return [thread for thread in death.threads if (thread.id in named if named else not is_idle(thread.stack))]
+
+
+def _other_threads(threads: Iterable[Thread], directory: str, waits: Sequence[Wait] = ()) -> Iterator[StyledLine]:
     """A hung thread is often waiting for another. Those in the project's own code come first, then the rarest."""
     alike: dict[tuple[Row, ...], list[Thread]] = {}
     for thread in threads:
@@ -196,7 +203,8 @@ def _other_threads(threads: Iterable[Thread], directory: str) -> Iterator[Styled
 
     ranked = sorted(alike, key=rank)
     for rows in ranked[:_MOST_THREADS]:
-        who = "another thread was" if len(alike[rows]) == 1 else f"{len(alike[rows]):,} other threads were"
+        one = f"thread {alike[rows][0].id}" if waits else "another thread"
+        who = f"{one} was" if len(alike[rows]) == 1 else f"{len(alike[rows]):,} other threads were"
         yield StyledLine("", "", f"Meanwhile, {who} in:")
         alone = folded_rows(alike[rows][0].stack, directory, most=6) if len(alike[rows]) == 1 else None
         yield from labelled("", table(alone or list(rows)))

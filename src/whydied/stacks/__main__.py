@@ -17,6 +17,7 @@ from whydied.model import codec
 from whydied.model.bug import Bug
 from whydied.model.stack import Frame, Stack, Thread
 from whydied.stacks.core import Snapshot
+from whydied.stacks.locks import read_waits
 from whydied.stacks.merge import Activation, merge
 from whydied.stacks.native import Unwinder, gap_in, word_reader
 from whydied.stacks.reader import CPU_SECONDS, ReadStacks
@@ -36,7 +37,7 @@ def read(snapshot: Snapshot, core: int, unwinder: Unwinder, output: IO[bytes]) -
     def bug(dying: Stack) -> Bug | None:
         return with_stacks(snapshot.sighting, dying, unwinder, sources) if snapshot.sighting else None
 
-    def answer(python: dict[int, list[Activation]], problem: str | None) -> None:
+    def answer(python: dict[int, list[Activation]], problem: str | None, gil_holder: int | None = None) -> None:
         threads = tuple(
             Thread(t.id, t.name, sources.with_code(collapse_recursion(merge(native[t.id], python.get(t.id, [])))))
             for t in snapshot.threads
@@ -44,7 +45,8 @@ def read(snapshot: Snapshot, core: int, unwinder: Unwinder, output: IO[bytes]) -
         first = snapshot.threads[0]
         searched, runs_python = first.registers in unwinder.searched, bool(python.get(first.id))
         gap = gap_in(native[first.id], snapshot.executable, runs_python=runs_python, searched=searched)
-        output.write(codec.encode(ReadStacks(threads, problem, bug(threads[0].stack), gap)) + b"\n")
+        waits = tuple(read_waits(threads, gil_holder, core, snapshot)) if snapshot.segments else ()
+        output.write(codec.encode(ReadStacks(threads, problem, bug(threads[0].stack), gap, waits)) + b"\n")
         output.flush()
 
     is_python = bool(snapshot.segments) and any(is_interpreter_module(mapping.path) for mapping in snapshot.mappings)
@@ -53,15 +55,15 @@ def read(snapshot: Snapshot, core: int, unwinder: Unwinder, output: IO[bytes]) -
         try:
             from whydied.stacks.python import python_stacks  # the native frames can do without pystack
 
-            python, version = python_stacks(f"/proc/self/fd/{core}", snapshot.executable)
-            answer(python, None)
+            python, version, gil_holder = python_stacks(f"/proc/self/fd/{core}", snapshot.executable)
+            answer(python, None, gil_holder)
         except ModuleNotFoundError:
             answer({}, "pystack, which reads the Python frames, is not installed")
         except Exception as error:
             answer({}, f"pystack could not read the interpreter ({str(error).strip().splitlines()[0]})")
         else:
             if version and (valued := with_values(python, version, core, snapshot)) != python:
-                answer(valued, None)
+                answer(valued, None, gil_holder)
 
 
 def serve(channel: socket.socket) -> None:

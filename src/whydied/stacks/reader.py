@@ -15,7 +15,7 @@ import msgspec
 
 from whydied.model import codec
 from whydied.model.bug import Bug
-from whydied.model.stack import Thread
+from whydied.model.stack import Thread, Wait
 from whydied.stacks.core import Snapshot
 from whydied.version import IMPORT_ROOT
 
@@ -36,6 +36,7 @@ class ReadStacks(msgspec.Struct, frozen=True):
     problem: str | None = None
     bug: Bug | None = None
     gap: str | None = None
+    waits: tuple[Wait, ...] = ()
 
 
 def memory_file() -> IO[bytes]:

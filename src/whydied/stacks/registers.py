@@ -31,6 +31,8 @@ class Architecture(NamedTuple):
     sys_clone: tuple[int, ...]
     sys_exit: int
     sys_exit_group: int
+    pthread_id: int
+    """The offset of a thread's id from its pthread_t, in glibc."""
 
 
 ARCHITECTURES = {
@@ -49,6 +51,7 @@ ARCHITECTURES = {
         sys_clone=(56, 435),
         sys_exit=60,
         sys_exit_group=231,
+        pthread_id=0x2D0,
     ),
     "aarch64": Architecture(
         words=34,
@@ -65,6 +68,7 @@ ARCHITECTURES = {
         sys_clone=(220, 435),
         sys_exit=93,
         sys_exit_group=94,
+        pthread_id=0xD0,
     ),
 }
 HOST = ARCHITECTURES[os.uname().machine]

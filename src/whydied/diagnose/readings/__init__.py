@@ -9,6 +9,7 @@ from whydied.diagnose.clues import Clues
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.diagnose.readings.cleanup import daemon_at_shutdown, exit_hook, finalizer
 from whydied.diagnose.readings.damage import earlier_damage, freed_object
+from whydied.diagnose.readings.held_locks import held_lock
 from whydied.diagnose.readings.progress import deadlock, endless_recursion, forked_wait, spinning
 from whydied.diagnose.readings.shared_call import shared_call
 from whydied.model.reading import Reading, ReadingKind
@@ -24,6 +25,7 @@ RULES: tuple[Callable[[Clues], Reading | None], ...] = (
     finalizer,
     exit_hook,
     spinning,
+    held_lock,
 )
 """Those that say most about the reason come first, and the first reading gives the advice."""
 
@@ -39,6 +41,7 @@ ADVICE: dict[ReadingKind, str] = {
     "finalizer": "Close that object in the test that makes it, and do not leave it to the collector.",
     "exit-hook": "Look at the code that registered the hook, and at what was closed before it ran.",
     "spinning": "Look at the input of that call. If the work is only slow, raise --hang-timeout.",
+    "held-lock": "Look at the thread that holds the lock, and at why it does not let go.",
 }
 
 

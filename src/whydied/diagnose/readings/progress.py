@@ -5,6 +5,7 @@ import re
 from whydied.diagnose.clues import Clues
 from whydied.diagnose.frames import deepest_cycle, layer
 from whydied.diagnose.readings.calls import code_frames, is_in, name_of, native_call, python_caller
+from whydied.diagnose.readings.held_locks import circular_wait, stuck_with_the_gil
 from whydied.diagnose.readings.waits import state_of
 from whydied.model.reading import Reading
 from whydied.model.stack import Stack, Thread
@@ -38,6 +39,10 @@ def forked_wait(clues: Clues) -> Reading | None:
 
 
 def deadlock(clues: Clues) -> Reading | None:
+    return circular_wait(clues) or stuck_with_the_gil(clues) or _all_waiting(clues)
+
+
+def _all_waiting(clues: Clues) -> Reading | None:
     death, state = clues.death, state_of(clues.death.stack)
     if death.cause != "hang" or state not in ("lock", "thread") or _cpu(clues) >= _IDLE or forked_wait(clues):
         return None
@@ -64,6 +69,8 @@ def spinning(clues: Clues) -> Reading | None:
     death, state = clues.death, state_of(clues.death.stack)
     is_running = state == "running" or (state == "unknown" and not death.threads)
     if death.cause != "hang" or _cpu(clues) < _BUSY or not is_running or not (frames := _entry(death.stack)):
+        return None
+    if stuck_with_the_gil(clues):
         return None
     where = ", called from ".join(map(name_of, frames))
     return Reading("spinning", f"It was running in {where}: a loop with no end, or very slow work.", frames)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from whydied.diagnose.clues import Clues
 from whydied.diagnose.explain import explain
-from whydied.diagnose.frames import DOCTEST, Owners, phase_on, tears_down_fixtures, test_frame
+from whydied.diagnose.frames import DOCTEST, Owners, layer, phase_on, tears_down_fixtures, test_frame
 from whydied.diagnose.messages import stderr_lines
 from whydied.diagnose.readings import ADVICE
 from whydied.diagnose.roles import Family, Whereabouts
@@ -22,7 +22,7 @@ from whydied.model.run import Ending, Evidence, Stacks
 from whydied.model.signals import CRASHES, FAULTS
 from whydied.model.stack import Thread
 from whydied.model.wording import some
-from whydied.read.crash.faulthandler import COLLECTING, interrupted_signal
+from whydied.read.crash.faulthandler import COLLECTING, WATCHDOG, interrupted_signal
 
 _TOGETHER = 30.0
 """Seconds. We end a hung tree at once, but examine its processes in turn."""
@@ -31,7 +31,7 @@ _TOGETHER = 30.0
 def clues_of(it: Candidate) -> Clues:
     ending, place, run = it
     threads = run.threads(ending)
-    timed_out_by = _timeout_plugin(threads) if ending.exit_code is not None else None
+    timed_out_by = _timeout_plugin(ending, threads) if ending.exit_code is not None else None
     if timed_out_by or _was_stopped_from_outside(it):
         threads = tuple(sorted(threads, key=lambda t: (phase_on(t.stack) is None, t.id != ending.pid)))
     test, phase = _test_in_flight(place, threads, run.evidence.started.directory)
@@ -61,6 +61,7 @@ def clues_of(it: Candidate) -> Clues:
         stack=threads[0].stack if threads else (),
         thread=threads[0].id if threads else None,
         threads=threads[1:],
+        waits=stacks.waits if stacks and (ending.stall or timed_out_by) else (),
         evidence=tuple(evidence),
         core=ending.core,
         bug=run.bug(ending),
@@ -137,14 +138,16 @@ def _missing_threads(missing: tuple[int, ...], pid: int) -> str:
     return f"The stack is missing for {names}, which did not stop in time to be examined."
 
 
-def _timeout_plugin(threads: tuple[Thread, ...]) -> str | None:
+def _timeout_plugin(ending: Ending, threads: tuple[Thread, ...]) -> str | None:
     """Both of these watch from a thread of their own, and end the process with _exit."""
-    for frame in threads[0].stack if threads else ():
-        if frame.function == "timeout_timer" and "pytest_timeout" in frame.path:
-            return "pytest-timeout"
-        if frame.function == "faulthandler_thread":
-            return "faulthandler's timeout"
-    return None
+    stack = threads[0].stack if threads else ()
+    if any(frame.function == "timeout_timer" and "pytest_timeout" in frame.path for frame in stack):
+        return "pytest-timeout"
+    if stack:  # faulthandler's is the only thread that runs nothing but the interpreter's C, which may be stripped
+        is_watchdog = threads[0].id != ending.pid and {layer(frame) for frame in stack} == {"system", "interpreter"}
+    else:
+        is_watchdog = WATCHDOG.match(ending.dump) is not None
+    return "faulthandler's timeout" if is_watchdog and ending.exit_code == 1 and not ending.delivery else None
 
 
 def explained_deaths(evidence: Evidence, family: Family, owners: Owners) -> Iterator[tuple[Candidate, Death, bool]]:

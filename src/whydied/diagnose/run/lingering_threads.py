@@ -32,7 +32,7 @@ def with_lingering_threads(death: Death, process: ProcessGrowth) -> Death:
 
 def _with_starter(death: Death, thread: Survivor, process: ProcessGrowth) -> Death:
     """A pool's thread works for whoever comes next, and a fixture's for every test that uses it."""
-    position, started = process.journal.position(thread.born), _started_by_hand(process.creator_of(thread))
+    position, started = process.journal.position(thread.born), started_by_hand(process.creator_of(thread))
     if position.test and position.test.id == death.test:
         return death
     if started and death.test and (position.test is None or position.phase == "call"):
@@ -50,7 +50,7 @@ def _with_starter(death: Death, thread: Survivor, process: ProcessGrowth) -> Dea
     return replace(death, evidence=(*death.evidence, fact))  # with no victim, it is the only lead
 
 
-def _started_by_hand(creator: Stack) -> Frame | None:
+def started_by_hand(creator: Stack) -> Frame | None:
     """The line of the project's own Python that started it, if no library or executor came between."""
     callers = (frame for frame in creator if layer(frame) in ("code", "stdlib") and not _is_threading(frame))
     caller = next(callers, None)

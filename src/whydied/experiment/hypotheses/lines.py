@@ -29,13 +29,20 @@ def _lacks_call(inquiry: Inquiry, package: Frame) -> bool:
     if found is None:
         return not (inquiry.known.dies_alone and attribution.dying_lines(inquiry.death))
     is_elsewhere = found.owner is None or found.owner.distribution != package.distribution
-    return not found.lines or (found.kind == "refcount" and is_elsewhere)
+    return not found.lines or (found.kind == "refcount" and is_elsewhere) or _was_in_flight(inquiry)
+
+
+def _was_in_flight(inquiry: Inquiry) -> bool:
+    """Whether a native thread was still at work at the exit, most likely on one of the test's last calls."""
+    return inquiry.reading("daemon-at-shutdown") is not None and not attribution.own_line(inquiry.death.stack)
 
 
 def _look(inquiry: Inquiry, spec: TrialSpec, package: Frame) -> Iterator[Calls]:
     seen, found = inquiry.lab.look(spec).observations, inquiry.known.explanation
     calls = [each.stack[0] for each in seen if any(f.distribution == package.distribution for f in each.callees)]
-    if found and found.lines:
+    if _was_in_flight(inquiry):
+        calls = calls[:-3:-1]
+    elif found and found.lines:
         line = found.lines[0]
         earlier = [call for call in calls if call.path == line.path and (call.line or 0) <= (line.line or 0)]
         calls = sorted(earlier, key=lambda call: call.line or 0)[-1:]

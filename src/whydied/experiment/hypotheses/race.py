@@ -8,11 +8,18 @@ from functools import partial
 from msgspec.structs import replace
 
 from whydied.diagnose import attribution
+from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.diagnose.identity import racing_lines
+from whydied.diagnose.readings.calls import native_call
+from whydied.diagnose.readings.waits import is_idle, work_of
 from whydied.experiment.commands import slowed
+from whydied.experiment.fixes.settings import among_suspects
 from whydied.experiment.inquiry import Inquiry, Step
-from whydied.model.explanations import Race
-from whydied.model.facts import Change, Fact, Reproducer
+from whydied.experiment.settings import ONE_THREAD, usual_suspects
+from whydied.experiment.trials.oracle import death_in
+from whydied.model.death import Death
+from whydied.model.explanations import PoolRace, Race
+from whydied.model.facts import Change, Compared, Fact, Reproducer
 from whydied.model.finding import Culprit
 from whydied.model.stack import Frame, Stack
 from whydied.model.watch import Watch
@@ -28,6 +35,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         says = "Other threads were at work, so: does it die when they take turns?"
         worth = 4 if inquiry.reading("shared-call") else 2
         yield Step("race", partial(_take_turns, inquiry, best, lines), worth, inquiry.seconds_to_compare(best), says)
+    if reproducers and not inquiry.known.all(Race):
+        yield from _pool_steps(inquiry, min(reproducers, key=inquiry.seconds_to_compare))
 
 
 def _lines(inquiry: Inquiry) -> Stack:
@@ -64,6 +73,52 @@ def _take_turns(inquiry: Inquiry, best: Reproducer, lines: Stack) -> Iterator[Fa
             inside=shared or (found.inside if found else attribution.inside(death.stack)),
             reading=reading,
         )
+
+
+def _pool_steps(inquiry: Inquiry, best: Reproducer) -> Iterator[Step]:
+    """A pool's threads make no Python calls at which to take turns, so the pool is cut down to one thread."""
+    # The others may have finished their share by the time that one dies, so every death so far is looked at.
+    trials = (trial for each in inquiry.known.all(Reproducer) for trial in inquiry.lab.trials_of(inquiry.spec_of(each)))
+    deaths = [inquiry.death, *filter(None, (death_in(t, inquiry.death) or death_in(t, best.death) for t in trials))]
+    death = max(deaths, key=_team_size)
+    if _team_size(death) < 2:
+        return
+    cures = (each for each in inquiry.known.all(Compared) if each.verdict == "cured" and each.change.kind == "settings")
+    if proof := next((each for each in cures if each.change.name in ONE_THREAD), None):
+        yield Step("race", lambda: [_pool_race(inquiry, death, proof)], detail="pool race")
+    groups = [each for each in usual_suspects(inquiry.target, inquiry.spec_of(best)) if each.name in ONE_THREAD]
+    if groups and not proof:
+        says = "A native thread pool was at work, so: does it die with one thread?"
+        run = partial(among_suspects, inquiry, best, groups)
+        yield Step("race", run, 2, inquiry.seconds_to_compare(best), says, "one thread")
+
+
+def _team_size(death: Death) -> int:
+    """How many threads were in the library that crashed, if a native thread was at work there."""
+    work = work_of(native_call(death.stack))
+    # One thread also needs less stack and fewer resources, and forks safely.
+    is_other_cause = death.cause in (*BYSTANDER_CAUSES, "stack-overflow", "hang", "duplicate-runtime", "unsafe-fork")
+    if not work or is_other_cause or death.phase == "shutdown":
+        return 0
+    team = [death.stack] + [
+        thread.stack
+        for thread in death.threads
+        if not is_idle(thread.stack) and work[0].module in {frame.module for frame in native_call(thread.stack)}
+    ]
+    return len(team) if any(all(frame.kind == "native" for frame in stack) for stack in team) else 0
+
+
+def _pool_race(inquiry: Inquiry, death: Death, proof: Compared) -> PoolRace:
+    return PoolRace(
+        kind="race",
+        proof=proof,
+        threads=_team_size(death),
+        owner=inquiry.target.owner(death.stack),
+        where=attribution.whose(death.stack, inquiry.target.directory),
+        test=death.test,
+        lines=attribution.with_roles(("called", attribution.dying_lines(death))),
+        inside=attribution.inside(death.stack),
+    )
 
 
 def _owner(inquiry: Inquiry) -> Frame | None:

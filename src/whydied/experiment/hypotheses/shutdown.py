@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from whydied.diagnose import attribution
 from whydied.diagnose.identity import may_be_damage, strikes_anyone
+from whydied.diagnose.run.lingering_threads import started_by_hand
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.model.explanations import AtShutdown
-from whydied.model.facts import Reproducer
+from whydied.model.facts import Order, Reproducer
 from whydied.model.run import Survivors
 from whydied.model.stack import Frame, Stack
 from whydied.model.watch import Watch
@@ -24,7 +25,8 @@ _LOOK_BACK = 12
 def steps(inquiry: Inquiry) -> Iterator[Step]:
     death, best = inquiry.death, inquiry.known.reproducer
     if inquiry.reading("daemon-at-shutdown"):
-        yield Step("shutdown", lambda: [_in_a_thread(inquiry)])
+        order = inquiry.known.latest(Order)
+        yield Step("shutdown", lambda: [_in_a_thread(inquiry, order)], detail=order and order.culprits)
     # The interpreter's own shutdown also meets whatever a test has broken, so the checker goes first.
     is_in_code = inquiry.reading("exit-hook", "finalizer") or attribution.inside(death.stack)
     is_own_doing = is_in_code and not strikes_anyone(death) and death.cause != "hang"
@@ -34,17 +36,19 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         yield Step("shutdown", run, 0.05 if may_be_damage(death) else 0.2, seconds, detail="hook")
 
 
-def _in_a_thread(inquiry: Inquiry) -> AtShutdown:
-    """The tracer saw each thread start, so this needs no trial."""
+def _in_a_thread(inquiry: Inquiry, order: Order | None) -> AtShutdown:
+    """The tracer saw each thread start. But a library's thread works for any test, so only a search can blame one."""
     death, target = inquiry.death, inquiry.target
     test, creator = _origin(inquiry)
-    started = attribution.own_line(creator)
+    is_needed = order is not None and (order.verdict == "alone" if test is None else test in order.culprits)
+    is_blamed = is_needed or started_by_hand(creator) is not None
+    started = attribution.own_line(creator) if is_blamed else None
     starts = Sources().with_code(attribution.distinct([started and _maker(started), started]))
     return AtShutdown(
         kind="shutdown",
         owner=target.owner(death.stack) or target.owner(creator),
         where=attribution.whose(death.stack, target.directory),
-        test=test,
+        test=test if is_blamed else None,
         lines=attribution.with_roles(("started", starts), ("called", attribution.own_lines(death.stack))),
         inside=attribution.inside(death.stack),
         reading=inquiry.reading("daemon-at-shutdown"),

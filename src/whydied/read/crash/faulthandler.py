@@ -20,6 +20,8 @@ COLLECTING = "Garbage-collecting"
 OWN_FAULTS = ("Fatal Python error: Segmentation fault", "Fatal Python error: Bus error")
 """What it prints when a thread's frames change under it."""
 _HEADLINE = re.compile(rf"(?:Fatal Python error|Windows fatal exception): ({'|'.join(SIGNALS)})\s*$")
+WATCHDOG = re.compile(r"Timeout \(\d+:\d\d:[\d.]+\)!$", re.MULTILINE)
+"""The headline of `dump_traceback_later`."""
 _THREAD = re.compile(
     r"(?:(?P<kind>Current thread|Thread) 0x(?P<id>[0-9a-f]+)(?: \[(?P<name>.*)\])?|Stack) "
     r"\(most recent call first\):"
@@ -47,7 +49,7 @@ def split_dump(text: str) -> tuple[str, str]:
     dump: list[str] = []
     inside = False
     for line in text.splitlines():
-        if headline := _HEADLINE.search(line):
+        if headline := _HEADLINE.search(line) or WATCHDOG.search(line):
             inside, dump = True, [headline[0]]
             words += filter(None, [line[: headline.start()]])
         elif _THREAD.match(line) or (inside and _continues_a_dump(line)):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
 from whydied.model.stack import Frame, Stack, Thread
-from whydied.read.crash.faulthandler import COLLECTING, OWN_FAULTS, SIGNALS, read_frame
+from whydied.read.crash.faulthandler import COLLECTING, OWN_FAULTS, SIGNALS, WATCHDOG, read_frame
 from whydied.read.crash.frames import MOST_FRAMES, from_the_fault, symbol_frame
 from whydied.read.exit_codes import decode
 from whydied.read.facts import Dump, Fact, Reader
@@ -20,7 +20,6 @@ _WIDTHS = (79, 80, 119, 120)
 """At which consoles wrap."""
 
 _FATAL = re.compile(r"""(?<!['"`])(Fatal Python error|Windows fatal exception): (\S.*)""")
-_WATCHDOG = re.compile(r"Timeout \(\d+:\d\d:[\d.]+\)!$")
 _THREAD = re.compile(
     r"(?:(Current thread|Thread) 0x([0-9a-fA-F]{1,16})(?: \[(.{0,80})\])?|Stack) \(most recent call first"
 )
@@ -73,7 +72,7 @@ def read(page: Page, start: int) -> tuple[Fact | None, int]:
         elif dump and dump.message:
             dump = _wrapped_headline(line, page, end) or _interrupted_headline(fatal[2]) or dump
         return (dump, _read_threads(dump, page, end + 1) or start) if dump else (None, start)
-    if _WATCHDOG.search(line):
+    if WATCHDOG.search(line):
         dump = Dump(kind="watchdog")
         return dump, _read_threads(dump, page, page.line_end(start) + 1) or start
     if _THREAD.search(line):
@@ -219,7 +218,7 @@ def _is_own_fault(dump: Dump, line: str, page: Page, end: int) -> bool:
 
 
 def _begins_a_dump(line: str) -> bool:
-    return bool(_FATAL.search(line) or _WATCHDOG.search(line) or _BANNER.search(line))
+    return bool(_FATAL.search(line) or WATCHDOG.search(line) or _BANNER.search(line))
 
 
 def _fill_threads(dump: Dump, threads: list[tuple[re.Match[str], list[Frame]]], current: list[Frame] | None) -> None:

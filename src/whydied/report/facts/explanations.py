@@ -60,6 +60,12 @@ def sentences(found: facts.Explanation, death: Death) -> Sentences:
             misuse = "Your code calls {} from several threads at once, and no release that was tried bears that"
             does = f"is not safe to call from several threads at once{inside}"
             return Sentences(does, (seen,), _ONE_AT_A_TIME, misuse=misuse)
+        case facts.PoolRace():
+            return Sentences(
+                "has a race between the native threads that share the work of one call",
+                (f"{found.threads} threads were in that code as it died, and a native pool's was at work.",),
+                "Look for what the threads of the parallel part all write to. Give each its own, or take a lock.",
+            )
         case facts.UnsafeFork():
             fails = "waits for ever" if death.cause == "hang" else "fails"
             threads = f"{count(found.threads, 'other Python thread')} ran at the fork." if found.threads else None
@@ -69,11 +75,13 @@ def sentences(found: facts.Explanation, death: Death) -> Sentences:
                 'Start the children with "spawn" or "forkserver", or fork before any thread starts.',
                 misuse=f"Your code forks while {{}} is in use, which then {fails} in the child",
             )
+        case facts.Deadlock(holds_gil=True):
+            advice = "The native code should release the GIL before it waits."
+            return Sentences("keeps the GIL while it waits, and another thread needs the GIL", (seen,), advice)
         case facts.Deadlock():
-            gil = "One thread waits for the GIL, and the one that holds it is waiting too."
             return Sentences(
                 "waits for something that can never come",
-                (seen or gil, found.awaited and f"It waits for {found.awaited}."),
+                (seen, found.awaited and f"It waits for {found.awaited}."),
                 "Find what should have ended each wait, and take locks in one order everywhere.",
                 who="A thread",
             )
@@ -155,7 +163,9 @@ def _at_shutdown(found: facts.Explanation, seen: str | None) -> Sentences:
             return Sentences(
                 "is still running in a thread when the process shuts down",
                 (seen, found.test and "That test started the thread."),
-                "Stop that thread and join it before the process exits, as in a fixture's teardown.",
+                "Stop that thread and join it before the process exits, as in a fixture's teardown."
+                if any(line.role == "started" for line in found.lines)
+                else "Let that work finish, or cancel it and wait for it, before the test ends.",
             )
         case "exit-hook":
             advice = "Look at the code that registered the hook, and at what was closed before it ran."

@@ -4,6 +4,8 @@ import os
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from whydied.probe import protocol as variables
 from whydied.supervise import procfs
 from whydied.supervise.backends.ptrace import conflicts
@@ -85,7 +87,15 @@ class PtraceBackend:
                     self._deaths.examine_cancelled(process, stopped)
 
     def before_killing(self, pids: list[int]) -> None:
-        """Each will stop on its way out."""
+        """Each will stop on its way out, but only a live thread shows whether it spins."""
+        from whydied.supervise.backends.ptrace.spins import spinning_threads
+
+        stalls = self._context.endings.stalls
+        for pid in pids:
+            process = self._tracer.processes.get(pid)
+            if process and len(process.threads) > 1 and stalls[pid].runnable:
+                with self._context.guard("examining a hang"):
+                    stalls[pid] = replace(stalls[pid], spinning=spinning_threads(self._tracer, process))
 
     def executed(self, process: Process) -> None:
         with self._context.guard("preparing a new process"):

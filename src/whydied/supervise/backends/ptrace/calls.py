@@ -30,7 +30,7 @@ AT_CALL = signal.SIGTRAP | 0x80
 _CONT, _DETACH, _SYSCALL = 7, 17, 24
 _GETEVENTMSG, _GETSIGINFO, _GETREGSET, _SETREGSET = 0x4201, 0x4202, 0x4204, 0x4205
 _SEIZE, _INTERRUPT, _LISTEN = 0x4206, 0x4207, 0x4208
-_NT_PRSTATUS = 1
+_NT_PRSTATUS, _NT_PRFPREG = 1, 2
 _TRACESYSGOOD = 1
 # Without EXITKILL, so that the suite outlives a killed supervisor.
 _OPTIONS = _TRACESYSGOOD | sum(1 << event for event in StopEvent if event != StopEvent.STOP)
@@ -138,6 +138,12 @@ def registers(thread: int) -> Registers:
     _vector[1] = size = ctypes.sizeof(_words)
     _call(_GETREGSET, thread, _NT_PRSTATUS, _vector)
     return Registers(_unpack_words(_words) if _vector[1] == size else (0,) * HOST.words)
+
+
+def float_registers(thread: int) -> bytes:
+    buffer = ctypes.create_string_buffer(1024)
+    _call(_GETREGSET, thread, _NT_PRFPREG, (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer)))
+    return buffer.raw
 
 
 def set_registers(thread: int, values: Registers) -> None:

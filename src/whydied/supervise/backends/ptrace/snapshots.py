@@ -156,6 +156,7 @@ class Snapshots:
                 problem=reading.problem,
                 gap=reading.gap,
                 missing=missing,
+                waits=reading.waits,
             )
         )
 
