@@ -1,6 +1,7 @@
 // Ways for threads to get in one another's way. ctypes.PyDLL keeps the GIL during a call, and ctypes.CDLL does not.
 #include <atomic>
 #include <mutex>
+#include <omp.h>
 #include <thread>
 #include <unistd.h>
 
@@ -66,7 +67,8 @@ void share_slot() {
 #pragma omp parallel for
   for (int i = 0; i < 2; i++) {
     int *taken = __atomic_exchange_n(&slot, nullptr, __ATOMIC_SEQ_CST);
-    for (volatile int step = 0; step < 50000000; step = step + 1) ++*taken;
+    do ++*taken;
+    while (omp_get_num_threads() > 1);  // so that the two always meet
     slot = taken;
   }
 }

@@ -37,8 +37,8 @@ def kinds(death):
     return [reading["kind"] for reading in death["readings"]]
 
 
-def investigate(project, *options, **how):
-    return project.whydied("investigate", *FAST, *options, "--", "pytest", "test_it.py", **how).json["conclusion"]
+def investigate(project, *options):
+    return project.whydied("investigate", *FAST, *options, "--", "pytest", "test_it.py").json["conclusion"]
 
 
 @pytest.mark.parametrize(
@@ -121,11 +121,11 @@ def test_an_exit_after_a_watchdog_that_only_printed_is_no_hang(suite):
 
 @pytest.mark.parametrize(("function", "kind"), [("share_slot", "race"), ("merge_shares", "unknown")])
 def test_what_one_openmp_thread_cures_is_a_race_if_the_pool_was_at_work(suite, function, kind):
-    project = suite(f"def test_it(): lib.{function}()")
-    conclusion = investigate(project, env={"OMP_NUM_THREADS": "2"})
+    project = suite(f"lib.{function}()")
+    result = project.whydied("investigate", *FAST, "--", "python", "test_it.py", env={"OMP_NUM_THREADS": "2"})
 
-    assert pick(conclusion, "kind", "fix") == (kind, None)
-    assert "OMP_NUM_THREADS=1" in conclusion["command"]
+    assert pick(result.json["conclusion"], "kind", "fix") == (kind, None)
+    assert "OMP_NUM_THREADS=1" in result.json["conclusion"]["command"]
 
 
 def test_work_in_flight_at_the_exit_is_not_blamed_on_the_first_user_of_the_pool(suite):

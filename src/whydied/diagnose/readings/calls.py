@@ -7,6 +7,8 @@ from whydied.diagnose.frames import layer
 from whydied.model.stack import Frame, Stack, base_name
 
 COLLECTOR = re.compile(r"gc_collect|_?PyGC_Collect|_Py_RunGC|collect(_with_callback|_generations)?$")
+GLUE = re.compile(r"(\w+ )?(pybind11::|nanobind::|boost::python::|pyo3::|std::|core::|__Pyx_|execute_native_thread)")
+"""Calls of quite different functions pass through these."""
 _LONGEST_NAME = 80
 
 

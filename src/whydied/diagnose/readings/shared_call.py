@@ -1,18 +1,13 @@
 """Several threads inside one native function as one of them died."""
 
-import re
-
 from whydied.diagnose.clues import Clues
 from whydied.diagnose.frames import layer
-from whydied.diagnose.readings.calls import code_frames, name_of, native_call, place_of, python_caller
+from whydied.diagnose.readings.calls import GLUE, code_frames, name_of, native_call, place_of, python_caller
 from whydied.diagnose.readings.waits import state_of
 from whydied.model.death import Death
 from whydied.model.reading import Reading
 from whydied.model.signals import CRASHES
 from whydied.model.stack import Frame, Stack, Thread, base_name
-
-_GLUE = re.compile(r"(\w+ )?(pybind11::|nanobind::|boost::python::|pyo3::|std::|core::|__Pyx_|execute_native_thread)")
-"""Calls of quite different functions pass through these."""
 
 
 def shared_call(clues: Clues) -> Reading | None:
@@ -50,7 +45,7 @@ def _in_one_function(death: Death, own: Stack, working: list[Thread]) -> Reading
 def _functions(stack: Stack) -> set[tuple[str | None, str]]:
     """Less the one that a native thread began in, where each thread of a pool spends its life."""
     frames = code_frames(native_call(stack))
-    named = [(frame.module, frame.function) for frame in frames if frame.function and not _GLUE.match(frame.function)]
+    named = [(frame.module, frame.function) for frame in frames if frame.function and not GLUE.match(frame.function)]
     return set(named if any(frame.kind == "python" for frame in stack) else named[:-1])
 
 

@@ -42,7 +42,7 @@ def _from_the_stacks(inquiry: Inquiry, reading: Reading) -> Iterator[Deadlock]:
         owner=attribution.sole_owner(owners),
         where="project" if lines and is_projects else None,
         lines=attribution.with_roles(("holds", attribution.own_lines(*with_gil)), ("waits", lines)),
-        inside=attribution.inside(next((stack for stack in (*with_gil, *stacks) if attribution.called(stack)), ())),
+        inside=attribution.inside(reading.frames if waits else next(filter(attribution.called, stacks), ())),
         reading=reading,
         holds_gil=bool(with_gil),
     )

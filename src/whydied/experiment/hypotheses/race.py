@@ -15,17 +15,18 @@ from whydied.diagnose.readings.waits import is_idle, work_of
 from whydied.experiment.commands import slowed
 from whydied.experiment.fixes.settings import among_suspects
 from whydied.experiment.inquiry import Inquiry, Step
-from whydied.experiment.settings import ONE_THREAD, usual_suspects
+from whydied.experiment.settings import ONE_THREAD, SettingGroup, usual_suspects
 from whydied.experiment.trials.oracle import death_in
 from whydied.model.death import Death
 from whydied.model.explanations import PoolRace, Race
 from whydied.model.facts import Change, Compared, Fact, Reproducer
 from whydied.model.finding import Culprit
-from whydied.model.stack import Frame, Stack
+from whydied.model.stack import Frame, Stack, base_name
 from whydied.model.watch import Watch
 
 _STARTS_THREADS = re.compile(r"/(threading|futures/thread|multiprocessing/pool)\.py$")
 _SLOWDOWN = 4
+_ITS_POOL = "one thread in the pool that was at work"
 
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
@@ -84,13 +85,20 @@ def _pool_steps(inquiry: Inquiry, best: Reproducer) -> Iterator[Step]:
     if _team_size(death) < 2:
         return
     cures = (each for each in inquiry.known.all(Compared) if each.verdict == "cured" and each.change.kind == "settings")
-    if proof := next((each for each in cures if each.change.name in ONE_THREAD), None):
+    if proof := next((each for each in cures if each.change.name in (_ITS_POOL, *ONE_THREAD)), None):
         yield Step("race", lambda: [_pool_race(inquiry, death, proof)], detail="pool race")
     groups = [each for each in usual_suspects(inquiry.target, inquiry.spec_of(best)) if each.name in ONE_THREAD]
     if groups and not proof:
         says = "A native thread pool was at work, so: does it die with one thread?"
-        run = partial(among_suspects, inquiry, best, groups)
+        run = partial(among_suspects, inquiry, best, [*_its_pool(death, groups[0]), *groups])
         yield Step("race", run, 2, inquiry.seconds_to_compare(best), says, "one thread")
+
+
+def _its_pool(death: Death, group: SettingGroup) -> list[SettingGroup]:
+    """A variable is named for its library, as OMP_NUM_THREADS is for libgomp. That guess saves a search among all."""
+    names = " ".join(f"{base_name(frame.path)} {frame.function}" for frame in native_call(death.stack)).upper()
+    own = [each for each in group.settings if each.culprit.name.partition("_")[0] in names]
+    return [SettingGroup(_ITS_POOL, own)] if own else []
 
 
 def _team_size(death: Death) -> int:

@@ -10,8 +10,10 @@ from whydied.stacks.memory import Memory
 from whydied.supervise.backends.ptrace import calls as ptrace
 from whydied.supervise.backends.ptrace.tracer import Process, Tracer
 
-_LOOKS, _FEWEST_LOOKS = 12, 6
-_BETWEEN_LOOKS, _PATIENCE = 0.012, 2.0
+_LOOKS = 24
+_REPEATS = 4
+"""A computation never comes back to a state, while a loop of many instructions may be caught in a new one often."""
+_BETWEEN_LOOKS, _PATIENCE = 0.01, 2.0
 _STACK_BYTES, _RED_ZONE = 1024, 128
 """A function may keep its variables just below the stack pointer."""
 
@@ -31,8 +33,8 @@ def spinning_threads(tracer: Tracer, process: Process) -> tuple[int, ...]:
                         stack = memory.read(registers.sp - _RED_ZONE, _STACK_BYTES)
                         states[thread].append((registers.moved(0, 0), ptrace.float_registers(thread), stack))
             before = now
-    return tuple(id for id, seen in states.items() if len(seen) >= max(_FEWEST_LOOKS, 2 * len(set(seen))))
+    return tuple(id for id, seen in states.items() if len(seen) - len(set(seen)) >= _REPEATS)
 
 
 def _cpu_times(process: Process) -> dict[int, float]:
-    return {thread.id: thread.user_time + thread.system_time for thread in psutil.Process(process.pid).threads()}
+    return {thread.id: thread.user_time for thread in psutil.Process(process.pid).threads()}
