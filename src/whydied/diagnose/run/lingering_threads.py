@@ -47,6 +47,9 @@ def _with_starter(death: Death, thread: Survivor, process: ProcessGrowth) -> Dea
     fact = f"The thread dates from {position.test.id} ({position.phase}), but may have been doing another test's work."
     if death.test:
         return replace(death, background=(fact,))
+    if death.phase == "shutdown" and not started:
+        lead = "A library's thread works for any test, so this work was most likely left by one of the last."
+        return replace(death, evidence=(*death.evidence, lead), background=(fact,))
     return replace(death, evidence=(*death.evidence, fact))  # with no victim, it is the only lead
 
 
