@@ -274,7 +274,8 @@ def test_a_second_change_that_is_enough_too_is_not_passed_over(world):
         world.public.publish(name, "2.0", source=CRASH)
     result = world.bisect("x==1.0\ny==1.0", "x==2.0\ny==2.0", "import x, y")
 
-    assert any("it still died. So the pin is no cure" in note for note in result.finding["notes"])
+    assert (result.finding["verdict"], result.finding["pin"], result.finding["command"]) == ("found", None, None)
+    assert any("it still died" in note for note in result.finding["notes"])
 
 
 @contextmanager

@@ -105,6 +105,7 @@ class _PackageSearch:
         self._packages: list[Culprit] = []
         self._releases: list[FirstBadRelease] = []
         self._trials: Trials | None = None
+        self._is_pin_refuted = False
 
     def run(self) -> None:
         lab, mixtures = self._lab, self._mixtures
@@ -130,6 +131,7 @@ class _PackageSearch:
         held = state_of(self._all_bad | {each.name: each.good for each in (found.release, *found.partners)})
         try:
             if dies(trials, held, ceil(_DEATHS_DUE * found.bad.trials / max(found.bad.deaths, 1))):
+                self._is_pin_refuted = True
                 self._notes.append(Note("pin-dies", (found.release.name,)))
         except Invalid as invalid:
             self._notes.append(Note("pin-untried", (found.release.name, invalid.trial.problem)))
@@ -236,7 +238,8 @@ class _PackageSearch:
         releases, trials = self._releases, self._trials
         if self.target.death is None and self._mixtures.bad:
             return None
-        name, pin = next(((each.release.name, each.pin) for each in releases if each.pin), ("", None))
+        pins = [(each.release.name, each.pin) for each in releases if each.pin and not self._is_pin_refuted]
+        name, pin = next(iter(pins), ("", None))
         return ChangedPackages(
             verdict=self._verdict,
             good=self._good,

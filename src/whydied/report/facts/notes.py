@@ -206,7 +206,7 @@ _NOTES: dict[str, Callable[..., str]] = {
     "release-open": "The release of {} is not settled: {}.".format,
     "pin-dies": lambda name: (
         f"With {name} held back and the other changes kept, it still died. "
-        "So the pin is no cure: search again with it in --bad."
+        "So no pin is offered: search again with its good release in --bad."
     ),
     "pin-untried": lambda name, why: (
         f"With {name} held back and the other changes kept, it could not be tried: {brief(why)}"
