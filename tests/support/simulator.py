@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from whydied.experiment.commands import with_variables
+from whydied.experiment.deps.uv import Unavailable
 from whydied.experiment.experiments import SHARE_IN_AN_INVESTIGATION, result_of
 from whydied.experiment.inquiry import Inquiry
 from whydied.experiment.investigation import investigate
@@ -23,7 +24,7 @@ from whydied.model.death import Report, RunFacts
 from whydied.model.facts import Change, CleanCheck, Compared, Order
 from whydied.model.finding import Culprit
 from whydied.model.journal import Invocation, Journal, Test
-from whydied.model.run import Environment, Machine
+from whydied.model.run import Environment, Machine, Package
 from whydied.model.spec import RunSpec
 from whydied.model.stack import Frame
 from whydied.model.trial import Trial, TrialSpec
@@ -73,6 +74,7 @@ class Process:
     ran: list = field(default_factory=list)
     """The earlier tests of this very process."""
     observations: list = field(default_factory=list)
+    bindings: list = field(default_factory=list)
     outcome: str = "passed"
     failure: str = ""
 
@@ -158,6 +160,7 @@ class Machinery:
             failing=failing,
             guarded=Guarded() if run.check_memory else None,
             observations=tuple(process.observations),
+            bindings=tuple(process.bindings),
         )
 
     def check(self):
@@ -183,6 +186,15 @@ class Machinery:
 
     def find(self, name, specifier):
         return RELEASES[1]
+
+    def wheel(self, name):
+        if not self.world.bug.has_wheel:
+            raise Unavailable(name)
+        apply = partial(with_variables, variables={"WHEEL": name})
+        return Change("wheel", (Culprit(name, "1.0", "1.0"),), apply, f"{name} 1.0", "pip install")
+
+    def lists(self, name, version, python):
+        return RELEASES.index(version) >= self.world.bug.lists_python_from(self.world.fixed_at)
 
     def changes(self, kind, name, version, pin):
         self.now += 3
@@ -236,6 +248,7 @@ def target_of(world, machinery):
     )
     target = Target(given, Report(deaths=(death,), run=run), death, journal, history)
     vars(target)["libraries"] = tuple(native(package, "") for package in PACKAGES)
+    vars(target)["packages"] = {"alpha": Package("alpha", "1.0", build=world.bug.build)}
     return target
 
 

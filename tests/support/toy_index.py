@@ -21,11 +21,12 @@ class Index:
         project.env |= {"XDG_CACHE_HOME": str(tmp_path / "cache"), "UV_NO_CONFIG": "1"}
         project.write("test_it.py", "import engine\ndef test_it():\n    engine.work()")
 
-    def publish(self, name, version, work="pass", requires=(), on_import="", native=None):
+    def publish(self, name, version, work="pass", requires=(), on_import="", native=None, python=None):
         info = f"{name}-{version}.dist-info"
         metadata = [
             f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}",
             *(f"Requires-Dist: {r}" for r in requires),
+            *([f"Classifier: Programming Language :: Python :: {python}"] if python else []),
         ]
         files = {
             f"{name}.py": f"VERSION = {version!r}\n{on_import}\ndef work():\n    {work}\n",
@@ -51,6 +52,15 @@ class Index:
         script = f"#!{folder}/bin/python\nimport sys, pytest\nsys.exit(pytest.console_main())"
         self.project.write(folder / "bin/pytest", script).chmod(0o755)
         self.project.env["PATH"] = f"{folder}/bin:{self.project.env['PATH']}"
+
+    def built_from_source(self, name, native=None):
+        """Makes an installed package look as pip leaves one that it had to build, perhaps with another library."""
+        site = next(self.folder.with_name("env").glob("lib/*/site-packages"))
+        info = next(site.glob(f"{name}-*.dist-info"))
+        (info / "WHEEL").write_text("Wheel-Version: 1.0\nTag: py3-none-linux_x86_64\n")
+        (info / "INSTALLER").write_text("pip\n")
+        if native:
+            (site / f"{name}.so.1").write_bytes(native.read_bytes())
 
     def bisect(self, good, bad, *command, **how):
         self.project.write("good.txt", good.replace(" ", "\n"))

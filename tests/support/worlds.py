@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from simulator import RELEASES, Machinery, Suite, line, native
 
 from whydied.model.bug import Bug, Site
+from whydied.model.build import Build
 from whydied.model.death import Death
 from whydied.model.reading import Reading
 from whydied.model.requirement import BrokenRequirement
 from whydied.model.run import Sender
-from whydied.model.stack import Frame, Thread, Wait
+from whydied.model.stack import GENERATED, Frame, Thread, Wait
 from whydied.model.watch import Observation
 
 LIBC = "/lib/libc.so.6"
@@ -45,7 +46,7 @@ class Crash:
 
     kind, package, where = "unknown", "alpha", None
     also_kinds = also_tests = ()
-    boost = hang_timeout = None
+    boost = hang_timeout = build = None
     is_fixable = True
     needs_culprit = False
 
@@ -399,20 +400,84 @@ class HarmlessBrokenPin(BrokenPin):
     kind, where, is_the_cause = "unknown", None, False
 
 
+class BadBuild(Crash):
+    """Every wheel survives, and so every newer release does."""
+
+    kind, where, is_fixable, has_wheel = "abi-mismatch", "environment", False, True
+    build = Build(package="alpha", version="1.0", origin="source")
+
+    def is_exposed(self, process):
+        return not process.spec.variables.get("WHEEL") and not process.release("alpha")
+
+
+class BugInAnyBuild(Crash):
+    build, has_wheel = BadBuild.build, True
+
+
+class UnlistedPython(Crash):
+    """The release that fixes its bug has nothing to do with the one that first lists this Python."""
+
+    build, has_wheel = replace(BadBuild.build, newest_python="3.11"), False
+
+    def lists_python_from(self, fixed_at):
+        return len(RELEASES)
+
+
+class UnsupportedPython(UnlistedPython):
+    """Only a release that cures it shows its kind."""
+
+    also_kinds = ("abi-mismatch",)
+
+    def lists_python_from(self, fixed_at):
+        self.kind = "abi-mismatch"
+        return fixed_at
+
+
+class StolenSymbol(Crash):
+    """alpha's call goes into beta's copy of a library, and never returns."""
+
+    kind, is_fixable, hang_timeout, is_the_cause = "abi-mismatch", False, 3, True
+
+    def act(self, process, test, is_fixed):
+        if "LD_DEBUG" in process.spec.variables and not process.watch.first:
+            process.bindings = [(native("alpha", "").path, "lock", native("beta", "").path)]
+        return super().act(process, test, is_fixed)
+
+    def is_exposed(self, process):
+        return not (self.is_the_cause and process.watch.first == ("alpha",))
+
+    def death(self, process):
+        stack = (native("beta", "lock"), native("alpha", "work"), line(self.victim))
+        return Death(test=self.victim, phase="call", cause="hang", stack=stack, fingerprint="lock")
+
+
+class HarmlessBinding(StolenSymbol):
+    kind, package, is_the_cause = "unknown", None, False
+
+
 class CompiledIndex(Crash):
     """The project's function, compiled by Numba."""
 
     kind, package, where, is_fixable = "overflow", None, "project", False
+    checked_by = ("NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT")
 
     def act(self, process, test, is_fixed):
-        if test == self.victim and process.spec.variables.get("NUMBA_BOUNDSCHECK"):
+        if test == self.victim and process.watch.line:
+            process.observations.append(Observation("compiled", test, stack=(line(test, 3),)))
+        if test == self.victim and any(map(process.spec.variables.get, self.checked_by)):
+            process.observations += [Observation("raised", test, stack=(line(test, 5),))] * bool(process.watch.raises)
             return process.fail("IndexError: index is out of bounds")
         return None if process.spec.variables.get("NUMBA_DISABLE_JIT") else super().act(process, test, is_fixed)
 
     def death(self, process):
-        return replace(
-            crash(self.victim), stack=(Frame("native"), native("numba", "Dispatcher_call"), line(self.victim))
-        )
+        stack = (Frame("native", module=GENERATED), native("numba", "Dispatcher_call"), line(self.victim))
+        return replace(crash(self.victim), stack=stack)
+
+
+class CompiledCrash(CompiledIndex):
+    """No index is to blame."""
+
+    kind, checked_by = "unknown", ()
 
 
 class KillsItself(Crash):
@@ -448,7 +513,9 @@ BUGS = (
     *(ExitHook, OverflowSeenAtExit),
     LostReferences,
     *(BrokenPin, HarmlessBrokenPin),
-    *(CompiledIndex, KillsItself, FullDisk),
+    *(BadBuild, BugInAnyBuild, UnsupportedPython, UnlistedPython),
+    *(StolenSymbol, HarmlessBinding),
+    *(CompiledIndex, CompiledCrash, KillsItself, FullDisk),
 )
 DECOYS = ("over-read", "harmless write", "second bug", "shared cache", "skips", "renames", "cannot be imported")
 """The last three are what the releases from 1.2 to 1.3 do. They never fix the bug."""

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from whydied.diagnose.frames import is_installed, is_test_code, layer
 from whydied.model.conclusion import MOST_LINES, Line, LineRole, WhereToFix
 from whydied.model.death import Death
-from whydied.model.stack import Frame, Stack
+from whydied.model.stack import GENERATED, Frame, Stack
 
 F = TypeVar("F", bound=Frame)
 
@@ -94,9 +94,14 @@ def is_in_compiled_python(stack: Stack) -> bool:
     That code lies in no file. It is the project's own function, since no Python of another package came between.
     """
     frames = called(stack)
-    is_made = bool(frames) and frames[0].kind == "native" and not frames[0].module
     packages = {frame.distribution for frame in frames if frame.distribution}
-    return is_made and bool(packages) and packages <= _COMPILERS
+    return is_in_generated_code(stack) and bool(packages) and packages <= _COMPILERS
+
+
+def is_in_generated_code(stack: Stack) -> bool:
+    """Whether the innermost frame that is not the system's or the interpreter's lies in no file."""
+    frame = next((each for each in stack if layer(each) == "code"), None)
+    return frame is not None and frame.kind == "native" and frame.module in (None, GENERATED)
 
 
 def is_carrier(frame: Frame) -> bool:

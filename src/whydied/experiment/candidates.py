@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from whydied.diagnose import attribution
 from whydied.diagnose.frames import is_installed, layer, test_frame
@@ -16,6 +17,8 @@ from whydied.model.knowledge import Knowledge
 from whydied.model.stack import Frame, Stack
 
 _MOST = 5
+_MOST_BENEATH = 3
+_NAME = re.compile(r"[\w.-]*")
 _IMPORT = re.compile(r"^[ \t]*(?:from +(\w[\w.]*) +)?import[ (]+\s*([\w., ]+)", re.MULTILINE)
 
 
@@ -31,7 +34,22 @@ def candidates(target: Target, known: Knowledge) -> list[Frame]:
     frames = [*filter(None, [found.owner if found else None]), *target.death.stack, *around, *used]
     usable = [frame for frame in frames if frame.distribution and is_installed(frame) and layer(frame) == "code"]
     firsts = sorted({frame.distribution: frame for frame in reversed(usable)}.values(), key=usable.index)
-    return sorted(firsts, key=lambda each: attribution.is_carrier(each) and not (found and each is found.owner))[:_MOST]
+    firsts.sort(key=lambda each: attribution.is_carrier(each) and not (found and each is found.owner))
+    return [*firsts[:_MOST], *_beneath(target, firsts[:_MOST])[:_MOST_BENEATH]]
+
+
+def _beneath(target: Target, packages: list[Frame]) -> list[Frame]:
+    """The loaded native packages that these are built on, as gevent is on greenlet. The nearest come first.
+
+    NumPy lies beneath nearly everything, so that says nothing against it.
+    """
+    names = [str(each.distribution) for each in packages]
+    for name in names:  # which grows
+        for line in target.packages[name].requires if name in target.packages else ():
+            required = canonicalize_name(_NAME.findall(line)[0])
+            names += [] if required in names else [required]
+    loaded = {each.distribution: each for each in target.libraries if is_installed(each) and layer(each) == "code"}
+    return [loaded[name] for name in names[len(packages) :] if name in loaded and name != "numpy"]
 
 
 def imported(target: Target, known: Knowledge) -> list[Frame]:

@@ -30,7 +30,7 @@ from whydied.experiment.shrink.script_file import ScriptFile
 from whydied.experiment.shrink.trials import Trials, is_small_enough
 from whydied.experiment.target import Target
 from whydied.model import InputError
-from whydied.model.facts import Compared, Count, Fact, Order, Reported, Reproducer, Skipped
+from whydied.model.facts import Compared, Compiled, Count, Fact, Order, Reported, Reproducer, Skipped
 from whydied.model.finding import Finding, Question
 from whydied.model.knowledge import Knowledge
 from whydied.model.options import rerun
@@ -209,7 +209,8 @@ def _next(inquiry: Inquiry) -> Iterable[str]:
 def _meanwhile(inquiry: Inquiry) -> Iterable[str]:
     """Only a test can be got past, and only in a suite that has not just refused to be kept alive."""
     target, known = inquiry.target, inquiry.known
-    if not inquiry.downloads and known.reproducer and not known.curing_releases and candidates(target, known):
+    is_open = known.reproducer and not known.curing_releases and not known.latest(Compiled)
+    if not inquiry.downloads and is_open and candidates(target, known):
         yield f"Skipped other releases. {NO_DOWNLOADS}"
     is_refused = any(each.change.kind == "isolation" and each.verdict == "invalid" for each in known.all(Compared))
     run = target.report.run if target.report else None

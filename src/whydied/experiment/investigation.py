@@ -8,6 +8,9 @@ from whydied.experiment.fixes import changed_packages, isolation, releases, sett
 from whydied.experiment.hypotheses import (
     binaries,
     bounds,
+    builds,
+    clashes,
+    compiled,
     deadlock,
     evident,
     fork,
@@ -39,7 +42,10 @@ _EXPLANATIONS: tuple[Source, ...] = (
     fork.steps,
     deadlock.steps,
     binaries.steps,
+    builds.steps,
+    clashes.steps,
     bounds.steps,
+    compiled.steps,
     inputs.steps,
     lines.steps,
 )

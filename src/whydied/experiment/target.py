@@ -18,7 +18,7 @@ from whydied.model import InputError
 from whydied.model.death import Death, Leak, Report
 from whydied.model.journal import Journal
 from whydied.model.log import Log
-from whydied.model.run import Ending, Evidence, Interpreter
+from whydied.model.run import Ending, Evidence, Interpreter, Package
 from whydied.model.spec import Imitation, Replay, RunSpec, Survival
 from whydied.model.stack import Frame, Stack
 from whydied.model.trial import TrialSpec
@@ -70,6 +70,12 @@ class Target:
     def owners(self) -> Owners:
         pythons = self.evidence.all(Interpreter) if self.evidence else []
         return Owners(package for python in pythons for package in python.packages)
+
+    @cached_property
+    def packages(self) -> dict[str, Package]:
+        """Those of each Python that had a death, with their requirements and builds."""
+        pythons = self.evidence.all(Interpreter) if self.evidence else []
+        return {package.name: package for python in pythons for package in python.packages if package.roots}
 
     @cached_property
     def libraries(self) -> Stack:

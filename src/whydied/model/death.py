@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from whydied.model import FORMAT
 from whydied.model.bug import Bug, Guarded
+from whydied.model.build import Build
 from whydied.model.conclusion import Conclusion
 from whydied.model.finding import Finding
 from whydied.model.journal import Phase
@@ -110,6 +111,8 @@ class Death(Struct, frozen=True, kw_only=True):
     """The warnings and log records that pytest never got to show, oldest first."""
     broken_requirements: tuple[BrokenRequirement, ...] = ()
     """Those of the packages on its stack. Each has a sentence in `warnings` too."""
+    builds: tuple[Build, ...] = ()
+    """How each native package on its stack came to be. One that was built from source has a sentence in `warnings`."""
     full_file_system: str | None = None
     """The mount point that had no room for a mapped file. The code that touched the file is then not at fault."""
     instruction: Instruction | None = None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from whydied.model.bug import Bug
+from whydied.model.build import Build
 from whydied.model.conclusion import Kind, Line, WhereToFix
 from whydied.model.facts import Compared, Fact, Reproducer
 from whydied.model.reading import Reading
@@ -121,10 +122,34 @@ class Mismatch(Explanation):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StolenSymbol(Explanation):
-    """The loader bound one package's symbol into the library of another, which is `inside`."""
+class BadBuild(Explanation):
+    """A build from source that dies where the wheel of the same release does not."""
 
-    symbol: str
+    build: Build
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewerPython(Explanation):
+    """An extension that was built from source for a newer Python than its release supports."""
+
+    build: Build
+    python: str
+    supported_in: str | None = None
+    """The release that lists this Python, and cures the death."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clash(Explanation):
+    """Two loaded libraries that define the same symbols."""
+
+    library: Frame
+    """The owner's, or one of the system's that it uses."""
+    rival: Frame
+    runtime: str | None
+    """What both hold a copy of, if it is well known."""
+    symbols: tuple[str, ...]
+    is_bound: bool
+    """The loader bound those symbols of the library to the rival. Otherwise both only define them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,6 +26,9 @@ Topic = Literal[
     "deadlock",
     "shutdown",
     "binaries",
+    "builds",
+    "clashes",
+    "compiled",
     "bounds",
     "input",
     "lines",
@@ -89,6 +92,7 @@ class Note(NamedTuple):
 
 
 ChangeKind = Literal[
+    "wheel",
     "upgrade",
     "lock",
     "spawn",
@@ -105,7 +109,7 @@ ChangeKind = Literal[
     "sibling",
     "bounds",
 ]
-FIXES: tuple[ChangeKind, ...] = ("upgrade", "lock", "spawn", "import-order", "requirement", "downgrade")
+FIXES: tuple[ChangeKind, ...] = ("wheel", "upgrade", "lock", "spawn", "import-order", "requirement", "downgrade")
 """These remove the cause. The best comes first."""
 WORKAROUNDS: tuple[ChangeKind, ...] = ("switch", "settings", "isolation", "leave-out")
 """These only keep the death off, and may do so by avoiding the call that dies."""
@@ -219,6 +223,15 @@ class Calls(Fact):
 
     package: Frame
     lines: Stack
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compiled(Fact):
+    """The Python source of the code that a compiler such as Numba made at run time, and that does the harm."""
+
+    line: Frame
+    is_exact: bool
+    """It is the line that fails. Otherwise it is the `def` of the function that was called."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -101,6 +101,11 @@ class Knowledge:
         cures = [each for each in self.all(Compared) if each.verdict == "cured" and each.change.kind in _REMEDIES]
         return min(filter(self._stands, cures), key=lambda each: _REMEDIES.index(each.change.kind), default=None)
 
+    def has_wheel(self, package: str) -> bool:
+        """Whether a wheel was found for this Python, of a release that had been built from source."""
+        changes = (each.change for each in self.all(Compared))
+        return any(each.kind == "wheel" and each.culprits[0].name == package for each in changes)
+
     def whole_run(self, change: Change) -> WholeRun | None:
         return next((each for each in self.all(WholeRun) if each.change == change), None)
 

@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct, field
 
 from whydied.model.bug import Bug
+from whydied.model.build import Build
 from whydied.model.conclusion import Conclusion
 from whydied.model.finding import Finding
 from whydied.model.journal import Checked, Journal, Time
@@ -53,7 +54,9 @@ class Package(Struct, frozen=True, omit_defaults=True):
     roots: tuple[tuple[str, str], ...] = ()
     """Path and import name of each folder or file that it owns. Read only after a death."""
     requires: tuple[str, ...] = ()
-    """Its requirements that limit a version, less those of its extras. Also read only after a death."""
+    """Its requirements, less those of its extras. Also read only after a death."""
+    build: Build | None = None
+    """If it has native code. Also read only after a death."""
 
 
 Instruction = Literal["unsupported", "trap", "invalid"]

@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+GENERATED = "[generated code]"
+"""The module of a native frame that lies in no file."""
+
 
 class Frame(Struct, frozen=True):
     """One call on a stack, in Python or in native code."""

@@ -96,7 +96,7 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The name of its run in the store."""
     observations: tuple[Observation, ...] = ()
     bindings: tuple[tuple[str, str, str], ...] = ()
-    """Under LD_DEBUG=bindings: the library, the symbol, and the installed library of another folder that served it."""
+    """Under LD_DEBUG=bindings: a library, a symbol that its package defines, and the outside library that served it."""
     approximations: dict[str, str] = {}
     """The options that could not be carried out as asked, each with what was done instead."""
     escapes: tuple[str, ...] = ()

@@ -15,6 +15,8 @@ class Watch(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     line: Place | None = None
     """Note that this line ran, what it called and with what, and the exceptions that came before."""
+    raises: Place | None = None
+    """Note where each IndexError that comes out of this line was raised."""
     loaded: bool = False
     """Note the installed modules and native libraries that are loaded."""
     makers: bool = False
@@ -54,6 +56,8 @@ class Observation(Struct, frozen=True, omit_defaults=True):
         "loaded",
         "odd",
         "caught",
+        "raised",
+        "compiled",
         "made",
         "parameters",
         "forked",

@@ -14,7 +14,7 @@ from whydied.model.journal import Checked
 from whydied.model.run import Delivery
 from whydied.model.stack import Frame
 from whydied.probe.layouts import HEADER, TYPE_NAME
-from whydied.stacks.exports import exports
+from whydied.stacks.elf import exports
 from whydied.stacks.memory import PAGE, Mapping, Memory, Span, module_bases
 from whydied.stacks.operands import pointers_followed
 from whydied.stacks.registers import HOST, Registers

@@ -14,7 +14,7 @@ from typing import TypeGuard
 from whydied.diagnose.frames import is_interpreter_module
 from whydied.model.stack import Frame, Stack
 from whydied.probe.layouts import BYTES_DATA, IS_ENTRY_IN_3_11, NAMES_BEFORE_3_11, TEXT_LENGTH, TEXT_STATE, layout_of
-from whydied.stacks.exports import exports
+from whydied.stacks.elf import exports
 from whydied.stacks.memory import Mapping, Readable, module_bases
 from whydied.stacks.registers import WORD
 

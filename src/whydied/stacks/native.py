@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 
 from whydied.diagnose.frames import is_interpreter_module, is_system_module
-from whydied.model.stack import Frame, base_name
+from whydied.model.stack import GENERATED, Frame, base_name
 from whydied.stacks.core import Segment
 from whydied.stacks.debuginfod import Debuginfod
 from whydied.stacks.libdw import Dwfl, readable
@@ -100,7 +100,7 @@ class Unwinder:
         module = self._session.modules.get(mapping.path)
         if module is None:
             offset = address - self._bases.get(mapping.path, mapping.start)
-            return [Frame("native", module=mapping.path or "[generated code]", offset=hex(offset))]
+            return [Frame("native", module=mapping.path or GENERATED, offset=hex(offset))]
         offset = address - module.bias
         key = module.path, module.build_id or "", offset
         if key not in _DESCRIBED or not module.build_id:

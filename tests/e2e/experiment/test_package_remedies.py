@@ -1,4 +1,4 @@
-"""`investigate` tries what an installed package offers short of another release: its switches, and its place."""
+"""`investigate` tries what an installed package offers short of another release: its switches."""
 
 from harness import pick
 from toy_index import CRASH, FAST
@@ -38,22 +38,3 @@ def test_a_library_that_detects_concurrent_access_is_believed_and_its_switch_tri
     assert conclusion["workaround"].startswith(
         "Set NUMBA_THREADING_LAYER=threadsafe, which chooses a thread-safe layer."
     )
-
-
-def test_a_symbol_bound_into_another_packages_library(index, build):
-    """ctypes has calls bound at loading, so engine keeps its own helper only if it is imported first."""
-    sources = {
-        "engine": 'extern "C" { void helper() {} void work() { helper(); } }',
-        "rival": 'extern "C" void helper() { *(volatile int *)8 = 0; }',
-    }
-    for name, mode in [("engine", "RTLD_LOCAL"), ("rival", "RTLD_GLOBAL")]:
-        source = index.project.write(f"{name}.cpp", sources[name])
-        loads = f"import ctypes; lib = ctypes.CDLL(__file__[:-3] + '.so.1', ctypes.{mode})"
-        library = build(f"lib{name}.so", "-shared", "-fPIC", source)
-        index.publish(name, "1.0", "lib.work()", on_import=loads, native=library)
-    index.install("engine==1.0", "rival==1.0")
-    index.project.write("test_it.py", "import rival, engine\ndef test_it():\n    engine.work()")
-    conclusion = conclusion_of(index.project)
-
-    assert pick(conclusion, "kind", "package") == ("abi-mismatch", "engine")
-    assert conclusion["fix"].startswith("Import engine before rival")

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.diagnose.roles import Family, Whereabouts
+from whydied.diagnose.run.builds import builds_on_the_stack, describe_build
 from whydied.diagnose.run.requirements import on_the_stack
 from whydied.model.death import Death
 from whydied.model.journal import Journal
-from whydied.model.run import Ending, Evidence
+from whydied.model.run import Ending, Evidence, Interpreter
 from whydied.model.wording import count
 
 _RUNTIMES = {
@@ -38,8 +39,12 @@ class Hazard(NamedTuple):
 def with_hazards(death: Death, ending: Ending, place: Whereabouts, evidence: Evidence, family: Family) -> Death:
     journal = place.own or place.runner
     broken = on_the_stack(death, ending, evidence, journal.executable) if journal else ()
+    pythons = {each.executable: each for each in evidence.all(Interpreter)}
+    python = pythons.get(journal.executable) if journal else None
+    builds = tuple(builds_on_the_stack(death, ending, python)) if python else ()
+    local = [describe_build(each, python.version) for each in builds if python and each.origin == "source"]
     hazards = [
-        *(Hazard(each.sentence, death.cause not in BYSTANDER_CAUSES) for each in broken),
+        *(Hazard(text, death.cause not in BYSTANDER_CAUSES) for text in [*(each.sentence for each in broken), *local]),
         *_duplicate_runtimes(death, ending),
         *_fork_beside_threads(death, ending, place, family),
         *_crowding(death, ending, place, evidence, family),
@@ -47,6 +52,7 @@ def with_hazards(death: Death, ending: Ending, place: Whereabouts, evidence: Evi
     return replace(
         death,
         broken_requirements=broken,
+        builds=builds,
         warnings=tuple(hazard.text for hazard in hazards if hazard.is_related or not hazard.is_usual),
         background=(*death.background, *(hazard.text for hazard in hazards if not hazard.is_related)),
     )

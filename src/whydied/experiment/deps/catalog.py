@@ -11,8 +11,10 @@ from whydied.experiment.deps.index import public
 from whydied.experiment.deps.mixtures import Mixtures, differing
 from whydied.experiment.deps.uv import Unavailable
 from whydied.experiment.target import Target
+from whydied.model.build import minor_of
 from whydied.model.facts import Change, ChangeKind
 from whydied.model.finding import Culprit
+from whydied.supervise.host.builds import newest_python
 
 
 class Catalog:
@@ -68,6 +70,20 @@ class Catalog:
             culprits = tuple(Culprit(each, versions.get(each), self._installed.get(each)) for each in moved)
             install = self.environments.install_command(name, *(f"{c.name}=={c.good}" for c in culprits if c.good))
             yield Change(kind, culprits, partial(self.environments.trial, versions=versions), pin, install)
+
+    def wheel(self, name: str) -> Change:
+        """The index's wheel of the installed release, in place of a build from source. Raises Unavailable."""
+        version, environments = self._installed[name], self.environments
+        environments.make({name: version}, name)
+        options = ("--force-reinstall", "--no-deps", f"--only-binary={name}", f"{name}=={version}")
+        apply = partial(environments.trial, versions={name: version}, reinstalled=name)
+        install = environments.install_command(name, *options)
+        return Change("wheel", (Culprit(name, version, version),), apply, f"{name} {version}", install)
+
+    def lists(self, name: str, version: str, python: str) -> bool:
+        """Whether a release that has been tried lists that Python, or a newer one, as supported."""
+        newest = newest_python(self.environments.fetch(name, version).read_text("METADATA") or "")
+        return minor_of(newest or "") >= minor_of(python)
 
     def _later(self, name: str) -> str:
         return ">={0},!={0}".format(public(self._installed[name]))

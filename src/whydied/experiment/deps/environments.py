@@ -75,6 +75,9 @@ class Environments:
         """Raises Unavailable."""
         if self.installed.get(name) == version:
             return self._python.packages[name]
+        return self._download(name, version)
+
+    def _download(self, name: str, version: str) -> Distribution:
         if name in self.local:
             raise Unavailable(f"{name} did not come from an index")
         if (name, version) in self._failures:
@@ -115,13 +118,14 @@ class Environments:
             self._requirements[name, version] = found
         return self._requirements[name, version]
 
-    def trial(self, trial: TrialSpec, versions: Versions) -> TrialSpec:
+    def trial(self, trial: TrialSpec, versions: Versions, reinstalled: str | None = None) -> TrialSpec:
         """The same trial in an environment with these versions. Raises Unavailable."""
-        return self._python.moved(trial, self.make(versions))
+        return self._python.moved(trial, self.make(versions, reinstalled))
 
-    def make(self, versions: Versions) -> Path:
-        wanted = {name: version for name, version in sorted(versions.items()) if version != self.installed.get(name)}
-        fetched = {name: self.fetch(name, version) for name, version in wanted.items() if version}
+    def make(self, versions: Versions, reinstalled: str | None = None) -> Path:
+        """The package `reinstalled` comes from the index, even at the user's own version."""
+        wanted = {n: v for n, v in sorted(versions.items()) if v != self.installed.get(n) or n == reinstalled}
+        fetched = {name: self._download(name, version) for name, version in wanted.items() if version}
         releases = [self._release(name, version) for name, version in wanted.items() if version]
         folder = self._cache / "environments" / digest(self._python.identity, wanted, releases)
         if not folder.exists():

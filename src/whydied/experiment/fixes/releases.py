@@ -7,6 +7,7 @@ from whydied.experiment.candidates import candidates
 from whydied.experiment.deps.index import public
 from whydied.experiment.deps.uv import Unavailable
 from whydied.experiment.inquiry import Inquiry, Step
+from whydied.model.explanations import BadBuild, OutOfBounds
 from whydied.model.facts import FIXES, Change, ChangeKind, Compared, Fact, Flaw, Releases, Reproducer
 from whydied.model.stack import Frame
 
@@ -24,6 +25,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     found, seconds = known.explanation, DOWNLOAD_SECONDS + inquiry.seconds_to_compare(best)
     if found and found.where == "project" and found.owner and not found.owner.distribution:
         return  # it lies in the project's own native code
+    if isinstance(found, BadBuild) or (isinstance(found, OutOfBounds) and found.where == "project"):
+        return
     packages = candidates(inquiry.target, known)
     if found and found.owner and not attribution.is_carrier(found.owner):
         packages = [each for each in packages if not attribution.is_carrier(each)]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
@@ -11,9 +10,9 @@ from whydied.experiment.candidates import candidates
 from whydied.experiment.commands import with_variables
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.settings import value_in
+from whydied.model.explanations import OutOfBounds
 from whydied.model.facts import Change, Compared, Reproducer
 from whydied.model.finding import Culprit
-from whydied.model.stack import Frame
 
 
 class Switch(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -27,25 +26,26 @@ class Switch(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @cache
-def _table() -> dict[str, list[Switch]]:
-    return msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes(), type=dict[str, list[Switch]])
+def _table() -> list[Switch]:
+    text = Path(__file__).with_suffix(".toml").read_bytes()
+    return msgspec.toml.decode(text, type=dict[str, list[Switch]])["switch"]
 
 
-def switches(inquiry: Inquiry, kind: Literal["bounds", "switch"]) -> Iterator[tuple[Frame, Change]]:
-    rows = [row for row in _table()[kind] if row.package in inquiry.target.native_packages | _on_stack(inquiry)]
+def _switches(inquiry: Inquiry) -> Iterator[Change]:
+    rows = [row for row in _table() if row.package in inquiry.target.native_packages | _on_stack(inquiry)]
     for package in candidates(inquiry.target, inquiry.known) if rows else ():
         for row in rows:
             now = value_in(inquiry.target.given, row.variable)
             if row.package == package.distribution and row.said in "\n".join(inquiry.death.said) and now != row.value:
                 apply = partial(with_variables, variables={row.variable: row.value})
                 effect = row.effect or f"turns the extension of {row.package} off"
-                yield package, Change(kind, (Culprit(row.variable, row.value, now),), apply, effect)
+                yield Change("switch", (Culprit(row.variable, row.value, now),), apply, effect)
 
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
     best = inquiry.known.reproducer
-    if best and not inquiry.known.remedy:
-        for rank, (_, change) in enumerate(switches(inquiry, "switch")):
+    if best and not inquiry.known.remedy and not inquiry.known.all(OutOfBounds):
+        for rank, change in enumerate(_switches(inquiry)):
             setting = change.culprits[0]
             says, seconds = f"Running it with {setting.name}={setting.good}.", inquiry.seconds_to_compare(best)
             yield Step("settings", partial(_try, inquiry, change, best), 0.1 / (1 + rank), seconds, says, setting)

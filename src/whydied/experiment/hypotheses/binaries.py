@@ -1,32 +1,25 @@
-"""Was an extension built for another release of what it uses, or bound to another library than its own?"""
+"""Was an extension built for another release of what it uses?"""
 
 import dataclasses
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
-from itertools import pairwise
 from pathlib import Path
 
-from msgspec.structs import replace
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from whydied.diagnose import attribution
 from whydied.diagnose.frames import is_installed
 from whydied.experiment.candidates import imported
-from whydied.experiment.commands import with_variables
 from whydied.experiment.deps.index import is_version
 from whydied.experiment.fixes.releases import DOWNLOAD_SECONDS, try_release
 from whydied.experiment.inquiry import Inquiry, Step
-from whydied.experiment.trials.bindings import LISTING
-from whydied.model.explanations import Mismatch, StolenSymbol
-from whydied.model.facts import Change, Fact, Reproducer
-from whydied.model.finding import Culprit
+from whydied.model.explanations import Mismatch
+from whydied.model.facts import Fact, Reproducer
 from whydied.model.signals import CRASHES
-from whydied.model.stack import Frame, base_name
-from whydied.model.watch import Watch
-from whydied.stacks.exports import exports
+from whydied.model.stack import base_name
 
 _SIZE_CHANGED = re.compile(r"(\w+)[\w.]* size changed.*Expected \d+ from C header, got \d+")
 _OLD_NUMPY, _NEW_NUMPY = re.compile(rb"numpy\.core\.(multiarray|_multiarray_umath)\0"), b"numpy._core"
@@ -44,10 +37,6 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         says = f"A package expects {sign.dependency}{sign.wanted}, so: does it die with that?"
         seconds = DOWNLOAD_SECONDS + inquiry.seconds_to_compare(best)
         yield Step("binaries", partial(_try_a_fit, inquiry, sign, best), 8, seconds, says, sign.dependency)
-    if _crossings(inquiry):
-        says = "One package's native code called another's, so: which library serves its symbols?"
-        run = partial(_list_bindings, inquiry, best)
-        yield Step("binaries", run, 0.5, inquiry.seconds(inquiry.spec_of(best)), says, "symbols")
 
 
 def _signs(inquiry: Inquiry) -> Iterator[Mismatch]:
@@ -101,40 +90,3 @@ def _try_a_fit(inquiry: Inquiry, sign: Mismatch, best: Reproducer) -> Iterator[F
         if result.verdict == "cured" and not result.flaw:
             where = "environment" if sign.sign == "requirement" else None
             yield dataclasses.replace(sign, is_shown=True, proof=result, where=where)  # type: ignore[arg-type]
-
-
-def _crossings(inquiry: Inquiry) -> list[tuple[Frame, Frame]]:
-    """Each native call on the dying stack from one package straight into another: the caller, and the callee."""
-    calls = ((outer, inner) for inner, outer in pairwise(inquiry.death.stack))
-    native = (pair for pair in calls if all(each.kind == "native" and each.distribution for each in pair))
-    return [
-        (a, b) for a, b in native if a.distribution != b.distribution and not any(map(attribution.is_carrier, (a, b)))
-    ]
-
-
-def _list_bindings(inquiry: Inquiry, best: Reproducer) -> Iterator[Fact]:
-    listed = inquiry.lab.look(with_variables(inquiry.spec_of(best), LISTING))
-    for caller, callee in _crossings(inquiry):
-        bound = [symbol for user, symbol, server in listed.bindings if (user, server) == (caller.path, callee.path)]
-        own = [each.path for each in inquiry.target.libraries if each.distribution == caller.distribution]
-        if stolen := [name.decode() for path in own for name in _exported(path, bound)]:
-            lines = attribution.with_roles(("called", attribution.dying_lines(inquiry.death)))
-            yield (
-                found := StolenSymbol(kind="abi-mismatch", symbol=stolen[0], owner=caller, lines=lines, inside=callee)
-            )
-            yield (
-                result := inquiry.compare(_import_first(str(caller.package), str(callee.package)), best, package=caller)
-            )
-            yield from [dataclasses.replace(found, proof=result)] if result.verdict == "cured" else []
-            return
-
-
-def _import_first(package: str, rival: str) -> Change:
-    first = Watch(first=(package,))
-    return Change("import-order", (Culprit(package), Culprit(rival)), lambda spec: replace(spec, watch=first))
-
-
-def _exported(path: str, symbols: list[str]) -> list[bytes]:
-    with suppress(OSError, ValueError):
-        return list(exports(path, 0, tuple(symbol.encode() for symbol in symbols)))
-    return []

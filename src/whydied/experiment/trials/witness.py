@@ -18,7 +18,7 @@ from whydied.model.watch import Observation, Watch
 _TRIES = 2
 _SAME_CODE: tuple[ChangeKind, ...] = ("lock", "padding", "isolation", "leave-out", "without", "one-process")
 """These change nothing that the tests can see, or change which tests run."""
-RELEASES: tuple[ChangeKind, ...] = ("upgrade", "downgrade", "requirement")
+RELEASES: tuple[ChangeKind, ...] = ("upgrade", "downgrade", "requirement", "wheel")
 _OTHER_VALUES: tuple[ChangeKind, ...] = ("sibling", "settings", "switch")
 
 

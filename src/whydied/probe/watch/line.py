@@ -72,6 +72,8 @@ class LineWatcher(Tracer):
         odd = [each for call in calls for each in oddities(call)]
         if self._last is None:
             self.on_first_look()
+            for place in statement.compiled() if statement else ():
+                self._notes.add("compiled", stack=[place])
         if (arguments := _digests(calls)) != self._arguments:
             self._arguments, self._calls = arguments, self._calls + 1
             if statement and self._calls < _MOST_CALLS:

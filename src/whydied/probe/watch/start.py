@@ -56,6 +56,10 @@ def _start(wanted: dict[str, Any], notes: Notes, journal: JournalWriter) -> None
         journal.watchers.append(watcher := LineWatcher(notes, *wanted["line"], makers=wanted.get("makers", False)))
         if loads:  # a child may end with no test and no exit hook
             watcher.on_first_look = loads.look
+    elif wanted.get("raises"):
+        from .raises import RaiseWatcher
+
+        journal.watchers.append(RaiseWatcher(notes, *wanted["raises"]))
     elif wanted.get("uses"):
         from .uses import UseWatcher
 

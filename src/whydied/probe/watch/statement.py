@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import linecache
 import sys
 import tokenize
 from functools import lru_cache
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from types import FrameType
 
 UNKNOWN = object()
+_LONGEST_DECORATORS = 20
 _BODIES = ("body", "orelse", "finalbody", "handlers", "cases")
 
 
@@ -57,6 +59,15 @@ class Statement:
                 named.append((self._spelling(call.func.value), call.func.value))
             values = {name: self._value(node) for name, node in named}
             yield {name: value for name, value in values.items() if value is not UNKNOWN}
+
+    def compiled(self) -> Iterator[tuple[str, int, str]]:
+        """The `def` of each function that it calls through a compiler's dispatcher, which keeps it as `py_func`."""
+        for call in (node for node in self._nodes if isinstance(node, ast.Call)):
+            if inspect.isfunction(function := inspect.getattr_static(self._value(call.func), "py_func", None)):
+                code = function.__code__  # whose first line is that of its decorator
+                after = range(code.co_firstlineno, code.co_firstlineno + _LONGEST_DECORATORS)
+                lines = (n for n in after if linecache.getline(code.co_filename, n).lstrip().startswith("def "))
+                yield code.co_filename, next(lines, code.co_firstlineno), code.co_name
 
     def objects(self) -> dict[str, object]:
         nodes = (node for node in self._nodes if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)))

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from whydied.diagnose import attribution
+from whydied.diagnose.frames import is_installed, is_test_code
 from whydied.diagnose.identity import may_be_damage, strikes_anyone
 from whydied.diagnose.readings.calls import place_of
 from whydied.model import facts
 from whydied.model.conclusion import Conclusion, Lead, WhereToFix
 from whydied.model.death import Death
-from whydied.model.explanations import BadInput, Explanation, MemoryBug, Mismatch, Race
+from whydied.model.explanations import BadInput, Clash, Explanation, MemoryBug, Mismatch, NewerPython, Race
 from whydied.model.facts import FIXES, WORKAROUNDS, Compared
 from whydied.model.knowledge import Knowledge
 from whydied.model.stack import Frame, base_name
@@ -37,7 +38,10 @@ def conclude(known: Knowledge, death: Death, directory: str, history: Sequence[s
         known.remedy,
         known.curing_releases,
     )
-    owner, where = known.guilty_package or found.owner, _where(known, found)
+    if compiled := known.latest(facts.Compiled):
+        found = _in_source(found, compiled)
+    owner = found.owner if compiled and not cured else known.guilty_package or found.owner
+    where = _where(known, found)
     package = owner if owner and owner.distribution and not attribution.is_own_native(owner, directory) else None
     calls = known.latest(facts.Calls)
     is_fix = remedy is not None and remedy.change.kind in FIXES
@@ -111,8 +115,24 @@ def _unexplained(known: Knowledge, death: Death, directory: str) -> Explanation:
     )
 
 
+def _in_source(found: Explanation, compiled: facts.Compiled) -> Explanation:
+    """Compiled code belongs to whoever wrote its Python, and not to the compiler."""
+    line = compiled.line
+    is_projects = not is_installed(line) or is_test_code(line)
+    lines = attribution.with_roles(("used", [line]), ("called", found.lines[:1]))
+    return replace(
+        found,
+        lines=attribution.distinct([*lines, *found.lines[1:]]),
+        inside=None,
+        owner=None if is_projects else line,
+        where="project" if is_projects else None,
+    )
+
+
 def _where(known: Knowledge, found: Explanation) -> WhereToFix | None:
     remedy = known.remedy
+    if remedy and remedy.change.kind == "wheel":
+        return "environment"
     if known.curing_releases or (remedy and remedy.change.kind in ("upgrade", "downgrade")):
         return "package"
     if isinstance(found, Race) and found.owner and found.where is None:
@@ -149,6 +169,11 @@ def _shown(known: Knowledge, found: Explanation, death: Death) -> Iterator[str |
         yield describe_comparison(found.proof)
     if isinstance(found, BadInput) and (inputs := known.latest(facts.Inputs)):
         yield from oddities(inputs)
+    if compiled := known.latest(facts.Compiled):
+        if compiled.is_exact:
+            yield f"Run uncompiled, {compiled.line.function} raises IndexError at {place_of(compiled.line)}."
+        else:
+            yield f"That call runs {compiled.line.function} as compiled code. The line inside it is not known."
     if calls := known.latest(facts.Calls):
         yield f"No stack points to the call, so the lines include where that test calls {calls.package.distribution}."
     for each in known.all(Compared):
@@ -180,6 +205,7 @@ def _remedy(known: Knowledge, remedy: Compared, death: Death) -> Iterator[str]:
     names, tried = [each.name for each in change.culprits], " tried" if search and search.gap else ""
     settings = some([describe_setting(each) for each in change.culprits])
     yield {
+        "wheel": f"Install the wheel of {change.name} in place of your build from source.",
         "upgrade": f"Upgrade to {change.name}, the first release{tried} that survives.",
         "downgrade": f"Pin {change.name}{f', the last release{tried} that survives' if search else ''}.",
         "requirement": f"Pin {change.name}.",
@@ -218,6 +244,8 @@ def _leads(known: Knowledge, death: Death) -> Iterator[Lead]:
     for each in known.all(Explanation):
         is_cleared = isinstance(each, MemoryBug) and any(other.bug == each.bug for other in others)
         is_cleared |= isinstance(each, Mismatch) and _is_refuted(known, each)
+        is_cleared |= isinstance(each, Clash | NewerPython) and found is not None and found.kind != "deadlock"
+        is_cleared |= isinstance(each, NewerPython) and known.has_wheel(each.build.package)
         if not each.is_shown and not is_cleared and not (found and type(found) is type(each)):
             said, package = sentences(each, death), each.owner.distribution if each.owner else None
             place = f", at {place_of(each.lines[0])}" if each.lines else ""

@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 from whydied.diagnose.bug import block_of, is_by_canary, is_mapping, may_be_reused
 from whydied.diagnose.readings.calls import name_of
+from whydied.diagnose.run.builds import describe_build
 from whydied.model import explanations as facts
+from whydied.model.build import minor_of
 from whydied.model.death import Death
 from whydied.model.facts import Compared
 from whydied.model.stack import base_name
 from whydied.model.wording import count
+from whydied.read.symbols import readable
 from whydied.report.facts.notes import describe_flaw, of
 
 
@@ -51,7 +54,7 @@ def sentences(found: facts.Explanation, death: Death) -> Sentences:
         case facts.OutOfBounds(proof=Compared(flaw=flaw)) if flaw:
             return Sentences(
                 "indexes out of bounds, in a function that is compiled with no checks",
-                (f"With bounds checks on, {describe_flaw(flaw)}.",),
+                (f"With its indexes checked, {describe_flaw(flaw)}.",),
                 "Correct the index.",
                 who="Compiled code",
             )
@@ -95,14 +98,33 @@ def sentences(found: facts.Explanation, death: Death) -> Sentences:
             }
             does = f"was built for another release of {found.dependency} than {found.installed}"
             return Sentences(does, (sign[found.sign],))
-        case facts.StolenSymbol(inside=rival) if rival:
-            sign_ = f"The loader bound its {found.symbol} to {base_name(rival.path)}, though it has one of its own."
-            return Sentences(f"runs {rival.distribution}'s copy of a library in place of its own", (sign_,))
+        case facts.BadBuild():
+            does = "dies as it was built from source, and not as the wheel of the same release"
+            return Sentences(does, (describe_build(found.build),))
+        case facts.NewerPython():
+            python = f"Python 3.{minor_of(found.python)}"
+            cure = f"{found.supported_in} is the first release that survives, and the first tried that lists {python}."
+            does = f"was built from source for {python}, which that release does not list as supported"
+            return Sentences(does, (describe_build(found.build, found.python), found.supported_in and cure))
+        case facts.Clash():
+            return _clash(found)
     fails = {"hang": "never returns", "stack-overflow": "recurses until the stack runs out"}.get(death.cause, "crashes")
     return Sentences(f"{fails} on some input", (seen,), "Check the input before that call.")
 
 
 _ONE_AT_A_TIME = "Give each thread its own objects, or hold a lock round the call."
+
+
+def _clash(found: facts.Clash) -> Sentences:
+    library, rival, what = base_name(found.library.path), base_name(found.rival.path), found.runtime or "a library"
+    other, number = found.rival.distribution or "the environment", len(found.symbols)
+    example = readable(found.symbols[0])
+    symbols = example + (" and other symbols" if number > 1 else "")
+    if found.is_bound:
+        sign = f"The loader bound {symbols} of {library} to {rival}, in place of its own."
+        return Sentences(f"runs {other}'s copy of {what} in place of its own", (sign,))
+    sign = f"{library} and {rival} both define {count(number, 'symbol')}, such as {example}."
+    return Sentences(f"and {other} each load a copy of {what}", (sign,))
 
 
 def _killed(found: facts.Explanation, death: Death) -> Sentences:

@@ -23,7 +23,10 @@ TOPICS: dict[Topic, str] = {
     "deadlock": "the check for a deadlock",
     "shutdown": "the look at the shutdown",
     "binaries": "the check for mismatched binaries",
+    "builds": "the wheel in place of a build from source",
+    "clashes": "the check for clashing libraries",
     "bounds": "the package's bounds checks",
+    "compiled": "the search for the compiled function",
     "input": "the look at the input",
     "lines": "the search for the calling lines",
     "upgrade": "newer releases",
@@ -80,6 +83,8 @@ def describe_change(change: Change) -> str:
     match change.kind:
         case "upgrade" | "downgrade" | "requirement":
             return " ".join(filter(None, [names[0], change.culprits[0].good])) if names else "another release"
+        case "wheel":
+            return f"the wheel of {change.name}"
         case "lock":
             return "one thread at a time in those calls"
         case "spawn":

@@ -11,7 +11,8 @@ import msgspec
 from whydied.model.run import Package
 
 _METADATA = re.compile(r"(?P<name>.+?)-(?P<version>\d[^-]*)(-py[\d.]+)?\.(dist|egg)-info")
-_LIMITS_A_VERSION = re.compile(r"^Requires-Dist:([^;@\n]*[<>=].*)", re.MULTILINE)
+_REQUIREMENT = re.compile(r"^Requires-Dist:([^;@\n]*(?:;.*)?)$", re.MULTILINE)
+"""One that names a URL is left out, since that may hold a password."""
 
 
 def list_packages(path: Iterable[str], *, with_roots: bool) -> tuple[Package, ...]:
@@ -22,15 +23,22 @@ def list_packages(path: Iterable[str], *, with_roots: bool) -> tuple[Package, ..
                 if match := _METADATA.fullmatch(entry):
                     name = re.sub(r"[-_.]+", "-", match["name"]).lower()
                     if name not in packages:  # the first on the path wins, as for import
-                        roots = _roots(Path(folder, entry).absolute(), name) if with_roots else ()
-                        requires = _requires(Path(folder, entry)) if with_roots else ()
-                        packages[name] = Package(name, match["version"], roots, requires)
+                        package = Package(name, match["version"])
+                        packages[name] = _in_full(package, Path(folder, entry).absolute()) if with_roots else package
     return tuple(sorted(packages.values(), key=lambda package: package.name))
 
 
-def _roots(metadata: Path, name: str) -> tuple[tuple[str, str], ...]:
-    site = metadata.parent
+def _in_full(package: Package, metadata: Path) -> Package:
+    from whydied.supervise.host.builds import build_of  # a run in which nothing dies does without it
+
+    name, version = package.name, package.version
     files = {line.partition(",")[0] for line in _read(metadata / "RECORD").splitlines()}
+    build = build_of(name, version, metadata.parent, files, lambda file: _read(metadata / file))
+    return Package(name, version, _roots(metadata, name, files), _requires(metadata), build)
+
+
+def _roots(metadata: Path, name: str, files: set[str]) -> tuple[tuple[str, str], ...]:
+    site = metadata.parent
     declared = _read(metadata / "top_level.txt").split()
     roots = {site / top: top for top in declared if not files}
     for file in files:
@@ -52,7 +60,7 @@ def _roots(metadata: Path, name: str) -> tuple[tuple[str, str], ...]:
 
 def _requires(metadata: Path) -> tuple[str, ...]:
     headers = (_read(metadata / "METADATA") or _read(metadata / "PKG-INFO")).partition("\n\n")[0]
-    return tuple(line.strip() for line in _LIMITS_A_VERSION.findall(headers) if not re.search(r"\bextra *==", line))
+    return tuple(line.strip() for line in _REQUIREMENT.findall(headers) if not re.search(r"\bextra *==", line))
 
 
 def _editable_project(metadata: Path) -> Path | None:
