@@ -18,10 +18,11 @@ test-unit: .venv/ready
 test-e2e: .venv/ready
 	.venv/bin/pytest tests/e2e -n3 --dist worksteal
 
-# The probe on the oldest and the newest Python, pytest and xdist.
+# The probe on the oldest and the newest Python, pytest and xdist, and a free-threaded Python.
 test-releases: .venv/ready
 	.ci/releases oldest
 	.ci/releases newest
+	.ci/releases free-threaded
 
 # In emulated machines. docs/platforms.md lists what they need. ONLY is pytest's -k.
 test-cgroup2: .venv/ready

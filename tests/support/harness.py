@@ -89,6 +89,7 @@ class Project:
         self.env["PATH"] = f"{python.parent}{os.pathsep}{self.env['PATH']}"
         self.env |= {"TMPDIR": str(self.tmp), "LC_ALL": "C.UTF-8", "TERM": "xterm"}
         self.env["WHYDIED_FORKS"] = "never"  # or a busy machine would choose the way of searching
+        self.env |= {"UV_PYTHON_DOWNLOADS": "never", "PYENV_ROOT": str(path / "pyenv")}  # no other Pythons to try
         # Where suites count their trials, and the FIFOs through which they signal.
         self.env["WHYDIED_SHARED"] = f"starts:{self.tmp / 'starts'}:trials:alive:reached"
         self._json = path / "result.json"

@@ -12,7 +12,10 @@ from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
 
+from packaging.version import Version
+
 from whydied.experiment.commands import with_variables
+from whydied.experiment.deps.pythons import Python
 from whydied.experiment.deps.uv import Unavailable
 from whydied.experiment.experiments import SHARE_IN_AN_INVESTIGATION, result_of
 from whydied.experiment.inquiry import Inquiry
@@ -207,6 +210,27 @@ class Machinery:
         )
 
 
+class Pythons:
+    """The interpreters of one world. A trial has its own in the variable PYTHON."""
+
+    version = Version("3.13.5")
+
+    def __init__(self, is_free_threaded):
+        self.is_free_threaded, self.name = is_free_threaded, f"3.13.5{'t' * is_free_threaded}"
+
+    def find(self, release, is_free_threaded):
+        yield Python(Version(f"{release}.9"), is_free_threaded, str, "venv")
+
+    def has_same_abi(self, python):
+        return (python.version.minor, python.is_free_threaded) == (self.version.minor, self.is_free_threaded)
+
+    def mover(self, python):
+        return partial(with_variables, variables={"PYTHON": python.name})
+
+    def for_the_user(self, python, trial):
+        return python.venv, trial
+
+
 def target_of(world, machinery):
     """The run that died, as CI would have recorded it."""
     given = TrialSpec(run=RunSpec(command=("pytest",), hang_timeout=world.bug.hang_timeout), directory=ROOT)
@@ -240,7 +264,7 @@ def target_of(world, machinery):
     run = RunFacts(
         **facts,
         in_flight=(),
-        python="3.12",
+        python=str(Pythons.version),
         executable=None,
         packages=packages,
         machine=Machine(system="linux", release="6", architecture="x86_64", cores=2),
@@ -249,6 +273,7 @@ def target_of(world, machinery):
     target = Target(given, Report(deaths=(death,), run=run), death, journal, history)
     vars(target)["libraries"] = tuple(native(package, "") for package in PACKAGES)
     vars(target)["packages"] = {"alpha": Package("alpha", "1.0", build=world.bug.build)}
+    vars(target)["is_free_threaded"] = world.bug.is_free_threaded
     return target
 
 
@@ -274,7 +299,7 @@ def simulate(world, seconds=None, width=2, say=lambda text: None):
     lab = Lab(machinery, machinery, log, display, Budget(seconds), errors, lambda: machinery.now)
     lab.reference = target.death
     inquiry = Inquiry(lab, Store(Path(ROOT)), target)
-    inquiry.catalog = machinery
+    inquiry.catalog, inquiry.other_python = machinery, Pythons(world.bug.is_free_threaded)
     with patch.dict("os.environ", clear=True):  # this shell's settings would be suspects
         investigate(inquiry)
     result, bug = result_of(inquiry), world.bug

@@ -48,7 +48,7 @@ class Crash:
     also_kinds = also_tests = ()
     boost = hang_timeout = build = None
     is_fixable = True
-    needs_culprit = False
+    needs_culprit = is_free_threaded = False
 
     def __init__(self, suite, rng):
         self.suite, place = suite, rng.randrange(len(suite.tests) // 2, len(suite.tests))
@@ -243,6 +243,38 @@ class SmallPoolStack(PoolRace):
 
     def death(self, process):
         return replace(super().death(process), cause="stack-overflow")
+
+
+class RaceWithoutGil(Race):
+    is_free_threaded = True
+
+    def is_exposed(self, process):
+        variables = process.spec.variables
+        has_gil = variables.get("PYTHON_GIL") == "1" or not variables.get("PYTHON", "t").endswith("t")
+        return super().is_exposed(process) and not has_gil
+
+
+class CrashWithoutGil(CrashInCompany):
+    is_free_threaded = True
+
+
+class PythonsBug(Crash):
+    """The interpreter faults under a package's call, and its next patch release does not."""
+
+    package, where, is_fixable, cured_by = None, "interpreter", False, ("3.13.9", "3.14.9")
+
+    def is_exposed(self, process):
+        return process.spec.variables.get("PYTHON") not in self.cured_by
+
+    def death(self, process):
+        death = crash(self.victim)
+        return replace(death, stack=(Frame("native", "PyDict_Next", module="/lib/libpython3.13.so"), *death.stack))
+
+
+class HiddenByOtherPython(PythonsBug):
+    """The package hands the interpreter a bad object, and its build for the next minor release does not."""
+
+    package, where, cured_by = "alpha", None, ("3.14.9",)
 
 
 class UnsafeFork(Crash):
@@ -506,6 +538,8 @@ BUGS = (
     *(BadInput, AnyInput),
     *(Race, CrashInCompany),
     *(PoolRace, IdlePool, SmallPoolStack),
+    *(RaceWithoutGil, CrashWithoutGil),
+    *(PythonsBug, HiddenByOtherPython),
     *(UnsafeFork, SkippedUnderSpawn, OtherInputUnderSpawn),
     *(Deadlock, TimedWait),
     *(WaitsWithGil, ComputesWithGil),

@@ -94,6 +94,15 @@ def bisect_deps(
     return experiments.bisect_deps(_session(run, command, options), _side_name(good), run_name(bad))
 
 
+def bisect_python(
+    run: Run = None, *, command: Command | None = None, pythons: Sequence[AnyPath] = (), **options: Unpack[Options]
+) -> Findings:
+    """Which release or build of Python survives with the same packages: one of `pythons`, or else a usual one."""
+    if isinstance(pythons, str | os.PathLike):
+        raise InputError("pythons is a list of paths, even if there is only one.")
+    return experiments.bisect_python(_session(run, command, options), [os.fspath(each) for each in pythons])
+
+
 def bisect_commits(
     run: Run = None,
     *,

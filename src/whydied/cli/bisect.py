@@ -17,6 +17,7 @@ def command() -> None:
     Examples:
       whydied bisect tests
       whydied bisect deps --good 2025-03-01
+      whydied bisect python
       whydied bisect env
       whydied bisect commits --good v1.4
     """
@@ -55,6 +56,21 @@ def deps(good: str | None, newer: bool, bad: str | None, json_path: Path | None,
         raise click.UsageError("Give either --good, to look back, or --newer alone, to look ahead.")
     session = session_from(options)
     finish(experiments.bisect_deps(session, good, bad) if good else experiments.bisect_newer(session), json_path)
+
+
+@command.command(cls=TargetCommand)
+@click.argument("run", required=False)
+@click.option("--python", "pythons", metavar="PATH", multiple=True, help="Try this one, in place of the usual ones.")
+@experiment_options()
+def python(pythons: tuple[str, ...], json_path: Path | None, **options: Any) -> None:
+    """Find which release or build of Python survives, with the same packages.
+
+    \b
+    Examples:
+      whydied bisect python
+      whydied bisect python --python ~/cpython/python --python python3.13 -- pytest tests/test_io.py
+    """
+    finish(experiments.bisect_python(session_from(options), pythons), json_path)
 
 
 @command.command(cls=TargetCommand)

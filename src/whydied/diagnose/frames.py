@@ -62,6 +62,21 @@ def is_interpreter_module(path: str) -> bool:
     return _INTERPRETER.search(path) is not None
 
 
+def is_evaluator(frame: Frame) -> bool:
+    """Whether it is the C loop that runs Python frames. A tail-calling build has a function for each opcode."""
+    return frame.function == "_PyEval_EvalFrameDefault" or _is_opcode(frame)
+
+
+def one_per_evaluation(native: Sequence[Frame]) -> Stack:
+    """A tail-calling build shows an evaluation as an opcode's frame, above that of the loop unless it was inlined."""
+    pairs = zip((None, *native), native, strict=False)
+    return tuple(frame for inner, frame in pairs if not (inner and _is_opcode(inner) and is_evaluator(frame)))
+
+
+def _is_opcode(frame: Frame) -> bool:
+    return (frame.function or "").startswith("_TAIL_CALL_")
+
+
 def is_installed(frame: Frame) -> bool:
     return _INSTALLED.match(frame.path.replace("\\", "/")) is not None
 

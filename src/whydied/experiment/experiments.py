@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -18,7 +18,8 @@ from whydied.experiment.candidates import candidates
 from whydied.experiment.commits.question import find_commit
 from whydied.experiment.commits.repository import Repository
 from whydied.experiment.deps.environments import NO_DOWNLOADS
-from whydied.experiment.fixes import releases, settings
+from whydied.experiment.deps.pythons import python_at
+from whydied.experiment.fixes import interpreters, releases, settings
 from whydied.experiment.fixes.changed_packages import find_release
 from whydied.experiment.inquiry import Good, Inquiry
 from whydied.experiment.plan import Planner, Source
@@ -114,6 +115,17 @@ def bisect_newer(session: Session) -> Findings:
 
     _require_downloads(session)
     return session.conduct("bisect deps --newer", None, session.target(), _answering("upgrade", ask))
+
+
+def bisect_python(session: Session, paths: Sequence[str]) -> Findings:
+    given = [python_at(path) for path in paths]
+
+    def ask(inquiry: Inquiry) -> Iterable[Fact]:
+        if not (first_death.catch(inquiry) and (best := _reproducer(inquiry, [nearby.steps]))):
+            return []
+        return interpreters.among(inquiry, best, given)
+
+    return session.conduct("bisect python", tuple(paths), session.target(), _answering("python", ask))
 
 
 def bisect_commits(session: Session, good: str | None, bad: str | None, build: str | None) -> Findings:
@@ -229,8 +241,8 @@ def _answering(question: Question, ask: Callable[[Inquiry], Iterable[Fact]]) -> 
         writer = FindingWriter(known, inquiry.target.death, lab.confidence)
         if findings := tuple(each for each in writer.all() if each.question == question):
             return Findings(findings=findings)
-        if question == "upgrade" and known.reproducer and not lab.stopped:
-            return Findings(findings=(writer.no_package(),))
+        if question in ("upgrade", "python") and known.reproducer and not lab.stopped:
+            return Findings(findings=(writer.no_package() if question == "upgrade" else writer.no_python(),))
         return Findings(findings=(writer.nothing_died(question, lab.spent, is_stopped=bool(lab.stopped)),))
 
     return answer

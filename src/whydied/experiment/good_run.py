@@ -34,7 +34,9 @@ def last_good_commit(target: Target, store: Store, *, if_all_else_is_equal: bool
 
 def _differs(good: Good, target: Target) -> bool:
     assert target.report is not None and isinstance(good.side, Side)
-    return any(change.kind in ("package", "setting") for change in changes(good.side, side_of(target.report)))
+    return any(
+        change.kind in ("package", "interpreter", "setting") for change in changes(good.side, side_of(target.report))
+    )
 
 
 def _good_runs(target: Target, store: Store) -> Iterator[Good]:

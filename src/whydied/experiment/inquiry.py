@@ -14,6 +14,7 @@ from whydied.diagnose import attribution
 from whydied.diagnose.identity import strikes_anyone
 from whydied.experiment.commands import pasteable
 from whydied.experiment.deps.catalog import Catalog
+from whydied.experiment.deps.other_python import OtherPython
 from whydied.experiment.target import Target
 from whydied.experiment.trials.compare import compare, trials_needed
 from whydied.experiment.trials.lab import Lab, design_of
@@ -90,6 +91,11 @@ class Inquiry:
     def catalog(self) -> Catalog:
         """Raises InputError where other releases cannot be tried."""
         return Catalog(self.target, self.lab.say, downloads=self.downloads)
+
+    @cached_property
+    def other_python(self) -> OtherPython:
+        """Raises InputError where other interpreters cannot be tried."""
+        return OtherPython(self.target, self.lab.say, downloads=self.downloads)
 
     def reading(self, *kinds: ReadingKind) -> Reading | None:
         return next((each for each in self.death.readings if each.kind in kinds), None)

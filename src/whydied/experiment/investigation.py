@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from whydied.experiment import good_run
-from whydied.experiment.fixes import changed_packages, isolation, releases, settings, switches, whole_run
+from whydied.experiment.fixes import changed_packages, interpreters, isolation, releases, settings, switches, whole_run
 from whydied.experiment.hypotheses import (
     binaries,
     bounds,
@@ -14,6 +14,7 @@ from whydied.experiment.hypotheses import (
     deadlock,
     evident,
     fork,
+    free_threading,
     inputs,
     lines,
     memory,
@@ -38,6 +39,7 @@ _TO_A_REPRODUCER: tuple[Source, ...] = (
 )
 _EXPLANATIONS: tuple[Source, ...] = (
     references.steps,
+    free_threading.steps,
     race.steps,
     fork.steps,
     deadlock.steps,
@@ -53,6 +55,7 @@ _FIXES: tuple[Source, ...] = (
     good_run.steps,
     releases.steps,
     changed_packages.steps,
+    interpreters.steps,
     switches.steps,
     settings.steps,
     isolation.steps,

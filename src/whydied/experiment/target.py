@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import shutil
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -148,6 +149,11 @@ class Target:
     def python(self) -> str | None:
         recorded = self.report.run.executable if self.report and self.report.run and not self.foreign else None
         return recorded if recorded and os.path.exists(recorded) else guess_python(self.spec.command)
+
+    @cached_property
+    def is_free_threaded(self) -> bool:
+        journals = [self.journal] if self.journal else self.evidence.journals if self.evidence else ()
+        return any(re.search(r"python3\.?\d+t\b", folder) for journal in journals for folder in journal.path)
 
     def require_python(self) -> str:
         if (python := self.python) is None:

@@ -34,6 +34,7 @@ Topic = Literal[
     "lines",
     "upgrade",
     "downgrade",
+    "python",
     "good-run",
     "settings",
     "isolation",
@@ -93,6 +94,7 @@ class Note(NamedTuple):
 
 ChangeKind = Literal[
     "wheel",
+    "python",
     "upgrade",
     "lock",
     "spawn",
@@ -101,6 +103,7 @@ ChangeKind = Literal[
     "downgrade",
     "switch",
     "settings",
+    "other-python",
     "isolation",
     "leave-out",
     "one-process",
@@ -109,10 +112,21 @@ ChangeKind = Literal[
     "sibling",
     "bounds",
 ]
-FIXES: tuple[ChangeKind, ...] = ("wheel", "upgrade", "lock", "spawn", "import-order", "requirement", "downgrade")
+FIXES: tuple[ChangeKind, ...] = (
+    "wheel",
+    "python",
+    "upgrade",
+    "lock",
+    "spawn",
+    "import-order",
+    "requirement",
+    "downgrade",
+)
 """These remove the cause. The best comes first."""
-WORKAROUNDS: tuple[ChangeKind, ...] = ("switch", "settings", "isolation", "leave-out")
+WORKAROUNDS: tuple[ChangeKind, ...] = ("switch", "settings", "other-python", "isolation", "leave-out")
 """These only keep the death off, and may do so by avoiding the call that dies."""
+PYTHONS: tuple[ChangeKind, ...] = ("python", "other-python")
+"""Another interpreter. With the second, more than the interpreter changes, and the change's name is a note on that."""
 Outcome = Literal["cured", "persists", "different", "invalid", "undecided"]
 
 

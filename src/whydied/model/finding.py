@@ -12,6 +12,7 @@ Question = Literal[
     "env",
     "fix",
     "upgrade",
+    "python",
     "memory",
     "threads",
     "fork",

@@ -96,6 +96,11 @@ class Knowledge:
         return next((each for each in self.all(Releases) if each.cure and self._stands(each.cure)), None)
 
     @property
+    def curing_python(self) -> Compared | None:
+        """The comparison that shows the bug to be the interpreter's."""
+        return self.remedy if self.remedy and self.remedy.change.kind == "python" else None
+
+    @property
     def remedy(self) -> Compared | None:
         """The best fix or workaround that cured the reproducer, unless the whole command still dies of the bug."""
         cures = [each for each in self.all(Compared) if each.verdict == "cured" and each.change.kind in _REMEDIES]
@@ -110,5 +115,8 @@ class Knowledge:
         return next((each for each in self.all(WholeRun) if each.change == change), None)
 
     def _stands(self, cure: Compared) -> bool:
-        whole = self.whole_run(cure.change)
+        whole, found = self.whole_run(cure.change), self.explanation
+        is_hidden = self.memory_bug and not cure.workload.check
+        if cure.change.kind == "python" and (is_hidden or (found and found.where)):
+            return False  # a later step has found the bug, which that Python only hides
         return whole is None or not whole.is_same_bug

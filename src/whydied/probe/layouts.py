@@ -45,6 +45,9 @@ class Layout(NamedTuple):
     """Where `frame` leads to a structure that holds the frame, the offset in that."""
     index_scale: int = 0
     """Where `instruction` is an index and not a pointer, the bytes for each of its steps."""
+    copy_index: int = 0
+    copies: int = 0
+    """Without the GIL, each thread runs a copy of the bytecode: a frame has an index into its code's array of them."""
 
 
 _KNOWN = {
@@ -60,6 +63,7 @@ _PUBLISHED = {
     (3, 15): (40, 64, 72, 192, 208, 320, 328, 336, 344, 384, 392, 416, 408, 448, 736),
 }
 """These releases publish their offsets in _Py_DebugOffsets, at the start of _PyRuntime. Here is where."""
+_PUBLISHED_COPIES = {(3, 14): (304, 392), (3, 15): (368, 456)}
 
 
 def layout_of(version: tuple[int, int], runtime_word: Callable[[int], int]) -> Layout:
@@ -67,4 +71,5 @@ def layout_of(version: tuple[int, int], runtime_word: Callable[[int], int]) -> L
     if version in _KNOWN:
         return _KNOWN[version]
     layout = Layout(*map(runtime_word, _PUBLISHED[version]))
-    return layout._replace(other_text=layout.ascii_text + 2 * WORD)
+    index, copies = map(runtime_word, _PUBLISHED_COPIES[version]) if version in _PUBLISHED_COPIES else (0, 0)
+    return layout._replace(other_text=layout.ascii_text + 2 * WORD, copy_index=index, copies=copies)

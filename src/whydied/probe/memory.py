@@ -58,10 +58,10 @@ class MemoryChecker:
             return
         self._guard.whydied_guard_count.restype = ctypes.c_int64
         self._name_owners(wanted["packages"])
-        self._problem: str | None = "free-threaded" if "t" in sys.abiflags else None
-        if not self._problem and not self._read_frames():
-            self._problem = "frames"
-        self._sees_imports = not self._problem  # without frames, an import looks like any other code
+        self._sees_imports = self._read_frames()  # without frames, an import looks like any other code
+        self._problem: str | None = None if self._sees_imports else "frames"
+        if "t" in sys.abiflags:
+            self._problem = "mimalloc" if self._sees_imports else "free-threaded"
         uses_malloc = os.environ.get("PYTHONMALLOC") in ("malloc", "malloc_debug") and not sys.flags.ignore_environment
         if not (self._problem or uses_malloc or wanted["light"]):
             self._problem = "pymalloc"
@@ -135,12 +135,15 @@ def _guard_layout() -> bytes:
         runtime = ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_PyRuntime"))
         return ctypes.c_uint64.from_address(runtime + offset).value
 
-    known, header = layouts.layout_of(sys.version_info[:2], runtime_word), layouts.HEADER
+    known, header = layouts.layout_of(sys.version_info[:2], runtime_word), object.__basicsize__
+    lacks_gil = header > layouts.HEADER
     offsets = (
         *(known.frame, -1 if known.frame_holder is None else known.frame_holder),
         *(known.caller, known.code, known.instruction, known.index_scale, known.bytecode, known.file, known.name),
         *(header - layouts.WORD, header + layouts.TYPE_FLAGS, header + layouts.BYTES_DATA),
         *(header + layouts.TEXT_LENGTH, header + layouts.TEXT_STATE, known.ascii_text, known.other_text),
+        6 if lacks_gil and sys.version_info >= (3, 14) else 0,  # `interned` has a whole byte there
+        *(lacks_gil, known.first_line, known.lines, known.copy_index, known.copies),
     )
     opcodes = getattr(dis, "_all_opmap", dis.opmap)  # from 3.11, the first has the specialised forms too
     drops = {number for name, number in opcodes.items() if name.startswith(_DROPS)}

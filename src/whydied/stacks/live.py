@@ -99,6 +99,10 @@ class Runtime:
         header = code.index(self._code_type, 0, 4 * WORD) + WORD
         if layout.index_scale:
             offset = _field(fields, layout.instruction, "<i") * layout.index_scale
+        elif layout.copies:  # the array begins with its size
+            index = _field(memory.read(address + layout.copy_index, 4), 0, "<i")
+            copy = _word(memory, _word(memory, code_address + layout.copies) + WORD * (1 + index))
+            offset = _field(fields, layout.instruction) - copy
         else:
             offset = _field(fields, layout.instruction) - code_address - layout.bytecode
         lines = _field(code, layout.lines)

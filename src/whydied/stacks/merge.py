@@ -1,5 +1,6 @@
 """Puts each Python frame where the interpreter was evaluating it."""
 
+from whydied.diagnose.frames import is_evaluator, one_per_evaluation
 from whydied.model.stack import Frame
 
 Activation = list[Frame]
@@ -10,7 +11,7 @@ def merge(native: list[Frame], activations: list[Activation]) -> list[Frame]:
     """Pairs from the inside out, so the frames near the fault are right even if unwinding stopped early."""
     merged: list[Frame] = []
     pending = iter(activations)
-    for frame in native:
-        activation = next(pending, None) if frame.function == "_PyEval_EvalFrameDefault" else None
+    for frame in one_per_evaluation(native):
+        activation = next(pending, None) if is_evaluator(frame) else None
         merged += [frame] if activation is None else activation
     return merged + [frame for activation in pending for frame in activation]

@@ -5,7 +5,7 @@ from itertools import dropwhile, takewhile
 
 from msgspec.structs import replace
 
-from whydied.diagnose.frames import is_checker_module, is_installed, is_test_code, layer
+from whydied.diagnose.frames import is_checker_module, is_evaluator, is_installed, is_test_code, layer
 from whydied.model.bug import Bug, FreedBy, Site
 from whydied.model.stack import Frame, Stack, base_name
 from whydied.stacks.guard import NATIVE_DEPTH, Sighting
@@ -22,7 +22,7 @@ _COLLECTS = re.compile(r"_?Py_?GC_Collect|gc_collect|collect$|collect_\w+|delete
 
 def with_stacks(sighting: Sighting, dying: Stack, unwinder: Unwinder, sources: Sources) -> Bug:
     def whole(site: Site | None, addresses: tuple[int, ...]) -> Site | None:
-        native = takewhile(lambda frame: frame.function != "_PyEval_EvalFrameDefault", unwinder.frames(addresses))
+        native = takewhile(lambda frame: not is_evaluator(frame), unwinder.frames(addresses))
         return site and replace(site, stack=sources.with_code([*_from_entry(tuple(native)), *site.stack]))
 
     bug = sighting.bug

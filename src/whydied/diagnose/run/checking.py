@@ -18,6 +18,8 @@ _PROBLEMS = {
     "pymalloc": "Python's own objects were not guarded in {}, because PYTHONMALLOC was changed or ignored.",
     "frames": "The memory checker cannot read the frames of this Python. In {}, it guarded blocks only during tests, "
     "and knows only their native stacks.",
+    "mimalloc": "Python is free-threaded in {}, and keeps its objects and PyMem_Malloc's blocks from malloc. "
+    "The memory checker guarded only native blocks there.",
     "free-threaded": "Python is free-threaded in {}. The memory checker guarded only native blocks there, "
     "only during tests, and knows only their native stacks.",
 }
@@ -51,7 +53,7 @@ def guarded_in(evidence: Evidence) -> Guarded | None:
         "misaligned": bool(check.no_slack or check.exact) and _has_alignment_fault(evidence),
     }
     left_out: dict[LeftOut, object] = {
-        "small-objects": check.light or problems & {"pymalloc", "free-threaded"},
+        "small-objects": check.light or problems & {"pymalloc", "mimalloc", "free-threaded"},
         "outside-tests": problems & {"frames", "free-threaded"},
         "other-tests": check.tests,
         "other-sizes": check.sizes,

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from whydied.diagnose.frames import collapse_recursion
+from whydied.diagnose.frames import collapse_recursion, is_evaluator, one_per_evaluation
 from whydied.model.run import CrashReport, Delivery, Ending, Machine
 from whydied.model.signals import CRASHES
 from whydied.model.stack import Stack, Thread
 
-_EVALUATES = "_PyEval_EvalFrameDefault"
 _SEGV_MAPERR, _SEGV_ACCERR = 1, 2
 
 
@@ -37,15 +36,15 @@ def merged_threads(report: CrashReport, dumped: Sequence[Thread]) -> tuple[Threa
     if not report.threads:
         return tuple(dumped)
     crashed, *others = report.threads
-    stack = _merged(crashed.stack, dumped[0].stack if dumped else ())
-    unmatched = [t for t in others if not (dumped and any(frame.function == _EVALUATES for frame in t.stack))]
+    stack = _merged(one_per_evaluation(crashed.stack), dumped[0].stack if dumped else ())
+    unmatched = [t for t in others if not (dumped and any(map(is_evaluator, t.stack)))]
     native = [replace(thread, stack=collapse_recursion(thread.stack)) for thread in unmatched]
     return (replace(crashed, stack=stack), *dumped[1:], *native)
 
 
 def _merged(native: Stack, python: Stack) -> Stack:
     """From Python 3.11 on, one evaluation may run many frames. Then it is unknown where the C between them goes."""
-    places = [index for index, frame in enumerate(native) if frame.function == _EVALUATES]
+    places = [index for index, frame in enumerate(native) if is_evaluator(frame)]
     if not (python and places):
         return collapse_recursion(native) + python
     if len(places) == len(python) and not any(frame.cycle for frame in python):

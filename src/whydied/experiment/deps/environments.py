@@ -36,7 +36,7 @@ class Environments:
 
     def __init__(
         self,
-        python: str,
+        python: str | Installation,
         directory: str,
         bad: Side | None = None,
         good: Side | None = None,
@@ -48,7 +48,8 @@ class Environments:
         """The sides tell where packages come from. The bad one is by default what is installed."""
         if not downloads:
             raise InputError(NO_DOWNLOADS)
-        self._python, self._say, self._has_downloaded = Installation(python), say, False
+        self._python = Installation(python) if isinstance(python, str) else python
+        self._say, self._has_downloaded = say, False
         own, self.installed = self._python.packages, self._python.versions
         is_uvs = any(_installer(each) == "uv" for each in own.values())
         self.pip = ["uv", "pip"] if is_uvs and "pip" not in own else ["pip"]

@@ -245,7 +245,7 @@ class Index:
             "allow-insecure-host": self.origins.trusted,
             "no-build": not self._may_build,
         }
-        options = ["--python", self._python.executable, "--no-sources", *([f"--exclude-newer={day}"] if day else [])]
+        options = ["--python", self._python.interpreter, "--no-sources", *([f"--exclude-newer={day}"] if day else [])]
         self._uv.pip(configuration, command, *options, *arguments)
 
 

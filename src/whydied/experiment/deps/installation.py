@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
+from copy import copy as shallow_copy
 from functools import cached_property
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
@@ -37,7 +38,8 @@ import json, platform, site, sys, sysconfig
 sites = [*site.getsitepackages(), site.getusersitepackages()]
 abi = sysconfig.get_config_var("SOABI").replace("cpython-", "cp").split("-")
 abis = [abi[0], abi[0].rstrip("d")] if abi[0][:2] == "cp" else ["_".join(abi[:2])]
-print(json.dumps([platform.python_version(), sys.base_prefix, abis, [each for each in sys.path if each in sites]]))
+sites = [each for each in sys.path if each in sites]
+print(json.dumps([platform.python_version(), sys.prefix, sys.base_prefix, abis, sites]))
 """
 _SCRIPT = """#!/bin/sh
 '''exec' "$(dirname -- "$0")/python" "$0" "$@"
@@ -58,18 +60,35 @@ class Installation:
             raise InputError("Throwaway environments are not available on Windows.")
         try:
             answer = subprocess.run([executable, "-c", _ASK], capture_output=True, check=True, timeout=60).stdout
-            version, base, abis, sites = json.loads(answer.splitlines()[-1])
+            version, prefix, base, abis, sites = json.loads(answer.splitlines()[-1])
         except (OSError, ValueError, IndexError, subprocess.SubprocessError):
             raise InputError(f"Cannot ask {executable} where its packages are.") from None
         self.executable, self.sites = executable, [Path(site) for site in sites]
         self.version: str = version.rstrip("+")
         self.abis: list[str] = abis
+        self.prefix: str = prefix
+        self.base: str = base
+        self.interpreter = executable
+        """The one that its clones run."""
+        self.is_free_threaded = self.abis[-1].endswith("t")
         self.key = digest(version, base)
         """The same for any environment of this interpreter."""
         self.packages = {
             name_of(each): each for each in reversed([*distributions(path=sites)]) if each.metadata["Name"]
         }
         self.versions = {name: each.version for name, each in self.packages.items()}
+
+    def on(self, other: "Installation", *, without: Container[str]) -> "Installation":
+        """These packages for another interpreter. Those that it is `without` count as not installed."""
+        moved = shallow_copy(self)
+        moved.interpreter, moved.version, moved.abis, moved.key = other.executable, other.version, other.abis, other.key
+        moved.versions = {name: version for name, version in self.versions.items() if name not in without}
+        return moved
+
+    def compiled_packages(self) -> list[str]:
+        """Those with native code that is tied to the interpreter's ABI."""
+        tied = (item for item in self.packages.items() if "-none-" not in (item[1].read_text("WHEEL") or ""))
+        return sorted(name for name, each in tied if any(file.suffix == ".so" for file in files_of(each)))
 
     @cached_property
     def identity(self) -> str:
@@ -83,10 +102,12 @@ class Installation:
 
     def clone(self, folder: Path, copies: Path, omitted: Container[str], releases: Sequence[Path] = ()) -> None:
         """An environment that lacks some files, and has the packages in the sites `releases`. `copies` is a cache."""
-        made = subprocess.run([self.executable, "-Im", "venv", "--without-pip", folder], capture_output=True, text=True)
+        made = subprocess.run(
+            [self.interpreter, "-Im", "venv", "--without-pip", folder], capture_output=True, text=True
+        )
         if made.returncode:
             raise InputError(
-                f"Cannot make an environment from {self.executable}: {(made.stderr + made.stdout).strip()}"
+                f"Cannot make an environment from {self.interpreter}: {(made.stderr + made.stdout).strip()}"
             )
         copies.mkdir(parents=True, exist_ok=True)
         self._require_space(copies)

@@ -27,7 +27,7 @@ class Uv:
     """The uv program. Its configuration goes through a pipe, since a command line or a file would expose passwords."""
 
     def __init__(self, directory: str, certificate: str | None) -> None:
-        self._program, self._directory = _find_uv(), directory
+        self._program, self._directory = find_uv(), directory
         self._variables = {"SSL_CERT_FILE": certificate} if certificate else {}
         self._variables |= {name: value for name, value in os.environ.items() if not _STEERING.fullmatch(name)}
 
@@ -42,8 +42,13 @@ class Uv:
             capture_output=True,
         )
         if result.returncode:
-            text = Secrets(self._variables).mask(without_credentials(result.stderr.decode(errors="replace")))
-            raise Unavailable(re.sub(r"[\s\u2500-\u25ff\xd7]+", " ", text).strip().removeprefix("error: "))
+            raise Unavailable(one_line(result.stderr))
+
+
+def one_line(output: bytes) -> str:
+    """An installer's complaint, without its secrets and its drawing."""
+    text = Secrets(dict(os.environ)).mask(without_credentials(output.decode(errors="replace")))
+    return re.sub(r"[\s\u2500-\u25ff\xd7]+", " ", text).strip().removeprefix("error: ")
 
 
 def _toml_pairs(table: dict[str, Any]) -> list[str]:
@@ -58,7 +63,7 @@ def _toml(value: object) -> str:
     return json.dumps(value, default=str, ensure_ascii=False)
 
 
-def _find_uv() -> str:
+def find_uv() -> str:
     with suppress(ImportError, FileNotFoundError):
         import uv
 

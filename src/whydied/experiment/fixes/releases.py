@@ -48,8 +48,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
 
 
 def is_worth_fixing(inquiry: Inquiry) -> bool:
-    """No release or setting helps against a signal from someone, or a full disk."""
-    return inquiry.death.cause != "killed" and not inquiry.death.full_file_system
+    """No release or setting helps against a signal from someone, or a full disk. Nor is one needed for Python's bug."""
+    return inquiry.death.cause != "killed" and not inquiry.death.full_file_system and not inquiry.known.curing_python
 
 
 def try_release(

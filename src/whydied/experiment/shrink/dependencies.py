@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from whydied.diagnose.frames import is_installed
 from whydied.experiment.deps.environments import Environments
-from whydied.experiment.deps.installation import Installation
 from whydied.experiment.deps.origins import PUBLIC
 from whydied.experiment.target import Target
 from whydied.model import InputError
@@ -42,7 +41,7 @@ class Dependencies:
         version = ".".join((self._run.python or "3").split(".")[:2])
         metadata = [f'requires-python = "=={version}.*"', f"dependencies = {json.dumps([releases[n] for n in homes])}"]
         remarks = []
-        if self._is_free_threaded:
+        if self._target.is_free_threaded:
             remarks.append(f"It needs the free-threaded build of Python: uv run --python {version}t")
         if own:
             remarks.append(f"It imports the project's own {some(own)}.")
@@ -99,9 +98,3 @@ class Dependencies:
             target = self._target
             return Environments(str(target.python), target.directory, say=self._say, downloads=self._downloads)
         return None
-
-    @cached_property
-    def _is_free_threaded(self) -> bool:
-        with suppress(InputError):
-            return any(abi.endswith("t") for abi in Installation(str(self._target.python)).abis)
-        return False

@@ -23,7 +23,7 @@ _CHANGED: Arm = "changed"
 _DEATHS_DUE = 2.0
 """A change is compared only if it first survives the trials in which this many deaths were due."""
 _MOST_SCREENS = 40
-_MAY_RAISE: tuple[ChangeKind, ...] = ("upgrade", "requirement", "bounds")
+_MAY_RAISE: tuple[ChangeKind, ...] = ("upgrade", "requirement", "python", "bounds")
 """Under these, a call that crashed may rightly raise an exception."""
 _AFTER_AN_EXCEPTION: tuple[FlawKind, ...] = ("fails", "is skipped", "does not get past its setup")
 _ANOTHER_INTERFACE = re.compile(

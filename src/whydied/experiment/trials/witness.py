@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from whydied.diagnose.frames import is_installed
 from whydied.experiment.trials.lab import Lab
-from whydied.model.facts import ChangeKind, Flaw
+from whydied.model.facts import PYTHONS, ChangeKind, Flaw
 from whydied.model.stack import Frame
 from whydied.model.trial import Trial, TrialSpec
 from whydied.model.watch import Observation, Watch
@@ -18,7 +18,7 @@ from whydied.model.watch import Observation, Watch
 _TRIES = 2
 _SAME_CODE: tuple[ChangeKind, ...] = ("lock", "padding", "isolation", "leave-out", "without", "one-process")
 """These change nothing that the tests can see, or change which tests run."""
-RELEASES: tuple[ChangeKind, ...] = ("upgrade", "downgrade", "requirement", "wheel")
+RELEASES: tuple[ChangeKind, ...] = ("upgrade", "downgrade", "requirement", "wheel", "python")
 _OTHER_VALUES: tuple[ChangeKind, ...] = ("sibling", "settings", "switch")
 
 
@@ -45,6 +45,8 @@ def missed_call(
     line, package = call.line, call.package
     if line and package and line.distribution == package.distribution and is_installed(line) and kind in RELEASES:
         call = call._replace(line=None)  # it lies elsewhere in another release
+    if line and is_installed(line) and kind in PYTHONS:
+        call = call._replace(line=None)  # it lies in a copy of the package
     if kind in _SAME_CODE or not (call.line or call.package):
         return raised
     specs = [watching(each, call.line) for each in (control, changed)]

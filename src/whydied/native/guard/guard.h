@@ -70,6 +70,12 @@ typedef struct {
   int64_t text_state;  /* In a str. */
   int64_t ascii_text;  /* In a str. */
   int64_t other_text;  /* In a str that is not ASCII. */
+  int64_t text_shift;  /* The bits by which a str's state lies higher than usual. */
+  int64_t lacks_gil;   /* Not 0 in a free-threaded Python. The next four are for that. */
+  int64_t first_line;  /* In a code object. */
+  int64_t lines;       /* In a code object: its table of lines. */
+  int64_t copy_index;  /* In a frame: which copy of the bytecode it runs. */
+  int64_t copies;      /* In a code object: the array of those copies. 0 where there are none. */
   uint8_t drops[256];  /* Set for each opcode that lets go of a reference and calls nothing. */
 } GuardLayout;
 

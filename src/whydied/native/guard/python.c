@@ -16,7 +16,7 @@ enum { LONGEST_TEXT = 1024, DEEPEST = 48, PLACE_BITS = 15, TYPE_BITS = 10, OWNER
 
 typedef struct {
   const char *next;
-  const char *code, *file;
+  const char *code, *file, *bytecode;
   int instruction;
 } Cursor;
 
@@ -53,18 +53,47 @@ static Cursor innermost(void) {
   return (Cursor){.next = layout.top_holder < 0 ? top : pointer_at(top, layout.top_holder)};
 }
 
+static const char *bytecode_of(const char *frame, const char *code) {
+  if (layout.index_scale) return pointer_at(code, layout.bytecode) + layout.bytes_data;
+  if (!layout.copies) return code + layout.bytecode;
+  int32_t index = (int32_t)(uintptr_t)pointer_at(frame, layout.copy_index);
+  return pointer_at(pointer_at(code, layout.copies), (1 + (int64_t)index) * 8); /* The array begins with its size. */
+}
+
+/* Without the GIL, PyCode_Addr2Line may lock the code object, which only a thread that runs Python may do. */
+static int line_of(const Cursor *cursor) {
+  if (!layout.lacks_gil) return line_at(cursor->code, cursor->instruction);
+  const char *table = pointer_at(cursor->code, layout.lines);
+  size_t size = (uintptr_t)pointer_at(table, layout.text_length); /* A bytes object has its length there too. */
+  int line = *(const int32_t *)(cursor->code + layout.first_line), end = 0;
+  for (size_t at = 0; at < size && end <= cursor->instruction;
+       at++) { /* As in CPython's InternalDocs/code_objects.md. */
+    const uint8_t *entry = (const uint8_t *)table + layout.bytes_data + at;
+    if (!(*entry & 0x80)) continue;
+    int form = *entry >> 3 & 15, step = 0;
+    end += 2 * ((*entry & 7) + 1);
+    if (form >= 10 && form <= 12) line += form - 10;
+    if (form != 13 && form != 14) continue;
+    for (int i = 0; i < 5 && (!i || entry[i] & 64); i++) step |= (entry[i + 1] & 63) << 6 * i;
+    line += step & 1 ? -(step >> 1) : step >> 1;
+  }
+  return line;
+}
+
 /* Moves to the next frame that runs living code. The interpreter's own entry frames have none. */
 static bool step(Cursor *cursor) {
   for (int skipped = 0; cursor->next && skipped < 4; skipped++) {
     const char *frame = cursor->next;
     const char *code = (const char *)((uintptr_t)pointer_at(frame, layout.code) & ~(uintptr_t)POINTER_TAGS);
     cursor->next = pointer_at(frame, layout.caller);
-    if (pointer_at(code, layout.type) != code_type || !pointer_at(code, 0)) continue;
+    if (pointer_at(code, layout.type) != code_type) continue;
+    if (!layout.lacks_gil && !pointer_at(code, 0)) continue; /* Only with the GIL is the first word a count. */
     const char *at = pointer_at(frame, layout.instruction);
     cursor->code = code;
     cursor->file = pointer_at(code, layout.file);
+    cursor->bytecode = bytecode_of(frame, code);
     cursor->instruction =
-        (int)(layout.index_scale ? (int32_t)(uintptr_t)at * layout.index_scale : at - code - layout.bytecode);
+        (int)(layout.index_scale ? (int32_t)(uintptr_t)at * layout.index_scale : at - cursor->bytecode);
     return true;
   }
   return false;
@@ -82,7 +111,7 @@ static size_t encode(uint32_t point, char *out) {
 }
 
 static size_t utf8_of(const char *text, char out[LONGEST_TEXT]) {
-  uintptr_t state = (uintptr_t)pointer_at(text, layout.text_state),
+  uintptr_t state = (uintptr_t)pointer_at(text, layout.text_state) >> layout.text_shift,
             length = (uintptr_t)pointer_at(text, layout.text_length);
   if (pointer_at(text, layout.type) != str_type || !(state & STR_COMPACT) || length > LONGEST_TEXT) return 0;
   const char *data = text + (state & STR_ASCII ? layout.ascii_text : layout.other_text);
@@ -109,9 +138,7 @@ static uint64_t identity(const Cursor *cursor) {
 }
 
 static bool drops(const Cursor *cursor) {
-  const char *bytecode = cursor->code + layout.bytecode;
-  if (layout.index_scale) bytecode = pointer_at(cursor->code, layout.bytecode) + layout.bytes_data;
-  const char *opcode = bytecode + cursor->instruction, *word = opcode - (uintptr_t)opcode % sizeof(void *);
+  const char *opcode = cursor->bytecode + cursor->instruction, *word = opcode - (uintptr_t)opcode % sizeof(void *);
   return cursor->instruction >= 0 && readable(word) && layout.drops[(uint8_t)*opcode];
 }
 
@@ -123,8 +150,8 @@ static Id place_of(const Cursor *cursor) {
   uint64_t key = (identity(cursor) + (uint32_t)cursor->instruction) * GOLDEN;
   size_t index = key >> (64 - PLACE_BITS);
   if (known[index].key != key) {
-    Place place = {intern_text(cursor->file), intern_text(pointer_at(cursor->code, layout.name)),
-                   line_at(cursor->code, cursor->instruction), drops(cursor)};
+    Place place = {intern_text(cursor->file), intern_text(pointer_at(cursor->code, layout.name)), line_of(cursor),
+                   drops(cursor)};
     known[index].key = key;
     known[index].place = intern(&place, sizeof place);
   }
@@ -147,7 +174,7 @@ int whydied_guard_sees_frame(int depth, const char *file, const char *function, 
   bool is_right = cursor.code && intern_text(cursor.file) == intern(file, strlen(file)) &&
                   intern_text(pointer_at(cursor.code, layout.name)) == intern(function, strlen(function));
   unlock();
-  return is_right && line_at(cursor.code, cursor.instruction) == line;
+  return is_right && line_of(&cursor) == line;
 }
 
 /* The frame's owner, with GUARD_CHOSEN if it is. Key and answer share a word, so that threads need no lock. */
@@ -202,7 +229,7 @@ static bool is_type(const char *object) {
 
 /* A dead object has a count of 0, and then its type. Before those may come the collector's links, and a dict. */
 const void *type_of_dead_object(const char *start, size_t size) {
-  for (size_t at = 0; is_reading && at <= 32 && at + 16 <= size; at += 16) {
+  for (size_t at = 0; is_reading && !layout.lacks_gil && at <= 32 && at + 16 <= size; at += 16) {
     const char *words[2];
     memcpy(words, start + at, sizeof words);
     if (!words[0] && words[1] && is_type(words[1])) return words[1];

@@ -43,11 +43,12 @@ def conclude(known: Knowledge, death: Death, directory: str, history: Sequence[s
     owner = found.owner if compiled and not cured else known.guilty_package or found.owner
     where = _where(known, found)
     package = owner if owner and owner.distribution and not attribution.is_own_native(owner, directory) else None
+    package = None if known.curing_python else package
     calls = known.latest(facts.Calls)
     is_fix = remedy is not None and remedy.change.kind in FIXES
     is_upgrade = cured and cured.is_newer and package and cured.package.distribution == package.distribution
     return Conclusion(
-        summary=_summary(found, death, owner, package, where),
+        summary=_blame_python(known, found, death) or _summary(found, death, owner, package, where),
         kind=found.kind,
         package=package.distribution if package else None,
         version=package.version if package else None,
@@ -133,6 +134,8 @@ def _where(known: Knowledge, found: Explanation) -> WhereToFix | None:
     remedy = known.remedy
     if remedy and remedy.change.kind == "wheel":
         return "environment"
+    if known.curing_python:
+        return "interpreter"
     if known.curing_releases or (remedy and remedy.change.kind in ("upgrade", "downgrade")):
         return "package"
     if isinstance(found, Race) and found.owner and found.where is None:
@@ -140,6 +143,15 @@ def _where(known: Knowledge, found: Explanation) -> WhereToFix | None:
         newest = [each.results[-1][1] for each in searches if each.is_newer and each.results]
         return "project" if newest and newest[0].verdict == "persists" else None
     return found.where
+
+
+def _blame_python(known: Knowledge, found: Explanation, death: Death) -> str | None:
+    if (cure := known.curing_python) is None:
+        return None
+    name = f"Python {cure.change.culprits[0].bad}"
+    if found.kind == "unknown":
+        return f"{death.summary}. The bug is of unknown kind, and lies in {name}"
+    return f"{name} {sentences(found, death).does}"
 
 
 def _summary(
@@ -208,6 +220,8 @@ def _remedy(known: Knowledge, remedy: Compared, death: Death) -> Iterator[str]:
         "wheel": f"Install the wheel of {change.name} in place of your build from source.",
         "upgrade": f"Upgrade to {change.name}, the first release{tried} that survives.",
         "downgrade": f"Pin {change.name}{f', the last release{tried} that survives' if search else ''}.",
+        "python": f"Use {describe_change(change)}, which survives with the same packages.",
+        "other-python": f"Use {describe_change(change)}.",
         "requirement": f"Pin {change.name}.",
         "lock": f"Hold one lock round the calls{f' of {names[0]}' if names else ''} that those threads make.",
         "spawn": 'Start the children with spawn: multiprocessing.get_context("spawn").',

@@ -15,6 +15,7 @@ from whydied.model.knowledge import Knowledge
 from whydied.model.wording import brief, count, some
 from whydied.report.facts.explanations import sentences
 from whydied.report.facts.notes import (
+    describe_change,
     describe_comparison,
     describe_flaw,
     describe_note,
@@ -63,6 +64,9 @@ class FindingWriter:
     def no_package(self) -> Finding:
         return self._finding("upgrade", "inconclusive", "No installed package was found that bears on it.")
 
+    def no_python(self) -> Finding:
+        return self._finding("python", "inconclusive", "No other Python was found. Name one with --python.")
+
     def _of(self, fact: facts.Fact) -> Finding | None:
         match fact:
             case facts.Reported():
@@ -92,6 +96,8 @@ class FindingWriter:
                 summary = f"{fact.test or 'The code'} {sentences(fact, self._death).does}."
                 finding = self._finding("memory", "found", summary, seen.count if seen else Count())
                 return replace(finding, culprits=_culprits(fact.test), command=seen and seen.command)
+            case Compared() if fact.change.kind in facts.PYTHONS:
+                return self._pythons()
             case Compared() if question := _OWN_QUESTIONS.get(fact.change.kind):
                 finding = self._compared(question, _VERDICTS.get(fact.verdict, "inconclusive"), fact)
                 test = self._known.guilty_test
@@ -241,6 +247,27 @@ class FindingWriter:
         return replace(
             self._finding("upgrade", "no-effect" if is_answer else "inconclusive", summary), notes=tuple(notes)
         )
+
+    def _pythons(self) -> Finding:
+        """Of all the interpreters that were tried."""
+        results = [each for each in self._known.all(Compared) if each.change.kind in facts.PYTHONS]
+        own = self._tally(f"Python {results[0].change.culprits[0].bad}", max(each.control for each in results))
+        tallies = [self._tally(describe_change(each.change), each.changed) for each in results if each.changed.trials]
+        notes = [untried(each) for each in results if each.verdict in ("invalid", "different")]
+        dying, leads = (
+            [describe_change(each.change) for each in results if each.verdict == verdict]
+            for verdict in ("persists", "undecided")
+        )
+        parts = [f"It still dies with {some(dying, 6)}."] if dying else []
+        if cure := next((each for each in results if each.verdict == "cured"), None):
+            notes += [describe_note(facts.Note(cure.change.name))] if cure.change.name else []
+            notes += [f"With it, {describe_flaw(cure.flaw)}."] if cure.flaw else []
+            finding = replace(self._compared("python", "found", cure), culprits=cure.change.culprits)
+            return replace(finding, command=cure.command, tallies=(own, *tallies), notes=(*parts, *notes))
+        parts += [f"{some(leads)} has survived so far."] if leads else []
+        verdict: Verdict = "no-effect" if dying and not leads else "inconclusive"
+        finding = self._finding("python", verdict, " ".join(parts) or "No other Python could be tried.")
+        return replace(finding, tallies=(own, *tallies) if tallies else (), notes=tuple(notes))
 
     def _changed_packages(self, fact: facts.ChangedPackages) -> Finding:
         tallies = (

@@ -31,6 +31,7 @@ TOPICS: dict[Topic, str] = {
     "lines": "the search for the calling lines",
     "upgrade": "newer releases",
     "downgrade": "older releases",
+    "python": "other Pythons",
     "good-run": "the comparison with a good run",
     "settings": "other settings",
     "isolation": "running tests apart",
@@ -85,6 +86,8 @@ def describe_change(change: Change) -> str:
             return " ".join(filter(None, [names[0], change.culprits[0].good])) if names else "another release"
         case "wheel":
             return f"the wheel of {change.name}"
+        case "python" | "other-python":
+            return f"Python {change.culprits[0].good}"
         case "lock":
             return "one thread at a time in those calls"
         case "spawn":
@@ -137,6 +140,8 @@ def release_remarks(fact: Releases) -> Iterator[str]:
 
 def side_effects(remedy: Compared, whole: WholeRun | None) -> Iterator[str]:
     """What a change does beside ending the death, and how far that was looked into."""
+    if remedy.change.kind == "other-python" and remedy.change.name:
+        yield describe_note(Note(remedy.change.name))
     if remedy.flaw:
         made = "the call is made, and then " if remedy.change.kind in FIXES else ""
         yield f"With it, {made}{describe_flaw(remedy.flaw)}."
@@ -215,6 +220,13 @@ _NOTES: dict[str, Callable[..., str]] = {
     ),
     "pin-untried": lambda name, why: (
         f"With {name} held back and the other changes kept, it could not be tried: {brief(why)}"
+    ),
+    "gil-hides": lambda: "The GIL hides any race between Python threads, so that does not show whose bug it is.",
+    "other-builds": lambda: (
+        "That also changes the ABI and the build of each extension, so it does not show the bug to be Python's."
+    ),
+    "other-heap": lambda: (
+        "Another heap layout may only hide damage. Without the memory checker, the bug is not shown to be Python's."
     ),
     "clean-runs": lambda runs: f"{count(runs, 'more clean run')} would settle it, if you decide on that number now.",
 }

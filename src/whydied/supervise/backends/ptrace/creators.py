@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from msgspec import Struct, field
 
+from whydied.diagnose.frames import is_evaluator
 from whydied.model.journal import Journal
 from whydied.model.run import Survivor, Survivors
 from whydied.model.stack import Stack
@@ -157,7 +158,7 @@ def _python_stack(history: _ThreadHistory, memory: Memory) -> Stack:
 
 def _join(native: Stack, python: Stack) -> Stack:
     """The Python frames come without their places among the native ones, so keep the innermost native run."""
-    inner = takewhile(lambda frame: frame.function != "_PyEval_EvalFrameDefault", native)
+    inner = takewhile(lambda frame: not is_evaluator(frame), native)
     return (*inner, *python)
 
 
