@@ -55,7 +55,7 @@ def copy(names, folder):
 def make_environment(root):
     """One with copies of the runners and no other plugin. Returns its interpreter."""
     subprocess.run([EXECUTABLE, "-m", "venv", "--without-pip", root], check=True)
-    copy(needed_by(*RUNNERS), root / "lib" / "python{}.{}".format(*VERSION) / "site-packages")
+    copy(needed_by(*RUNNERS), next(root.glob("lib/python*/site-packages")))
     script = root / "bin" / "pytest"
     script.write_text(f"#!{root}/bin/python\nimport pytest\nif __name__ == '__main__': raise SystemExit(pytest.main())")
     script.chmod(0o755)

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from whydied.read.packages.options import without_credentials
 
 _KEEP_DAYS = 30
 _MOST_SECONDS = 300
+_CONDA_SETTINGS = (".condarc", ".conda/.condarc", ".conda/condarc", ".mambarc", ".mamba", ".config", ".netrc")
 
 
 class Python(NamedTuple):
@@ -95,7 +97,7 @@ class Pythons:
         pyenv = Path(os.environ.get("PYENV_ROOT") or home_folder() / ".pyenv")
         folders = [each for each in os.get_exec_path() if Path(each).name != "shims"]
         path = os.pathsep.join([*folders, *map(str, sorted(pyenv.glob("versions/3*/bin")))])
-        command = [find_uv(), "python", "list", "cpython", "--all-versions", "--offline", "--output-format=json"]
+        command = [find_uv(), "python", "list", "cpython", "--all-versions", "--output-format=json"]
         try:
             return list(json.loads(_run(command, PATH=path)))
         except Unavailable as error:
@@ -141,12 +143,17 @@ class Pythons:
         in_place = line("install", self._own.prefix) if is_conda_environment else None
         return Python(Version(version), is_free_threaded, fetch, venv, in_place)
 
-    @property
+    @cached_property
     def _conda_variables(self) -> dict[str, str]:
-        """These keep conda out of the user's package cache and list of environments."""
-        cache = str(self._cache / "conda-cache")
-        unlisted = dict.fromkeys(("CONDA_REGISTER_ENVS", "MAMBA_REGISTER_ENVS"), "false")
-        return {"CONDA_PKGS_DIRS": cache, "XDG_CACHE_HOME": cache, **unlisted}
+        """micromamba lists each environment in ~/.conda, so it gets a home that has only the user's settings."""
+        home = self._cache / "conda-home"
+        with suppress(OSError):
+            (home / ".conda").mkdir(parents=True, exist_ok=True)
+            os.utime(home)
+        for name in _CONDA_SETTINGS:
+            with suppress(OSError):
+                (home / name).symlink_to((home_folder() / name).resolve(strict=True))
+        return {"HOME": str(home), "XDG_CACHE_HOME": str(home / "cache"), "CONDA_PKGS_DIRS": str(home / "packages")}
 
     def _install(self, tool: str, version: str, folder: Path, command: list[str]) -> None:
         """An interpreter cannot be moved, so it is installed in its place and then marked as whole."""

@@ -1,10 +1,12 @@
 """Does another release or build of Python survive, with the same packages?"""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Literal, get_args
 
+from msgspec.structs import replace
 from packaging.version import Version
 
 from whydied.diagnose import attribution
@@ -15,9 +17,11 @@ from whydied.experiment.deps.pythons import Python
 from whydied.experiment.deps.uv import Unavailable
 from whydied.experiment.fixes.releases import DOWNLOAD_SECONDS, is_worth_fixing
 from whydied.experiment.inquiry import Inquiry, Step
-from whydied.model.facts import FIXES, PYTHONS, Change, CleanCheck, Compared, Flaw, Reproducer
+from whydied.experiment.trials.lab import Invalid
+from whydied.model.facts import FIXES, PYTHONS, AlsoSeen, Change, CleanCheck, Compared, Flaw, Reproducer
 from whydied.model.finding import Culprit
 from whydied.model.side import Side
+from whydied.model.spec import MOST_SPARED, MemoryCheck
 from whydied.model.stack import base_name
 from whydied.read.packages.entry import parse_version
 
@@ -49,8 +53,9 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     if inquiry.target.is_free_threaded and not known.remedy:
         worths["gil"] = 0.1
     seconds = DOWNLOAD_SECONDS + inquiry.seconds_to_compare(best)
+    is_provoked = bool(best.workload.provokers)  # a comparison that was too slow may then be quick
     for choice, worth in worths.items():
-        yield Step("python", partial(_try_choice, inquiry, best, choice), worth, seconds, detail=choice)
+        yield Step("python", partial(_try_choice, inquiry, best, choice), worth, seconds, detail=(choice, is_provoked))
 
 
 def among(inquiry: Inquiry, best: Reproducer, given: Sequence[Python]) -> Iterator[Compared]:
@@ -109,13 +114,17 @@ def _try_choice(inquiry: Inquiry, best: Reproducer, choice: Choice | Version) ->
 def _try(inquiry: Inquiry, best: Reproducer, python: Python) -> Compared:
     own = inquiry.other_python
     inquiry.lab.say(f"Trying Python {python.name}.")
+    start = inquiry.lab.clock()
     try:
         move = own.mover(python)
     except Unavailable as error:
         return _untried(inquiry, best, python.name, str(error))
-    doubt, culprit = _doubt(inquiry, best, python), Culprit("python", python.name, own.name)
+    inquiry.lab.pause_at += inquiry.lab.clock() - start  # a download is no sign of a step that overruns
+    doubt, culprit = _doubt(inquiry, python), Culprit("python", python.name, own.name)
     install, whole = own.for_the_user(python, inquiry.target.trial())
     result = inquiry.compare(Change("other-python" if doubt else "python", (culprit,), move, doubt, install), best)
+    if result.verdict == "cured" and not doubt and _may_hide_damage(inquiry, best):
+        result = dataclasses.replace(result, change=result.change._replace(kind="other-python", name="other-heap"))
     return dataclasses.replace(result, command=result.command and f"{install} && {inquiry.command(whole)}")
 
 
@@ -124,16 +133,37 @@ def _untried(inquiry: Inquiry, best: Reproducer, name: str, reason: str) -> Comp
     return Compared(change=change, verdict="invalid", workload=best.workload, flaw=Flaw("unusable", detail=reason))
 
 
-def _doubt(inquiry: Inquiry, best: Reproducer, python: Python) -> str | None:
+def _doubt(inquiry: Inquiry, python: Python) -> str | None:
     """Why a cure by this Python would not show the bug to be the interpreter's, as the kind of a note."""
-    own, known, target = inquiry.other_python, inquiry.known, inquiry.target
+    own = inquiry.other_python
     if own.is_free_threaded and not python.is_free_threaded:
         return "gil-hides"
-    runs_other_native_code = not target.libraries or any(
-        is_installed(each) or attribution.is_own_native(each, target.directory) or "_ctypes." in base_name(each.path)
-        for each in target.libraries
+    return "other-builds" if _runs_other_native_code(inquiry) and not own.has_same_abi(python) else None
+
+
+def _runs_other_native_code(inquiry: Inquiry) -> bool:
+    """Where the libraries were not seen, it may."""
+    libraries, directory = inquiry.target.libraries, inquiry.target.directory
+    return not libraries or any(
+        is_installed(each) or attribution.is_own_native(each, directory) or "_ctypes." in base_name(each.path)
+        for each in libraries
     )
-    if runs_other_native_code and not own.has_same_abi(python):
-        return "other-builds"
+
+
+def _may_hide_damage(inquiry: Inquiry, best: Reproducer) -> bool:
+    """Another interpreter has another heap layout. The checker sees damage even in a trial that survives it."""
+    known = inquiry.known
     is_checked = best.workload.check or known.latest(CleanCheck)
-    return "other-heap" if runs_other_native_code and may_be_damage(inquiry.death) and not is_checked else None
+    if is_checked or not (may_be_damage(inquiry.death) and _runs_other_native_code(inquiry)):
+        return False
+    if not inquiry.target.spec.trace:
+        return True
+    harmless = {each.death.bug.size for each in known.all(AlsoSeen) if each.death.bug}
+    check = MemoryCheck(spare=tuple(sorted(filter(None, harmless)))[:MOST_SPARED])
+    inquiry.lab.say("Running it under the memory checker, since another Python may only hide damage.")
+    inquiry.lab.pause_at = math.inf
+    try:
+        trial = inquiry.lab.look(inquiry.spec(replace(best.workload, check=check)))
+    except Invalid:
+        return True
+    return not trial.guarded or bool(trial.guarded.gaps) or any(death.bug for death in trial.deaths)

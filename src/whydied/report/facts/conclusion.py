@@ -107,9 +107,10 @@ def _unexplained(known: Knowledge, death: Death, directory: str) -> Explanation:
     )
     owner = attribution.owner(death.stack, directory) if is_direct else None
     is_passing = owner and attribution.is_carrier(owner) and death.cause in ("memory-fault", "bus-error")
+    may_be_pythons = any(each.change.name == "other-heap" for each in known.all(Compared))
     return Explanation(
         kind="unknown",
-        owner=None if is_passing else owner,
+        owner=None if is_passing or may_be_pythons else owner,
         where=attribution.whose(death.stack, directory) if is_direct and not may_be_damage(death) else None,
         lines=attribution.with_roles(("called", attribution.dying_lines(death))),
         inside=attribution.inside(death.stack),
@@ -236,6 +237,7 @@ def _remedy(known: Knowledge, remedy: Compared, death: Death) -> Iterator[str]:
         yield f"Runs that died: {of(remedy.control)} before, {of(remedy.changed)} after."
         if (
             change.kind in FIXES
+            and change.kind != "python"
             and may_be_damage(death)
             and not known.explanation
             and not known.latest(facts.CleanCheck)

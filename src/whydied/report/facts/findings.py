@@ -250,7 +250,8 @@ class FindingWriter:
 
     def _pythons(self) -> Finding:
         """Of all the interpreters that were tried."""
-        results = [each for each in self._known.all(Compared) if each.change.kind in facts.PYTHONS]
+        tried = (each for each in self._known.all(Compared) if each.change.kind in facts.PYTHONS)
+        results = list({each.change.culprits: each for each in tried}.values())
         own = self._tally(f"Python {results[0].change.culprits[0].bad}", max(each.control for each in results))
         tallies = [self._tally(describe_change(each.change), each.changed) for each in results if each.changed.trials]
         notes = [untried(each) for each in results if each.verdict in ("invalid", "different")]

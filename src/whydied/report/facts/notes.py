@@ -225,9 +225,7 @@ _NOTES: dict[str, Callable[..., str]] = {
     "other-builds": lambda: (
         "That also changes the ABI and the build of each extension, so it does not show the bug to be Python's."
     ),
-    "other-heap": lambda: (
-        "Another heap layout may only hide damage. Without the memory checker, the bug is not shown to be Python's."
-    ),
+    "other-heap": lambda: "Another heap layout may only hide damage, which the memory checker has not ruled out.",
     "clean-runs": lambda runs: f"{count(runs, 'more clean run')} would settle it, if you decide on that number now.",
 }
 
