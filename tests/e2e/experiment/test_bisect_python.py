@@ -90,7 +90,7 @@ def test_a_failed_download_is_told_and_the_rest_go_on(project, index, tmp_path):
     index.install("engine==1.0")
     if Path(os.path.realpath(tested.EXECUTABLE)).parents[1].joinpath("conda-meta").exists():
         pytest.skip("needs a Python that is not conda's")
-    project.env |= {"UV_PYTHON_DOWNLOADS": "manual", "UV_PYTHON_INSTALL_MIRROR": (tmp_path / "empty").as_uri()}
+    project.env |= {"UV_PYTHON_DOWNLOADS": "automatic", "UV_PYTHON_INSTALL_MIRROR": (tmp_path / "empty").as_uri()}
 
     notes = bisect(project).finding["notes"]
 

@@ -97,7 +97,7 @@ class Pythons:
         pyenv = Path(os.environ.get("PYENV_ROOT") or home_folder() / ".pyenv")
         folders = [each for each in os.get_exec_path() if Path(each).name != "shims"]
         path = os.pathsep.join([*folders, *map(str, sorted(pyenv.glob("versions/3*/bin")))])
-        command = [find_uv(), "python", "list", "cpython", "--all-versions", "--output-format=json"]
+        command = [find_uv(), "python", "list", "cpython", "--all-versions", "--offline", "--output-format=json"]
         try:
             return list(json.loads(_run(command, PATH=path)))
         except Unavailable as error:

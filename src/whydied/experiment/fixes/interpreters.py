@@ -107,7 +107,7 @@ def _try_choice(inquiry: Inquiry, best: Reproducer, choice: Choice | Version) ->
             if result.verdict != "invalid":
                 return
     if not is_listed and choice != "patch":
-        reason = "there is none to download" if inquiry.downloads else "--no-downloads forbids fetching it"
+        reason = "no download of it is offered" if inquiry.downloads else "--no-downloads forbids fetching it"
         yield _untried(inquiry, best, name, f"it is not installed, and {reason}")
 
 
