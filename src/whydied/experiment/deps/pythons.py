@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -172,7 +173,8 @@ class Pythons:
         except OSError as error:
             raise InputError(f"Cannot write to {self._cache}: {error.strerror}. Set XDG_CACHE_HOME.") from None
         except Unavailable as error:
-            self._unreachable[tool] = Unavailable(f"{tool} could not download Python: {error}")
+            cause = re.split(r"(?i)\b(?:cause|caused by): ", str(error))[-1]  # uv gives the root cause last
+            self._unreachable[tool] = Unavailable(f"{tool} could not download Python: {cause}")
             raise self._unreachable[tool] from None
 
 
