@@ -250,6 +250,10 @@ def target_of(world, machinery):
                 shared_fixtures=suite.fixtures[test],
             )
         )
+    used = 0
+    for test in (None, *journal.tests, None):
+        used += world.bug.leaves(test.id) if test else 0
+        journal.readings.add(test.start if test else 0, test, (1, used, 5, 0, -1, -1, -1))
     facts = {
         "name": "1",
         "command": ("pytest",),

@@ -11,7 +11,8 @@ from simulator import RELEASES, Machinery, Suite, line, native
 
 from whydied.model.bug import Bug, Site
 from whydied.model.build import Build
-from whydied.model.death import Death
+from whydied.model.death import Death, Suspect
+from whydied.model.growth import Allocation, Holder, Link
 from whydied.model.reading import Reading
 from whydied.model.requirement import BrokenRequirement
 from whydied.model.run import Sender
@@ -72,6 +73,10 @@ class Crash:
 
     def argument(self, process, test):
         return 1
+
+    def leaves(self, test):
+        """The bytes that this test kept in the run that died."""
+        return 0
 
 
 class Polluter(Crash):
@@ -525,6 +530,47 @@ class KillsItself(Crash):
         )
 
 
+class Leak(Crash):
+    """Tests add to a list of the project's until the kill. Before them a larger cache fills, and stays as it is."""
+
+    kind, package, where, is_fixable, is_seen = "exhaustion", None, "project", False, True
+
+    def __init__(self, suite, rng):
+        super().__init__(suite, rng)
+        history = suite.tests[: suite.tests.index(self.victim)]
+        self.filling = len(history) // 3
+        self.guilty, self.needs = None, tuple(history[self.filling :])
+        self.also_tests = self.needs
+
+    def leaves(self, test):
+        return (4 << 20) * (test in self.needs)
+
+    def act(self, process, test, is_fixed):
+        if process.watch.growth and test is None and process.watch.growth.marks[-1] in process.ran:
+            first, *middle, last = map(process.ran.index, process.watch.growth.marks)
+            recurs = all(mark + 1 < self.filling for mark in middle)
+            cached = recurs * len(range(first, min(last + 1, self.filling))) * (12 << 20)
+            leaked = sum(map(self.leaves, process.ran[first : last + 1])) * self.is_seen
+            sites = [self.site(amount, number) for amount, number in ((cached, 20), (leaked, 30)) if amount]
+            process.observations.append(Observation("grew", number=cached + leaked, sites=tuple(sites)))
+        is_full = set(self.needs) <= set(process.ran) and not process.watch.growth
+        return self.death(process) if test == self.victim and is_full else None
+
+    def site(self, amount, number):
+        holder = Holder(chain=(Link("app.KEPT", "list"),), amount=amount, keeper=line(self.victim))
+        return Allocation(amount=amount, stack=(line(self.victim, number),), holder=holder)
+
+    def death(self, process):
+        suspects = tuple(Suspect(test, "left 4 MiB") for test in self.needs)
+        return Death(test=self.victim, phase="call", signal="SIGKILL", cause="out-of-memory", suspects=suspects)
+
+
+class CacheBesideUnseenLeak(Leak):
+    """The leak is in memory that malloc does not hand out, so only the harmless cache is seen to grow."""
+
+    where, is_seen = None, False
+
+
 class FullDisk(Crash):
     kind, package, where, is_fixable = "exhaustion", None, "environment", False
 
@@ -546,6 +592,7 @@ BUGS = (
     WorkInFlight,
     *(ExitHook, OverflowSeenAtExit),
     LostReferences,
+    *(Leak, CacheBesideUnseenLeak),
     *(BrokenPin, HarmlessBrokenPin),
     *(BadBuild, BugInAnyBuild, UnsupportedPython, UnlistedPython),
     *(StolenSymbol, HarmlessBinding),

@@ -26,6 +26,8 @@ def candidates(target: Target, known: Knowledge) -> list[Frame]:
     """A frame of each. The guilty package is often on no stack, so those that the tests import count too."""
     found = known.explanation
     assert target.death is not None
+    if hoard := known.hoard:
+        return [hoard.owner] if hoard.owner and hoard.owner.distribution else []
     stacks = [each.stack for death in target.deaths for each in death.threads if attribution.own_line(each.stack)]
     stacks += [death.stack for death in target.deaths if death.role == "child"]
     around = [frame for stack in stacks for frame in stack if frame.distribution in target.native_packages]

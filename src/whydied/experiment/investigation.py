@@ -15,6 +15,7 @@ from whydied.experiment.hypotheses import (
     evident,
     fork,
     free_threading,
+    holders,
     inputs,
     lines,
     memory,
@@ -39,6 +40,7 @@ _TO_A_REPRODUCER: tuple[Source, ...] = (
 )
 _EXPLANATIONS: tuple[Source, ...] = (
     references.steps,
+    holders.steps,
     free_threading.steps,
     race.steps,
     fork.steps,

@@ -7,6 +7,7 @@ from whydied.model.bug import Bug
 from whydied.model.build import Build
 from whydied.model.conclusion import Kind, Line, WhereToFix
 from whydied.model.facts import Compared, Fact, Reproducer
+from whydied.model.growth import Growth
 from whydied.model.reading import Reading
 from whydied.model.stack import Frame
 
@@ -38,6 +39,15 @@ class Killed(Explanation):
 @dataclass(frozen=True, kw_only=True)
 class Exhausted(Explanation):
     """A limit that was reached, or a disk that was full."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hoard(Explanation):
+    """Where the memory or the descriptors went. It is shown if a few sites account for the growth of the run."""
+
+    growth: Growth
+    blamed: int = 0
+    """How many of the largest sites it takes."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,7 @@ Topic = Literal[
     "workers",
     "memory",
     "references",
+    "holders",
     "race",
     "fork",
     "deadlock",

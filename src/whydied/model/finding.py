@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from whydied.model.growth import Growth
+
 Question = Literal[
     "rate",
     "provoke",
@@ -14,6 +16,7 @@ Question = Literal[
     "upgrade",
     "python",
     "memory",
+    "holders",
     "threads",
     "fork",
     "input",
@@ -72,6 +75,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     script: str | None = None
     """The text of the file that `shrink` wrote, which `command` runs."""
+    growth: Growth | None = None
+    """For `holders`: the sites that grew, and what keeps them."""
 
     @property
     def is_answer(self) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar, get_args
 
 from whydied.model.conclusion import Kind
-from whydied.model.explanations import Explanation, MemoryBug
+from whydied.model.explanations import Explanation, Hoard, MemoryBug
 from whydied.model.facts import (
     FIXES,
     WORKAROUNDS,
@@ -54,6 +54,11 @@ class Knowledge:
     @property
     def memory_bug(self) -> MemoryBug | None:
         return next((each for each in reversed(self.all(MemoryBug)) if each.is_shown), None)
+
+    @property
+    def hoard(self) -> Hoard | None:
+        """Once the line that takes the memory is known, a run until the kill can add little."""
+        return next((each for each in self.all(Hoard) if each.is_shown), None)
 
     @property
     def suspected_bug(self) -> MemoryBug | None:

@@ -4,10 +4,21 @@ from typing import Literal
 
 from msgspec import Struct
 
+from whydied.model.growth import Allocation, Growing
 from whydied.model.stack import Stack
 
 Place = tuple[str, int]
 """A file and a line."""
+
+
+class GrowthWatch(Struct, frozen=True, kw_only=True):
+    """Between which points to measure what is taken and not given back."""
+
+    resource: Growing
+    marks: tuple[str, ...]
+    """From the start of the first of these tests to the end of each other one. With none, from the process's start."""
+    limit: int = 0
+    """Measure until the process is halfway to this limit."""
 
 
 class Watch(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -27,6 +38,8 @@ class Watch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Note the lines that fork, and the one that registered each exit hook as it runs."""
     references: tuple[str, ...] = ()
     """In these tests, note the lines that lose references to None and its like. None of those can run out."""
+    growth: GrowthWatch | None = None
+    """Note the sites that grow, and what holds their blocks or descriptors."""
     follow: tuple[Place, ...] = ()
     """Trace these lines as `serial` would, at the same cost, but take no lock."""
     serial: tuple[Place, ...] = ()
@@ -64,6 +77,7 @@ class Observation(Struct, frozen=True, omit_defaults=True):
         "hook",
         "lost",
         "fell",
+        "grew",
         "called",
         "set",
         "failed",
@@ -80,3 +94,4 @@ class Observation(Struct, frozen=True, omit_defaults=True):
     """Of variables, where one with the name of a secret is masked. For `reached`, a digest of each simple argument."""
     parameters: dict[str, str] = {}
     """Of a test, whose id has them anyway."""
+    sites: tuple[Allocation, ...] = ()

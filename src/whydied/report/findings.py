@@ -14,6 +14,7 @@ from whydied.report.conclusion import conclusion_lines
 from whydied.report.death import StyledLine, headline, labelled, step_lines
 
 LABELS = {question: question.upper() for question in get_args(Question)} | {"tests": "ORDER"}
+LABELS |= {"holders": "GROWTH"}
 LABELS |= {"upgrade": "NEWER", "threads": "THREAD", "commits": "COMMIT", "provoke": "OFTEN", "fix": "VERIFY"}
 _MOST_CULPRITS = 4
 
@@ -93,6 +94,8 @@ def _is_told(finding: Finding, conclusion: Conclusion) -> bool:
     """The conclusion, or the lines on what is ruled out or open, say the same."""
     if finding.question in ("upgrade", "fix", "env"):
         return finding.verdict in ("found", "fixed") or (finding.question == "env" and finding.verdict == "no-effect")
+    if finding.question == "holders":
+        return finding.verdict == "found"
     if finding.question == "input":
         return finding.verdict != "found" or conclusion.kind == "bad-input"
     return finding.question in ("memory", "threads", "fork")

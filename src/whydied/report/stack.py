@@ -132,7 +132,7 @@ def _row(frame: Frame, directory: str, shorten: bool) -> Row:
         return Row(f"{module}+{frame.offset}" if frame.offset else module or "?", build, owner, frame.kind)
     function = _without_template_arguments(frame.function) if shorten else frame.function
     source = f"{base_name(frame.file)}{line}" if frame.file else ""
-    return Row(function, " in ".join(filter(None, [source, module])), owner, frame.kind)
+    return Row(function, " in ".join(filter(None, [source, module])), owner, frame.kind, _cut(frame.code or "", _WIDTH))
 
 
 def _values(frame: Frame, width: int | None) -> str:

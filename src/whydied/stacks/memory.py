@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from types import TracebackType
 from typing import Protocol
 
@@ -42,9 +43,10 @@ class Mapping(Struct, frozen=True, array_like=True):
         return self.path.startswith("/")
 
 
-def read_mappings(thread: int) -> list[Mapping]:
+def read_mappings(source: int | Path) -> list[Mapping]:
+    """Of a thread, or from a copy of its list."""
     mappings = []
-    with open(f"/proc/{thread}/maps", errors="surrogateescape") as lines:
+    with open(source if isinstance(source, Path) else f"/proc/{source}/maps", errors="surrogateescape") as lines:
         for line in lines:
             span, permissions, offset, _, _, *path = line.rstrip("\n").split(maxsplit=5)
             start, end = span.split("-")

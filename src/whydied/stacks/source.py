@@ -37,12 +37,12 @@ class Sources:
         place = frame.file, frame.line
         if place not in self._statements:
             if frame.file not in self._files:
-                self._files[frame.file] = _read_lines(frame.file)
+                self._files[frame.file] = read_lines(frame.file)
             self._statements[place] = statement_at(self._files[frame.file], frame.line)
         return self._statements[place]
 
 
-def _read_lines(path: str) -> list[str]:
+def read_lines(path: str) -> list[str]:
     """A relative path is from a directory that we do not know, and a pipe would never end."""
     with suppress(OSError, ValueError, SyntaxError, LookupError):
         if os.path.isabs(path) and os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_FILE:

@@ -25,6 +25,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     known = inquiry.known
     if known.reproducer is None or known.remedy or inquiry.target.journal is None or not is_worth_fixing(inquiry):
         return
+    if known.hoard:
+        return
     everything = inquiry.reproducer(whole(inquiry.target))
     if not everything.count.deaths:
         everything = dataclasses.replace(everything, count=inquiry.count(known.plain_reproducer or known.reproducer))

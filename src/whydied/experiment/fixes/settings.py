@@ -17,7 +17,7 @@ from whydied.model.run import Evidence
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
     best = inquiry.known.reproducer
-    if best is None or inquiry.known.remedy or not is_worth_fixing(inquiry):
+    if best is None or inquiry.known.remedy or inquiry.known.hoard or not is_worth_fixing(inquiry):
         return
     seconds = inquiry.seconds_to_compare(best)
     if inquiry.good and (good := inquiry.good.run):

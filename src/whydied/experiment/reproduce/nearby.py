@@ -36,6 +36,10 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         return
     if best and (known.latest(Order) or known.remedy):
         return
+    if hoard := known.hoard:
+        is_in_a_package = hoard.owner and hoard.owner.distribution
+        if best or not (inquiry.downloads and (is_in_a_package or (inquiry.good and not hoard.where))):
+            return  # each trial would run until the limit, and only a search of releases has a use for that
     for ring in _arms(inquiry, best):
         spec = inquiry.spec(ring.workload)
         trials = inquiry.lab.trials_of(spec)

@@ -37,7 +37,7 @@ _SUREST_RATE = 0.8
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
     known, best = inquiry.known, inquiry.known.reproducer
-    if best is None or best.workload.is_script:
+    if best is None or best.workload.is_script or known.hoard:
         return
     order, tests, rate = known.latest(Order), best.workload.tests, inquiry.count(best).rate
     if tests is None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from whydied.diagnose.frames import Owners
+from whydied.experiment.trials import growth
 from whydied.model import codec
 from whydied.model.run import Evidence, Interpreter
 from whydied.model.stack import Frame
@@ -29,7 +30,7 @@ def read(folder: Path, evidence: Evidence) -> tuple[Observation, ...]:
     known = [package for python in evidence.all(Interpreter) for package in python.packages if package.roots]
     paths = (entry for journal in evidence.journals for entry in journal.path)
     owners, sources, observations = Owners(known or list_packages(paths, with_roots=True)), Sources(), []
-    for line in (line for file in sorted(folder.glob(f"{_FOLDER}/*")) for line in file.read_bytes().splitlines()):
+    for line in (line for file in sorted(folder.glob(f"{_FOLDER}/*[0-9]")) for line in file.read_bytes().splitlines()):
         with suppress(msgspec.DecodeError):
             row: _Row = codec.decoder(_Row)(line)
             kind, test, text, number, places, callees, values = row
@@ -38,4 +39,4 @@ def read(folder: Path, evidence: Evidence) -> tuple[Observation, ...]:
             fields = (test, text[:_LONGEST_TEXT], number, owners.annotate(stack), owners.annotate(called))
             named = ({}, values) if kind in ("parameters", "called") else (values, {})
             observations.append(Observation(kind, *fields, *named))  # type: ignore[arg-type]
-    return tuple(observations)
+    return (*observations, *growth.read(folder / _FOLDER, owners, sources))

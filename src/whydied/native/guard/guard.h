@@ -103,4 +103,18 @@ GUARD_EXPORT void whydied_guard_sweep(int always_all);
 
 GUARD_EXPORT int64_t whydied_guard_count(int which);
 
+/* A block that the ledger has. `site` is the id of a Site of tables.h. */
+typedef struct {
+  uint64_t start, size, resident, site;
+} GuardBlock;
+
+/* Whether new blocks are entered in the ledger, guarded or not. A block leaves it at its free. */
+GUARD_EXPORT void whydied_guard_record(int on);
+
+/* Copies up to `most` of the ledger's blocks, by address, and returns how many. Given NULL, it only counts them. */
+GUARD_EXPORT int64_t whydied_guard_list_blocks(GuardBlock *blocks, int64_t most);
+
+/* Where the depot has an id of tables.h. */
+GUARD_EXPORT const void *whydied_guard_interned(uint32_t id);
+
 #endif

@@ -112,6 +112,10 @@ bool is_padded(const void *block);
 void *allocate_padded(size_t size, size_t alignment);
 size_t padded_size(const void *block);
 
+/* ledger.c. `recorded` returns its block. */
+void *recorded(void *block, size_t size);
+void unrecord(void *block);
+
 /* regions.c */
 bool start_regions(void);
 

@@ -34,7 +34,7 @@ static void *allocate(size_t size, size_t alignment, bool zeroed) {
 
 static void *new_block(size_t size) {
   void *block = allocate(size, 0, false);
-  return block ? block : next()->malloc(size);
+  return recorded(block ? block : next()->malloc(size), size);
 }
 
 GUARD_EXPORT void *malloc(size_t size) { return new_block(size); }
@@ -42,27 +42,28 @@ GUARD_EXPORT void *malloc(size_t size) { return new_block(size); }
 GUARD_EXPORT void *calloc(size_t count, size_t size) {
   size_t total;
   void *block = __builtin_mul_overflow(count, size, &total) ? NULL : allocate(total, 0, true);
-  return block ? block : next()->calloc(count, size);
+  return recorded(block ? block : next()->calloc(count, size), total);
 }
 
 GUARD_EXPORT void *memalign(size_t alignment, size_t size) {
   void *block = alignment ? allocate(size, alignment, false) : NULL;
-  return block ? block : next()->memalign(alignment, size);
+  return recorded(block ? block : next()->memalign(alignment, size), size);
 }
 
 GUARD_EXPORT void *aligned_alloc(size_t alignment, size_t size) {
   void *block = alignment ? allocate(size, alignment, false) : NULL;
-  return block ? block : next()->aligned_alloc(alignment, size);
+  return recorded(block ? block : next()->aligned_alloc(alignment, size), size);
 }
 
 GUARD_EXPORT int posix_memalign(void **result, size_t alignment, size_t size) {
   void *block = alignment >= sizeof(void *) ? allocate(size, alignment, false) : NULL;
-  if (!block) return next()->posix_memalign(result, alignment, size);
-  *result = block;
-  return 0;
+  int error = block ? 0 : next()->posix_memalign(&block, alignment, size);
+  if (!error) *result = recorded(block, size);
+  return error;
 }
 
 GUARD_EXPORT void free(void *block) {
+  unrecord(block);
   if (in_arena(block))
     release_guarded(block);
   else if (block && !is_padded(block))
@@ -84,10 +85,11 @@ GUARD_EXPORT void *realloc(void *block, size_t size) {
     return NULL;
   }
   void *moved = size ? allocate(size, 0, false) : NULL;
-  if (!moved && !is_ours) return next()->realloc(block, size);
+  unrecord(block);
+  if (!moved && !is_ours) return recorded(next()->realloc(block, size), size);
   if (!moved && !(moved = next()->malloc(size))) return NULL;
   size_t old_size = malloc_usable_size(block);
   memcpy(moved, block, size < old_size ? size : old_size);
   free(block);
-  return moved;
+  return recorded(moved, size);
 }

@@ -25,11 +25,15 @@ def is_projects(path: str) -> bool:
     return not path.startswith(_NOT_THE_PROJECTS) and path.endswith(".py")
 
 
+def is_probes(path: str) -> bool:
+    return path.startswith(_NOT_THE_PROJECTS[1])
+
+
 def places(frame: FrameType | None) -> list[tuple[str, int, str]]:
     """From there outwards, without the probe's own."""
     found: list[tuple[str, int, str]] = []
     while frame is not None and len(found) < _DEEPEST:
-        if not frame.f_code.co_filename.startswith(_NOT_THE_PROJECTS[1]):
+        if not is_probes(frame.f_code.co_filename):
             found.append((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name))
         frame = frame.f_back
     return found
@@ -50,6 +54,19 @@ class Notes:
     @property
     def test(self) -> str | None:
         return self._journal.test
+
+    @property
+    def masked_test(self) -> str | None:
+        return self.test and self._journal.mask(self.test)
+
+    def save(self, growth: dict[str, object], *, with_mappings: bool = False) -> None:
+        """Adds a line to a file of its own. Return addresses mean nothing without the process's mappings."""
+        stem = os.path.join(self._folder, str(self._getpid()))
+        if with_mappings:
+            with self._open("/proc/self/maps", "rb") as source, self._open(f"{stem}.maps", "wb") as copy:
+                copy.write(source.read())
+        with self._open(f"{stem}.growth", "a", encoding="ascii") as file:
+            file.write(self._encode(growth) + "\n")
 
     def add(
         self,

@@ -64,6 +64,10 @@ def _start(wanted: dict[str, Any], notes: Notes, journal: JournalWriter) -> None
         from .uses import UseWatcher
 
         journal.watchers.append(UseWatcher(notes))
+    elif wanted.get("growth"):
+        from .growth import GrowthWatcher
+
+        journal.watchers.append(GrowthWatcher(notes, journal, wanted["growth"]))
     elif wanted.get("references"):
         from .references import ReferenceWatcher
 

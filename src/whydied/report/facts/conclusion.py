@@ -10,7 +10,7 @@ from whydied.diagnose.readings.calls import place_of
 from whydied.model import facts
 from whydied.model.conclusion import Conclusion, Lead, WhereToFix
 from whydied.model.death import Death
-from whydied.model.explanations import BadInput, Clash, Explanation, MemoryBug, Mismatch, NewerPython, Race
+from whydied.model.explanations import BadInput, Clash, Explanation, Hoard, MemoryBug, Mismatch, NewerPython, Race
 from whydied.model.facts import FIXES, WORKAROUNDS, Compared
 from whydied.model.knowledge import Knowledge
 from whydied.model.stack import Frame, base_name
@@ -259,6 +259,7 @@ def _leads(known: Knowledge, death: Death) -> Iterator[Lead]:
     found, others = known.explanation, [each.death for each in known.all(facts.AlsoSeen)]
     for each in known.all(Explanation):
         is_cleared = isinstance(each, MemoryBug) and any(other.bug == each.bug for other in others)
+        is_cleared |= isinstance(each, Hoard)  # its finding has the figures
         is_cleared |= isinstance(each, Mismatch) and _is_refuted(known, each)
         is_cleared |= isinstance(each, Clash | NewerPython) and found is not None and found.kind != "deadlock"
         is_cleared |= isinstance(each, NewerPython) and known.has_wheel(each.build.package)
@@ -279,7 +280,7 @@ def _leads(known: Knowledge, death: Death) -> Iterator[Lead]:
         yield from (
             Lead(summary=each.sentence) for each in death.readings if not (is_no_race and each.kind == "shared-call")
         )
-    if known.guilty_test is None and not (known.latest(facts.Order) and known.reproducer):
+    if known.guilty_test is None and not known.hoard and not (known.latest(facts.Order) and known.reproducer):
         yield from (Lead(summary=f"{each.test} {each.reason}", test=each.test) for each in death.suspects[:2])
     for other in others:
         line = attribution.own_line(other.stack)

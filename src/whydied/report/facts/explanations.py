@@ -12,6 +12,7 @@ from whydied.model.facts import Compared
 from whydied.model.stack import base_name
 from whydied.model.wording import count
 from whydied.read.symbols import readable
+from whydied.report.facts import growth
 from whydied.report.facts.notes import describe_flaw, of
 
 
@@ -36,6 +37,8 @@ def sentences(found: facts.Explanation, death: Death) -> Sentences:
             return _killed(found, death)
         case facts.Exhausted():
             return _exhausted(death)
+        case facts.Hoard():
+            return Sentences(growth.does(found), tuple(growth.evidence(found)), growth.advice(found), who="The suite")
         case facts.Confessed(kind="race"):
             return Sentences(
                 "is called from several threads at once", (f"It printed: {found.message}",), _ONE_AT_A_TIME

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from whydied.diagnose.identity import variant
 from whydied.model import facts
 from whydied.model.death import Death
-from whydied.model.explanations import LostReferences, MemoryBug
+from whydied.model.explanations import Hoard, LostReferences, MemoryBug
 from whydied.model.facts import Compared, Count
 from whydied.model.finding import Culprit, Finding, Question, Tally, Verdict
 from whydied.model.knowledge import Knowledge
 from whydied.model.wording import brief, count, some
+from whydied.report.facts import growth
 from whydied.report.facts.explanations import sentences
 from whydied.report.facts.notes import (
     describe_change,
@@ -89,6 +90,9 @@ class FindingWriter:
                 return self._settings(fact)
             case facts.Verified():
                 return self._verified(fact)
+            case Hoard():
+                finding = self._finding("holders", "found" if fact.is_shown else "inconclusive", growth.summary(fact))
+                return replace(finding, culprits=_culprits(fact.test), growth=fact.growth)
             case facts.CleanCheck():
                 return self._finding("memory", "no-effect", "It died under the memory checker too, which saw no bug.")
             case MemoryBug(is_shown=True) | LostReferences(test=str()) if self._death:

@@ -18,6 +18,7 @@ TOPICS: dict[Topic, str] = {
     "workers": "the check for a need of other workers",
     "memory": "the memory checker",
     "references": "following the references",
+    "holders": "the search for what holds the memory or the descriptors",
     "race": "the check for a race",
     "fork": "the fork check",
     "deadlock": "the check for a deadlock",
