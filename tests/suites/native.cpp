@@ -45,6 +45,21 @@ API void lookup_key() { throw std::out_of_range("no such key: weights"); }
 API int bucket_mean(int total, int count) { return total / count; }
 API int call_back(int (*callback)()) { return callback() + 1; }
 
+// A library that keeps a callback's address, and a handle that only the thread which opened it may close.
+static int (*listener)();
+API void set_listener(int (*callback)()) { listener = callback; }
+API int notify() { return listener() + 1; }
+static pthread_t opener;
+API void open_window() { opener = pthread_self(); }
+API void close_window() { assert(pthread_equal(opener, pthread_self())); }
+
+// A context whose end waits until its sockets are closed.
+static volatile int sockets;
+API void count_sockets(int change) { sockets = sockets + change; }
+API void end_context() {
+  while (sockets) pause();
+}
+
 API void wide_kernel() {
 #ifdef __aarch64__
   asm("udf #0");  // there, __builtin_trap is a breakpoint

@@ -153,6 +153,43 @@ class DroppedBuffer(UseAfterFree):
     where, freed_by, is_fixable = "project", "drop", False
 
 
+class DroppedWorker(Crash):
+    """Of the objects that the victim makes, one aborts in its destructor unless it has had time to stop."""
+
+    kind, where, is_fixable, is_miscounted, cures = "lifetime", "project", False, False, ("forever", "late", "inspect")
+
+    def act(self, process, test, is_fixed):
+        if test == self.victim and process.watch.objects:
+            for number, name in enumerate(["Options", "Worker", "Table", "Path"]):
+                made = Observation("object", test, name, 1, (line(test, number + 1),), (native("alpha", ""),))
+                process.observations += [made, replace(made, kind="dropped", values={"by": "release"})]
+        if test == self.victim and self.is_miscounted and process.watch.keep:
+            process.observations.append(Observation("miscounted", test))
+        return super().act(process, test, is_fixed)
+
+    def is_exposed(self, process):
+        keep = process.watch.keep
+        return not (keep and keep.mode in self.cures and any(each.type == "Worker" for each in keep.objects))
+
+    def death(self, process):
+        return crash(self.victim, function="Pool::~Pool", signal="SIGABRT", cause="failed-check")
+
+
+class BrokenDestructor(DroppedWorker):
+    """It faults whenever it runs."""
+
+    kind, where, cures = "unknown", None, ("forever", "inspect")
+
+    def death(self, process):
+        return crash(self.victim, function="Pool::~Pool")
+
+
+class StolenReference(DroppedWorker):
+    """The package gives a reference away, and the one that keeps the object alive makes up for it."""
+
+    kind, where, is_miscounted = "unknown", None, True
+
+
 class WildPointer(Crash):
     """It looks like damage, and the checker finds none."""
 
@@ -581,6 +618,7 @@ class FullDisk(Crash):
 BUGS = (
     *(Crash, Polluter, RareUnlessLooped, NeedsSetting),
     *(Overflow, UseAfterFree, DroppedBuffer, WildPointer),
+    *(DroppedWorker, BrokenDestructor, StolenReference),
     *(BadInput, AnyInput),
     *(Race, CrashInCompany),
     *(PoolRace, IdlePool, SmallPoolStack),

@@ -16,6 +16,7 @@ Kind = Literal[
     "abi-mismatch",
     "refcount",
     "overflow",
+    "lifetime",
     "use-after-free",
     "invalid-free",
     "uninitialized",

@@ -6,7 +6,7 @@ from typing import Literal
 from whydied.model.bug import Bug
 from whydied.model.build import Build
 from whydied.model.conclusion import Kind, Line, WhereToFix
-from whydied.model.facts import Compared, Fact, Reproducer
+from whydied.model.facts import Compared, Dropped, Fact, Reproducer
 from whydied.model.growth import Growth
 from whydied.model.reading import Reading
 from whydied.model.stack import Frame
@@ -75,6 +75,15 @@ class LostReferences(Explanation):
     """By `test`, beyond those that any object held."""
     other_tests: int = 0
     """How many lost at least half as many."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lifetime(Explanation):
+    """An object that is finalized while native code still needs it, or on a thread that does not own it."""
+
+    dropped: Dropped
+    is_in_finalizer: bool
+    """The process dies as the object is finalized, and not at a later use."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,6 +22,7 @@ Topic = Literal[
     "memory",
     "references",
     "holders",
+    "lifetime",
     "race",
     "fork",
     "deadlock",
@@ -110,6 +111,8 @@ ChangeKind = Literal[
     "one-process",
     "without",
     "padding",
+    "keep",
+    "keep-longer",
     "sibling",
     "bounds",
 ]
@@ -230,6 +233,27 @@ class CleanCheck(Fact):
     """The death came under the memory checker too, and the checker saw no bug before it."""
 
     guarded: Guarded
+
+
+DroppedBy = Literal["scope", "temporary", "del", "rebinding", "collector", "shutdown", "release"]
+"""`release` is any other loss of the last reference."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dropped(Fact):
+    """An object of the project's making, with which the process survives if it is kept alive."""
+
+    type: str
+    made: Frame
+    test: str | None
+    by: DroppedBy
+    at: Frame | None
+    """The project's line that was running as it went, unless the collector chose the time."""
+    function: str | None
+    """The one whose scope ended."""
+    cycle: str | None
+    is_on_other_thread: bool
+    proof: Compared
 
 
 @dataclass(frozen=True, kw_only=True)

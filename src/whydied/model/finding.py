@@ -17,6 +17,7 @@ Question = Literal[
     "python",
     "memory",
     "holders",
+    "lifetime",
     "threads",
     "fork",
     "input",

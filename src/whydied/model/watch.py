@@ -1,6 +1,6 @@
 """What the probe can look at, or change, inside one trial. `probe/watch/` has a module for each."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -9,6 +9,24 @@ from whydied.model.stack import Stack
 
 Place = tuple[str, int]
 """A file and a line."""
+KeepMode = Literal["forever", "late", "control", "inspect"]
+"""`late` lets go on the main thread once the tests have ended. `control` runs the same code and keeps nothing.
+`inspect` also notes a cycle that holds such an object, and a reference count that is too low."""
+
+
+class Origin(NamedTuple):
+    """The objects of one type that one line makes."""
+
+    path: str
+    line: int
+    type: str
+
+
+class Keep(Struct, frozen=True):
+    """Objects to keep alive, and for how long."""
+
+    objects: tuple[Origin, ...]
+    mode: KeepMode
 
 
 class GrowthWatch(Struct, frozen=True, kw_only=True):
@@ -40,6 +58,9 @@ class Watch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """In these tests, note the lines that lose references to None and its like. None of those can run out."""
     growth: GrowthWatch | None = None
     """Note the sites that grow, and what holds their blocks or descriptors."""
+    objects: bool = False
+    """Note the objects that the project's lines make, and what drops them."""
+    keep: Keep | None = None
     follow: tuple[Place, ...] = ()
     """Trace these lines as `serial` would, at the same cost, but take no lock."""
     serial: tuple[Place, ...] = ()
@@ -72,6 +93,10 @@ class Observation(Struct, frozen=True, omit_defaults=True):
         "raised",
         "compiled",
         "made",
+        "object",
+        "dropped",
+        "cycle",
+        "miscounted",
         "parameters",
         "forked",
         "hook",
@@ -87,7 +112,7 @@ class Observation(Struct, frozen=True, omit_defaults=True):
     text: str = ""
     number: int = 0
     stack: Stack = ()
-    """Python frames, innermost first."""
+    """Python frames, innermost first. For `dropped`, the line that made the object comes before them."""
     callees: Stack = ()
     """A frame for the file of each module that the line calls into."""
     values: dict[str, str] = {}

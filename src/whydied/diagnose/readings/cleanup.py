@@ -70,6 +70,11 @@ def finalizer(clues: Clues) -> Reading | None:
     return Reading("finalizer", sentence, tuple(dict.fromkeys([inside[0], frame])))
 
 
+def finalizers(stack: Stack) -> Stack:
+    """The frames that dispose of an object, whether the collector or a reference count began that."""
+    return tuple(frame for frame in stack if (frame.function or "").endswith("__del__") or _is_destructor(frame))
+
+
 def _is_destructor(frame: Frame) -> bool:
     return frame.kind == "native" and _DESTRUCTOR.match(frame.function or "") is not None
 

@@ -40,6 +40,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         packages
         and not has_fix
         and inquiry.good is None
+        and not (found and found.kind == "lifetime" and found.where == "project")
         and inquiry.death.cause != "bus-error"  # no release brings back a mapped file's data
         and any(each.package.distribution == packages[0].distribution for each in tried)
     ):

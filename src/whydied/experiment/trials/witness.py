@@ -16,7 +16,16 @@ from whydied.model.trial import Trial, TrialSpec
 from whydied.model.watch import Observation, Watch
 
 _TRIES = 2
-_SAME_CODE: tuple[ChangeKind, ...] = ("lock", "padding", "isolation", "leave-out", "without", "one-process")
+_SAME_CODE: tuple[ChangeKind, ...] = (
+    "lock",
+    "padding",
+    "keep",
+    "keep-longer",
+    "isolation",
+    "leave-out",
+    "without",
+    "one-process",
+)
 """These change nothing that the tests can see, or change which tests run."""
 RELEASES: tuple[ChangeKind, ...] = ("upgrade", "downgrade", "requirement", "wheel", "python")
 _OTHER_VALUES: tuple[ChangeKind, ...] = ("sibling", "settings", "switch")

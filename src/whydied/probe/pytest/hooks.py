@@ -7,6 +7,7 @@ inherits the variable and cannot import us, as under `python -I`, refuses to sta
 from __future__ import annotations
 
 import os
+import sys
 
 from .. import caps
 from ..journal import BRIEF
@@ -129,6 +130,8 @@ class JournalPlugin:
         self._journal.note(LineKind.INVOCATION, config.rootpath, paths, seeds_of(config), plugins)
         if (handler := log_handler(config)) is not None:
             self._lost_output.follow_logs(handler)
+        if capture := getattr(sys.modules.get("pytestqt.logging"), "_QtMessageCapture", None):
+            self._lost_output.follow_qt(capture)
         if "whydied" in getattr(config, "workerinput", ()):
             from .xdist import WorkerPlugin
 

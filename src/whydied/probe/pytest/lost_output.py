@@ -11,11 +11,12 @@ import time
 import warnings
 
 from ..journal import BRIEF
+from ..patching import around
 from ..protocol import LOST_FILE, LOST_SLOT, SCRATCH
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Callable
 
     from ..journal import JournalWriter
 
@@ -67,6 +68,23 @@ class LostOutput:
                 pass
 
         handler.emit = emit_and_note
+
+    def follow_qt(self, capture: type) -> None:
+        """pytest-qt holds Qt's messages too. Qt aborts after a fatal one, so that goes where Qt would have put it."""
+
+        def append_and_note(append: Callable[..., None], held: Any, /, *args: Any, **kwargs: Any) -> None:
+            append(held, *args, **kwargs)
+            try:
+                record = held._records[-1]
+                if record.log_type_name == "FATAL":
+                    self._write(2, f"{record.message}\n".encode("utf-8", "replace"))
+                else:
+                    self._note("log", "log", record.log_type_name, record.message, "Qt")
+            except Exception:
+                pass
+
+        if hasattr(capture, "_append_new_record"):
+            around(capture, "_append_new_record", append_and_note)
 
     def _note_warning(self, warning: Any) -> None:
         text, category = str(warning.message), warning.category

@@ -31,6 +31,10 @@ def _start(wanted: dict[str, Any], notes: Notes, journal: JournalWriter) -> None
         from .origins import watch_origins
 
         watch_origins(notes)
+    if wanted.get("objects") or wanted.get("keep"):
+        from .lifetimes import ObjectKeeper, ObjectWatcher
+
+        journal.watchers.append(ObjectKeeper(notes, **wanted["keep"]) if "keep" in wanted else ObjectWatcher(notes))
     if wanted.get("parameters"):
         from .parameters import ParameterPlugin
 

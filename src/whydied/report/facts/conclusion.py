@@ -10,12 +10,22 @@ from whydied.diagnose.readings.calls import place_of
 from whydied.model import facts
 from whydied.model.conclusion import Conclusion, Lead, WhereToFix
 from whydied.model.death import Death
-from whydied.model.explanations import BadInput, Clash, Explanation, Hoard, MemoryBug, Mismatch, NewerPython, Race
+from whydied.model.explanations import (
+    BadInput,
+    Clash,
+    Explanation,
+    Hoard,
+    Lifetime,
+    MemoryBug,
+    Mismatch,
+    NewerPython,
+    Race,
+)
 from whydied.model.facts import FIXES, WORKAROUNDS, Compared
 from whydied.model.knowledge import Knowledge
 from whydied.model.stack import Frame, base_name
 from whydied.model.wording import count, duration, some
-from whydied.report.facts.explanations import sentences
+from whydied.report.facts.explanations import describe_drop, sentences
 from whydied.report.facts.notes import (
     TOPICS,
     describe_change,
@@ -180,6 +190,8 @@ def _shown(known: Knowledge, found: Explanation, death: Death) -> Iterator[str |
         yield from sentences(found, death).evidence
     if found.proof and found.proof.change.kind != "upgrade":
         yield describe_comparison(found.proof)
+    if dropped := known.latest(facts.Dropped):
+        yield from (describe_drop(dropped), describe_comparison(dropped.proof))
     if isinstance(found, BadInput) and (inputs := known.latest(facts.Inputs)):
         yield from oddities(inputs)
     if compiled := known.latest(facts.Compiled):
@@ -260,6 +272,7 @@ def _leads(known: Knowledge, death: Death) -> Iterator[Lead]:
     for each in known.all(Explanation):
         is_cleared = isinstance(each, MemoryBug) and any(other.bug == each.bug for other in others)
         is_cleared |= isinstance(each, Hoard)  # its finding has the figures
+        is_cleared |= isinstance(found, Lifetime) and each.kind == "use-after-free"
         is_cleared |= isinstance(each, Mismatch) and _is_refuted(known, each)
         is_cleared |= isinstance(each, Clash | NewerPython) and found is not None and found.kind != "deadlock"
         is_cleared |= isinstance(each, NewerPython) and known.has_wheel(each.build.package)

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from whydied.diagnose.bug import block_of, is_by_canary, is_mapping, may_be_reused
-from whydied.diagnose.readings.calls import name_of
+from whydied.diagnose.readings.calls import name_of, place_of
 from whydied.diagnose.run.builds import describe_build
 from whydied.model import explanations as facts
 from whydied.model.build import minor_of
 from whydied.model.death import Death
-from whydied.model.facts import Compared
+from whydied.model.facts import Compared, Dropped
 from whydied.model.stack import base_name
 from whydied.model.wording import count
 from whydied.read.symbols import readable
@@ -54,6 +54,8 @@ def sentences(found: facts.Explanation, death: Death) -> Sentences:
                 f"{count(found.other_tests, 'other test')} lost at least half as many." if found.other_tests else None
             )
             return Sentences(does, (f"Python said: {death.said[-1]}", lost if found.lost else None, others))
+        case facts.Lifetime():
+            return _lifetime(found, death)
         case facts.OutOfBounds(proof=Compared(flaw=flaw)) if flaw:
             return Sentences(
                 "indexes out of bounds, in a function that is compiled with no checks",
@@ -180,6 +182,38 @@ def _memory(found: facts.MemoryBug) -> Sentences:
     else:
         does = f"{'unmaps' if is_mapping(bug) else 'frees'} {block} that is still in use"
     return Sentences(does, tuple(evidence), advice, misuse=misuse)
+
+
+def _lifetime(found: facts.Lifetime, death: Death) -> Sentences:
+    dropped = found.dropped
+    what = f"{'an' if dropped.type[0] in 'AEIOaeio' else 'a'} {dropped.type}"
+    advice = f"Keep a reference to the {dropped.type} for as long as native code can use it."
+    when = "while native code still needs it"
+    if found.is_in_finalizer:
+        when = "while its finalizer still has to wait" if death.cause == "hang" else "while it is still in use"
+        advice = f"Stop or close what uses the {dropped.type} before it is dropped, or keep a reference until then."
+    if found.is_in_finalizer and dropped.is_on_other_thread:
+        when = "on another thread than the one that made it"
+        advice = f"Close the {dropped.type} and drop it on the thread that made it, and keep it out of cycles."
+    said = f"It printed: {death.said[-1]}" if death.cause == "failed-check" and death.said else None
+    does = f"lets {what} be finalized {when}"
+    return Sentences(does, (said,), advice, misuse=f"Your code lets {what} of {{}} be finalized {when}")
+
+
+def describe_drop(dropped: Dropped) -> str:
+    how = {
+        "scope": f"when {dropped.function}() returned",
+        "temporary": "at the end of that statement, since nothing kept it",
+        "del": "by a del",
+        "rebinding": "when what held it was given another value",
+        "collector": "by the garbage collector",
+        "shutdown": "as Python shut down",
+        "release": "when its last reference went",
+    }[dropped.by]
+    place = f", at {place_of(dropped.at)}" if dropped.at and dropped.by != "temporary" else ""
+    thread = ", on another thread" if dropped.is_on_other_thread else ""
+    cycle = f" A cycle had held it: {dropped.cycle}." if dropped.cycle else ""
+    return f"The {dropped.type} made at {place_of(dropped.made)} was finalized {how}{place}{thread}.{cycle}"
 
 
 def _at_shutdown(found: facts.Explanation, seen: str | None) -> Sentences:

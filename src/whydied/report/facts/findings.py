@@ -30,7 +30,13 @@ from whydied.report.facts.notes import (
 )
 from whydied.search.statistics import rate_of
 
-_OWN_QUESTIONS: dict[facts.ChangeKind, Question] = {"lock": "threads", "spawn": "fork", "switch": "env"}
+_OWN_QUESTIONS: dict[facts.ChangeKind, Question] = {
+    "lock": "threads",
+    "keep": "lifetime",
+    "keep-longer": "lifetime",
+    "spawn": "fork",
+    "switch": "env",
+}
 _VERDICTS: dict[facts.Outcome, Verdict] = {"cured": "found", "persists": "no-effect"}
 
 

@@ -19,6 +19,7 @@ TOPICS: dict[Topic, str] = {
     "memory": "the memory checker",
     "references": "following the references",
     "holders": "the search for what holds the memory or the descriptors",
+    "lifetime": "keeping objects alive",
     "race": "the check for a race",
     "fork": "the fork check",
     "deadlock": "the check for a deadlock",
@@ -101,6 +102,10 @@ def describe_change(change: Change) -> str:
             return f"{some(names)} left out"
         case "one-process":
             return "the worker's own tests in one process"
+        case "keep":
+            return f"that {names[0]} kept alive"
+        case "keep-longer":
+            return f"that {names[0]} kept alive until the exit, and then dropped on the main thread"
         case "padding":
             return f"{f'blocks of {some(names)} bytes' if names else 'all blocks'} padded and never reused"
         case "settings" if change.name and len(names) > 2:
