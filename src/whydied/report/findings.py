@@ -14,7 +14,7 @@ from whydied.report.conclusion import conclusion_lines
 from whydied.report.death import StyledLine, headline, labelled, step_lines
 
 LABELS = {question: question.upper() for question in get_args(Question)} | {"tests": "ORDER"}
-LABELS |= {"holders": "GROWTH"}
+LABELS |= {"holders": "GROWTH", "lifetime": "KEPT"}
 LABELS |= {"upgrade": "NEWER", "threads": "THREAD", "commits": "COMMIT", "provoke": "OFTEN", "fix": "VERIFY"}
 _MOST_CULPRITS = 4
 
@@ -98,7 +98,7 @@ def _is_told(finding: Finding, conclusion: Conclusion) -> bool:
         return finding.verdict == "found"
     if finding.question == "input":
         return finding.verdict != "found" or conclusion.kind == "bad-input"
-    return finding.question in ("memory", "threads", "fork")
+    return finding.question in ("memory", "lifetime", "threads", "fork")
 
 
 def _in_brief(finding: Finding) -> Iterator[StyledLine]:

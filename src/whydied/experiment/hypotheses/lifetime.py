@@ -54,7 +54,7 @@ def _worth(inquiry: Inquiry) -> float:
     if known.memory_bug:
         return 0
     if finalizers(death.stack):
-        return 0.2 if may_be_damage(death) else 3  # the checker goes first
+        return 0.2 if may_be_damage(death) else 8  # the checker goes first
     return 0 if found else 0.05
 
 

@@ -65,7 +65,7 @@ class ObjectWatcher:
             files = [getattr(sys.modules.get(base.__module__), "__file__", None) or "" for base in kind.__mro__[:-1]]
             has_finalizer = hasattr(kind, "__del__") or not all(file.endswith(".py") for file in files)
             made = (path, line, sys._getframe(1).f_code.co_name)
-            self._notes.add("object", kind.__name__, has_finalizer, [made], filter(None, files))
+            self._notes.add("object", kind.__name__, int(has_finalizer), [made], dict.fromkeys(filter(None, files)))
         if count <= _MOST_FOLLOWED and kind.__weakrefoffset__:
             state = id(value), origin, places(sys._getframe(1)), _thread.get_ident(), self._notes.test
             self._followed[id(value)] = weakref.ref(value, partial(self._on_drop, *state))
