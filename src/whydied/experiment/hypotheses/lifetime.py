@@ -35,11 +35,13 @@ _TRIALS_TO_NARROW = 4
 
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
-    best = inquiry.known.reproducer
-    if best and (worth := _worth(inquiry)):
+    """The checker's reproducer is slower, and serves where the plain death goes with any change to the heap."""
+    known, worth = inquiry.known, _worth(inquiry)
+    for best in filter(None, [known.plain_reproducer, known.reproducer] if worth else []):
         seconds = inquiry.seconds_to_compare(best) + inquiry.seconds(inquiry.spec_of(best), _TRIALS_TO_NARROW)
         says = "Does it die when the objects that the project makes are kept alive?"
-        yield Step("lifetime", partial(_look, inquiry, best), worth, seconds, says, _freed(inquiry) is not None)
+        detail = best.workload.check is None, _freed(inquiry) is None
+        yield Step("lifetime", partial(_look, inquiry, best), worth, seconds, says, detail)
 
 
 def _worth(inquiry: Inquiry) -> float:
@@ -50,7 +52,7 @@ def _worth(inquiry: Inquiry) -> float:
     if found and found.kind not in ("use-after-free", "deadlock", "bad-input"):
         return 0
     if bug := _freed(inquiry):
-        return 3 if _is_called(bug) else 0.1
+        return 8 if _is_called(bug) else 0.1
     if known.memory_bug:
         return 0
     if finalizers(death.stack):

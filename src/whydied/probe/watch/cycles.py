@@ -39,7 +39,8 @@ def cycle_around(value: object, garbage: list[object]) -> str | None:
 
 def _paths(start: object, neighbours: Callable[[object], Iterable[object]]) -> Iterator[list[object]]:
     """The shortest path to each object that can be reached. That may be `start` again."""
-    paths, seen = [[start]], set()
+    paths = [[start]]
+    seen: set[int] = set()
     for path in paths:
         for each in neighbours(path[-1]):
             if id(each) not in seen and len(seen) < _MOST_OBJECTS:
