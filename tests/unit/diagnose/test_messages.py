@@ -55,6 +55,8 @@ SAMPLES = {
         "This application failed to start because no Qt platform plugin could be initialized.",
         "QThread: Destroyed while thread is still running",
         "QWidget: Must construct a QApplication before a QWidget",
+        "QWidget: Cannot create a QWidget without QApplication",
+        "Object 0x55d0c8a0 destroyed while one of its QML signal handlers is in progress.",
         "Tcl_AsyncDelete: async handler deleted by the wrong thread",
         "panic in a function that cannot unwind",
         "thread '<unnamed>' panicked at src/lib.rs:12:5:",

@@ -45,7 +45,7 @@ def _roots(metadata: Path, name: str, files: set[str]) -> tuple[tuple[str, str],
         top, _, rest = file.partition("/")
         if top.endswith((".dist-info", ".pth", "__pycache__", "..")) or not top:
             continue
-        # Several distributions share a namespace package such as `nvidia` or `google`, or add an extension to another's.
+        # Distributions share a namespace package such as `nvidia`, or add an extension to another's package.
         is_shared = ("/" in rest or (rest.endswith(".so") and "." not in top)) and f"{top}/__init__.py" not in files
         roots[site / top / rest.partition("/")[0] if is_shared else site / top] = top.partition(".")[0]
     if project := _editable_project(metadata):
