@@ -22,7 +22,7 @@ from whydied.experiment.commands import with_variables
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.trials.bindings import LISTING
 from whydied.model.explanations import Clash
-from whydied.model.facts import FIXES, Change, Fact, Reproducer
+from whydied.model.facts import FIXES, Change, Compiled, Fact, Reproducer
 from whydied.model.finding import Culprit
 from whydied.model.stack import Frame, Stack, base_name
 from whydied.model.watch import Watch
@@ -50,7 +50,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     known, death, best = inquiry.known, inquiry.death, inquiry.known.reproducer
     if best is None or death.cause in BYSTANDER_CAUSES or death.full_file_system:
         return
-    if known.remedy and known.remedy.change.kind in FIXES:
+    if known.latest(Compiled) or (known.remedy and known.remedy.change.kind in FIXES):
         return
     is_open = known.explanation is None or known.explanation.kind in _SYMPTOMS
     if _crossings(inquiry):
