@@ -126,7 +126,9 @@ class Pythons:
         try:
             packages = json.loads(_run(dry_run, **self._conda_variables))["actions"]["LINK"]
         except (Unavailable, ValueError, KeyError) as error:
-            raise Unavailable(f"{os.path.basename(conda)} finds none in its channel: {error}") from None
+            is_absent = re.search(r"solver_problems|PackagesNotFound", str(error))
+            reason = "finds none in its channel" if is_absent else f"cannot search its channel: {error}"
+            raise Unavailable(f"{os.path.basename(conda)} {reason}") from None
         version = next(each["version"] for each in packages if each["name"] == "python")
         spec = f"python={version}{build}"
 

@@ -25,8 +25,8 @@ from whydied.model.spec import MOST_SPARED, MemoryCheck
 from whydied.model.stack import base_name
 from whydied.read.packages.entry import parse_version
 
-Choice = Literal["patch", "next", "previous", "gil"]
-"""The newest patch release, the minor releases on either side, and the same release with the GIL."""
+Choice = Literal["patch", "gil", "next", "previous"]
+"""The newest patch release, the same release with the GIL, and the minor releases on either side."""
 _OLDEST_MINOR = 8
 _FAULTS = ("memory-fault", "failed-check", "stack-overflow", "arithmetic-fault")
 
@@ -96,6 +96,7 @@ def _try_choice(inquiry: Inquiry, best: Reproducer, choice: Choice | Version) ->
     if minor < _OLDEST_MINOR or (choice == "gil" and not own.is_free_threaded):
         return
     release = str(choice) if isinstance(choice, Version) and minor == own.version.minor else f"3.{minor}"
+    release = str(own.version) if choice == "gil" else release
     is_free_threaded = own.is_free_threaded and choice != "gil"
     name, is_listed = release + "t" * is_free_threaded, False
     for python in own.find(release, is_free_threaded=is_free_threaded):

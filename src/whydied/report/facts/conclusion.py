@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from whydied.diagnose import attribution
-from whydied.diagnose.frames import is_installed, is_test_code
+from whydied.diagnose.frames import is_installed, is_test_code, layer
 from whydied.diagnose.identity import may_be_damage, strikes_anyone
 from whydied.diagnose.readings.calls import place_of
 from whydied.model import facts
@@ -65,7 +65,7 @@ def conclude(known: Knowledge, death: Death, directory: str, history: Sequence[s
         where_to_fix=where,
         test=known.guilty_test,
         lines=attribution.distinct([*attribution.with_roles(("called", calls.lines if calls else ())), *found.lines]),
-        inside=found.inside,
+        inside=_python_function(death) if known.curing_python else found.inside,
         fixed_in=cured.cure.change.culprits[0].good if cured and cured.cure and is_upgrade else None,
         then=_then(known, found, death, history),
         shown=tuple(dict.fromkeys(filter(None, _shown(known, found, death)))),
@@ -154,6 +154,11 @@ def _where(known: Knowledge, found: Explanation) -> WhereToFix | None:
         newest = [each.results[-1][1] for each in searches if each.is_newer and each.results]
         return "project" if newest and newest[0].verdict == "persists" else None
     return found.where
+
+
+def _python_function(death: Death) -> Frame | None:
+    frame = next((each for each in death.stack if layer(each) != "system"), None)
+    return frame if frame and frame.kind == "native" and layer(frame) != "code" else None
 
 
 def _blame_python(known: Knowledge, found: Explanation, death: Death) -> str | None:
