@@ -138,7 +138,11 @@ def _is_same_race(one: Death, other: Death) -> bool:
     """A race that usually crashes may leave a thread stuck in the same call instead."""
     hang, crash = (one, other) if one.cause == "hang" else (other, one)
     stuck = {_line(stack) for stack in (hang.stack, *(thread.stack for thread in hang.threads))}
-    return hang.test == crash.test and _is_native(crash) and any(_line((f,)) in stuck for f in racing_lines(crash))
+    # A worker may meet the damage only as it ends, and then has no line to compare.
+    is_late = crash.thread != crash.pid and may_be_damage(crash) and _line(crash.stack) is None
+    spins = any(_entry(each.stack) and _line(each.stack) and state_of(each.stack) == "running" for each in hang.threads)
+    is_same_call = any(_line((frame,)) in stuck for frame in racing_lines(crash))
+    return hang.test == crash.test and _is_native(crash) and (is_same_call or (is_late and spins))
 
 
 def _are_told_apart(one: Death, other: Death) -> bool:
