@@ -1,6 +1,6 @@
 """How often does `whydied investigate` name the bug behind a real crash, and at what cost?
 
-Each folder of crashes/ holds a test file that kills or hangs a released package, and its truth.toml.
+Each folder of crashes/ holds a test file that dies or hangs as a public report describes, and its truth.toml.
 See crashes/README.md.
 """
 
@@ -24,6 +24,7 @@ from packaging.utils import canonicalize_name
 CRASHES = Path(__file__).with_suffix("")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "whydied-benchmarks", "crashes")
 PYTHON = "3.11"  # The pins have wheels for it, and the crashes were confirmed on it.
+DEFAULTS = {"set": "first", "python": PYTHON, "options": []}
 VERDICTS = ("full", "partial", "wrong", "no answer")
 
 
@@ -34,13 +35,20 @@ class Result(NamedTuple):
     seconds: float
 
 
-def environment(name: str, needs: list[str], cache: Path) -> Path:
+def read_truths() -> dict[str, dict[str, Any]]:
+    paths = sorted(CRASHES.glob("*/truth.toml"))
+    return {path.parent.name: DEFAULTS | tomllib.loads(path.read_text()) for path in paths}
+
+
+def environment(name: str, needs: list[str], cache: Path, python: str = PYTHON) -> Path:
     """A virtual environment with these wheels, made again when the pins change."""
-    folder, pins = cache / name, "\n".join(needs)
+    folder, pins = cache / name, "\n".join(needs if python == PYTHON else [python, *needs])
     ready = folder / "ready"
     if not ready.exists() or ready.read_text() != pins:
         uv = shutil.which("uv", path=Path(sys.executable).parent) or "uv"
-        subprocess.run([uv, "venv", "--quiet", "--no-project", "--clear", "--python", PYTHON, folder], check=True)
+        create = [uv, "venv", "--quiet", "--no-project", "--clear", "--python", python, folder]
+        # A shim of pyenv runs only the version that is selected.
+        subprocess.run(create, env=os.environ | {"PYENV_VERSION": python}, check=True)
         install = [uv, "pip", "install", "--quiet", "--python", folder, "--only-binary", ":all:", "--compile-bytecode"]
         subprocess.run([*install, *needs], check=True)
         ready.write_text(pins)
@@ -56,7 +64,9 @@ def score(conclusion: Mapping[str, Any], truth: Mapping[str, Any]) -> tuple[str,
         "test": (test and test.split("::", 1)[-1], [truth["test"]]),
     }
     wrong = [f"{part} is not {said}" for part, (said, right) in parts.items() if said and said not in right]
-    missing = [f"no {part}" for part, (said, _) in parts.items() if not said]
+    if (where := conclusion.get("where_to_fix")) and where not in truth.get("where", [where]):
+        wrong.append(f"where to fix is not {where}")
+    missing = [f"no {part}" for part, (said, right) in parts.items() if not said and "none" not in right]
     code = [line.get("code") or "" for line in conclusion.get("lines") or []]
     if not any(fragment in line for fragment in truth["lines"] for line in code):
         missing.append("other lines" if code else "no line")
@@ -66,10 +76,10 @@ def score(conclusion: Mapping[str, Any], truth: Mapping[str, Any]) -> tuple[str,
     return "wrong" if wrong else "partial" if missing else "full", remarks
 
 
-def investigate(name: str, truth: Mapping[str, Any], venv: Path, keep: Path | None) -> Result:
+def investigate(name: str, truth: Mapping[str, Any], venv: Path, budget: str, keep: Path | None) -> Result:
     file = CRASHES / name / f"test_{name}.py"
-    hang = ["--hang-timeout", "5"] if truth["hangs"] else []
-    command = [WHYDIED, "investigate", "--budget", "5m", *hang, "--json", "out.json", "--", "pytest", file.name]
+    options = ["--budget", budget, *truth["options"], *["--hang-timeout", "5"] * truth["hangs"]]
+    command = [WHYDIED, "investigate", *options, "--json", "out.json", "--", "pytest", file.name]
     variables = activated(venv)
     with tempfile.TemporaryDirectory(prefix="whydied-crash-") as scratch:
         shutil.copy(file, scratch)
@@ -98,9 +108,11 @@ def median(values: list[float]) -> str:
 
 
 def main() -> None:
-    known = sorted(path.parent.name for path in CRASHES.glob("*/truth.toml"))
+    known = read_truths()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(known)}")
+    parser.add_argument("--set", choices=sorted({truth["set"] for truth in known.values()}), help="only this set")
+    parser.add_argument("--budget", default="5m", metavar="TIME", help="for each investigation (%(default)s)")
     parser.add_argument("--envs", type=Path, default=CACHE, metavar="DIR", help="for the environments (%(default)s)")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="save each output and JSON here")
     parser.add_argument("--prepare", action="store_true", help="make the environments, and stop")
@@ -108,15 +120,18 @@ def main() -> None:
     if unknown := sorted(set(options.names) - set(known)):
         parser.error(f"no such crash: {', '.join(unknown)}")
 
-    truths = {name: tomllib.loads((CRASHES / name / "truth.toml").read_text()) for name in options.names or known}
-    venvs = {name: environment(name, truth["needs"], options.envs.resolve()) for name, truth in truths.items()}
+    truths = {name: known[name] for name in options.names or known if options.set in (None, known[name]["set"])}
+    if not truths:
+        parser.error(f"none of these crashes is in the set {options.set}")
+    envs = options.envs.resolve()
+    venvs = {name: environment(name, truth["needs"], envs, truth["python"]) for name, truth in truths.items()}
     if options.prepare:
         return
 
     print("| Crash | Verdict | Trials | Seconds | Remarks |\n| --- | --- | --- | --- | --- |", flush=True)
     results = []
     for name, truth in truths.items():
-        result = investigate(name, truth, venvs[name], options.keep)
+        result = investigate(name, truth, venvs[name], options.budget, options.keep)
         results.append(result)
         trials = "-" if result.trials is None else result.trials
         print(

@@ -12,12 +12,11 @@ import subprocess
 import sys
 import tempfile
 import time
-import tomllib
 from pathlib import Path
 from random import Random
 
 from common import ENVIRONMENT, WHYDIED, print_table, python_with
-from crashes import CACHE, CRASHES, environment
+from crashes import CACHE, CRASHES, environment, read_truths
 from search import releases
 
 SECONDS = 180
@@ -72,9 +71,10 @@ def shrink_ray(file: Path, variables: dict[str, str]) -> list[object]:
 
 def scripts(names: list[str], envs: Path, *, with_peer: bool) -> None:
     rows = []
-    for name in names or sorted(each.name for each in CRASHES.iterdir() if each.is_dir()):
-        truth = tomllib.loads((CRASHES / name / "truth.toml").read_text())
-        venv = environment(name, truth["needs"], envs)
+    truths = read_truths()
+    for name in names or [name for name, truth in truths.items() if truth["set"] == "first"]:
+        truth = truths[name]
+        venv = environment(name, truth["needs"], envs, truth["python"])
         variables = {**ENVIRONMENT, "PATH": f"{venv / 'bin'}{os.pathsep}{ENVIRONMENT['PATH']}"}
         with tempfile.TemporaryDirectory() as scratch:
             file, script = Path(shutil.copy(CRASHES / name / f"test_{name}.py", scratch)), Path(scratch, "repro.py")
