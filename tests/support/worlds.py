@@ -258,6 +258,21 @@ class CrashInCompany(Race):
     kind, where, is_race, boost = "unknown", None, False, None
 
 
+class StuckAfterRace(Race):
+    """It leaves one thread in a loop, and the others finish."""
+
+    hang_timeout = 3
+
+    def death(self, process):
+        threads = (Thread(2, stack=(native("alpha", "work"), line(self.victim))),)
+        stack = (Frame("native", "sem_wait", module=LIBC), line(self.victim, 20))
+        return Death(test=self.victim, phase="call", cause="hang", stack=stack, threads=threads, fingerprint="hang")
+
+
+class StuckInAThread(StuckAfterRace):
+    kind, where, is_race, boost = "unknown", None, False, None
+
+
 class PoolRace(NeedsSetting):
     """The pool's thread has often finished its share, and is idle, by the time that the other dies."""
 
@@ -621,6 +636,7 @@ BUGS = (
     *(DroppedWorker, BrokenDestructor, StolenReference),
     *(BadInput, AnyInput),
     *(Race, CrashInCompany),
+    *(StuckAfterRace, StuckInAThread),
     *(PoolRace, IdlePool, SmallPoolStack),
     *(RaceWithoutGil, CrashWithoutGil),
     *(PythonsBug, HiddenByOtherPython),

@@ -12,6 +12,7 @@ from whydied.diagnose.bug import identity
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.diagnose.frames import layer
 from whydied.diagnose.messages import recognise
+from whydied.diagnose.readings.calls import code_frames, native_call
 from whydied.diagnose.readings.waits import state_of
 from whydied.model.bug import Bug
 from whydied.model.death import Death
@@ -112,8 +113,10 @@ def racing_lines(death: Death) -> Stack:
     company = [thread.stack for thread in death.threads if attribution.own_line(thread.stack)]
     at_work = [stack for stack in company if attribution.called(stack) or state_of(stack) in ("running", "gil")]
     if death.cause == "hang":  # the test's own thread only waits for the others
-        is_busy = len(at_work) > 1 and any(state_of(stack) == "running" for stack in at_work)
-        return attribution.own_lines(*at_work) if is_busy else ()
+        running = [stack for stack in at_work if state_of(stack) == "running"]
+        # One that a race has left stuck in native code may be alone by now, since its rivals have finished.
+        is_busy = running and (len(at_work) > 1 or code_frames(native_call(running[0])))
+        return attribution.own_lines(*running, *at_work) if is_busy else ()
     if not company or not attribution.own_line(death.stack) or (not at_work and death.thread == death.pid):
         return ()
     return attribution.own_lines(death.stack, *at_work)

@@ -49,7 +49,9 @@ PROVOKERS = {
     "the tests in a loop": Provoker(_conditions(loop=LOOP_SECONDS), lambda d: 0.5 if d.test else 0.1, needs_tests=True),
     "a slow exit": Provoker(_conditions(hold_exit=True), lambda d: 0.7 * (d.phase == "shutdown" and _has_threads(d))),
     "pauses in other threads": Provoker(_conditions(pause_threads=True), lambda d: 0.4 * _has_threads(d)),
-    "frequent thread switches": Provoker(_conditions(switch_often=True), lambda d: 0.2 * _has_python_threads(d)),
+    "frequent thread switches": Provoker(
+        _conditions(switch_often=True), lambda d: 0.6 if racing_lines(d) else 0.2 * _has_python_threads(d)
+    ),
     "each test in several threads": Provoker(
         _conditions(parallel_threads=4), lambda d: 0.2 * bool(racing_lines(d)), needs_tests=True
     ),

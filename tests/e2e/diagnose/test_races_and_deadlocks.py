@@ -130,7 +130,7 @@ def test_what_one_openmp_thread_cures_is_a_race_if_the_pool_was_at_work(suite, f
 
 def test_work_in_flight_at_the_exit_is_not_blamed_on_the_first_user_of_the_pool(suite):
     project = suite("def test_first(): lib.submit(False)", "def test_slow(): lib.submit(True)", "def test_last(): pass")
-    conclusion = investigate(project)
+    conclusion = investigate(project, "--budget", "90")
 
     assert pick(conclusion, "kind", "test") == ("shutdown", "test_it.py::test_slow")
     assert "started" not in [line["role"] for line in conclusion["lines"]]

@@ -85,7 +85,7 @@ def daemon_at_shutdown(clues: Clues) -> Reading | None:
     if is_main or death.cause == "hang" or not stack or _is_leaving(stack):
         return None
     leaving = [thread.id for thread in death.threads if _is_leaving(thread.stack)]
-    is_pythons = find(stack, _PYTHON_THREAD) is not None or any(is_in(f, "threading", "_bootstrap") for f in stack)
+    is_pythons = is_python_thread(stack)
     was_ended = find(stack, _ENDS_THREAD) is not None
     # A dump leaves out the main thread once that has no Python frames.
     is_alone = all(not t.stack or is_in(t.stack[-1], "threading", "_bootstrap") for t in death.threads)
@@ -98,6 +98,11 @@ def daemon_at_shutdown(clues: Clues) -> Reading | None:
         sentence += " Python ends such a thread when it asks for the GIL, in the middle of its native calls."
     threads = (*filter(None, [death.thread]), *leaving)
     return Reading("daemon-at-shutdown", sentence, tuple(dict.fromkeys([*own[:1], *python_caller(stack)])), threads)
+
+
+def is_python_thread(stack: Stack) -> bool:
+    """Late in a shutdown, a thread's Python frames can no longer be read."""
+    return find(stack, _PYTHON_THREAD) is not None or any(is_in(frame, "threading", "_bootstrap") for frame in stack)
 
 
 def _is_leaving(stack: Stack) -> bool:

@@ -5,6 +5,7 @@ from functools import partial
 
 from whydied.diagnose import attribution
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
+from whydied.diagnose.identity import racing_lines
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.settings import spawning
 from whydied.model.explanations import UnsafeFork
@@ -14,10 +15,11 @@ from whydied.model.watch import Watch
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
     death, best = inquiry.death, inquiry.known.plain_reproducer
-    is_stuck = death.cause == "hang" and (death.role == "child" or not inquiry.reading("spinning"))
+    has_child = any(each.role == "child" for each in inquiry.target.deaths)
+    is_busy = inquiry.reading("spinning") or (racing_lines(death) and not has_child)
+    is_stuck = death.cause == "hang" and (death.role == "child" or not is_busy)
     is_forked = death.role == "child" and not death.command and death.cause not in BYSTANDER_CAUSES
     if best and (is_stuck or is_forked or death.cause == "unsafe-fork"):
-        has_child = any(each.role == "child" for each in inquiry.target.deaths)
         seconds = inquiry.seconds_to_compare(best) if has_child else inquiry.seconds(inquiry.spec_of(best))
         yield Step("fork", partial(_look, inquiry, best), 3 if has_child else 0.2, seconds, "Looking at what it forks.")
 

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from whydied.diagnose import attribution
+from whydied.diagnose.readings.cleanup import is_python_thread
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.model.facts import Calls
 from whydied.model.stack import Frame
@@ -34,7 +35,7 @@ def _lacks_call(inquiry: Inquiry, package: Frame) -> bool:
 
 def _was_in_flight(inquiry: Inquiry) -> bool:
     """Whether a native thread was still at work at the exit, most likely on one of the test's last calls."""
-    return inquiry.reading("daemon-at-shutdown") is not None and not attribution.own_line(inquiry.death.stack)
+    return inquiry.reading("daemon-at-shutdown") is not None and not is_python_thread(inquiry.death.stack)
 
 
 def _look(inquiry: Inquiry, spec: TrialSpec, package: Frame) -> Iterator[Calls]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from whydied.diagnose import attribution
 from whydied.diagnose.frames import is_installed, is_test_code, layer
-from whydied.diagnose.identity import may_be_damage, strikes_anyone
+from whydied.diagnose.identity import may_be_damage, racing_lines, strikes_anyone
 from whydied.diagnose.readings.calls import place_of
 from whydied.model import facts
 from whydied.model.conclusion import Conclusion, Lead, WhereToFix
@@ -118,11 +118,12 @@ def _unexplained(known: Knowledge, death: Death, directory: str) -> Explanation:
     owner = attribution.owner(death.stack, directory) if is_direct else None
     is_passing = owner and attribution.is_carrier(owner) and death.cause in ("memory-fault", "bus-error")
     may_be_pythons = any(each.change.name == "other-heap" for each in known.all(Compared))
+    stuck = racing_lines(death) if death.cause == "hang" else ()
     return Explanation(
         kind="unknown",
         owner=None if is_passing or may_be_pythons else owner,
         where=attribution.whose(death.stack, directory) if is_direct and not may_be_damage(death) else None,
-        lines=attribution.with_roles(("called", attribution.dying_lines(death))),
+        lines=attribution.with_roles(("called", stuck), ("called", attribution.dying_lines(death))),
         inside=attribution.inside(death.stack),
     )
 
