@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         repro,
         shrink,
         verify,
+        verify_run,
     )
 
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
     "repro",
     "shrink",
     "verify",
+    "verify_run",
 ]
 
 if not TYPE_CHECKING:

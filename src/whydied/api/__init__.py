@@ -10,6 +10,7 @@ from whydied.api.experiments import (
     repro,
     shrink,
     verify,
+    verify_run,
 )
 from whydied.api.stored import list_runs, load_run, read_log
 from whydied.model import InputError
@@ -38,4 +39,5 @@ __all__ = [
     "repro",
     "shrink",
     "verify",
+    "verify_run",
 ]

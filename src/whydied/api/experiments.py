@@ -43,6 +43,7 @@ class Options(TypedDict, total=False):
     downloads: bool
     trust_bundles: bool
     trace: bool
+    keep_core: bool
     hang_timeout: float | None
     cpus: int | None
     max_threads: int | None
@@ -131,11 +132,16 @@ def shrink(
 
 def verify(before: Command, after: Command, *, rarer: float | None = None, **options: Unpack[Options]) -> Findings:
     """Whether `after` dies at least `rarer` times less often than `before`."""
-    if rarer is not None and not 1 <= rarer <= MOST_RARER:
-        raise InputError(f"rarer is {rarer:g}, which is not from 1 to {MOST_RARER:,}.")
+    _check_rarer(rarer)
     session = _session(None, None, options)
     old, new = _target(before, session.wishes), _target(after, session.wishes)
     return experiments.verify(session, old, new, _line(after), rarer)
+
+
+def verify_run(run: Run = None, *, rarer: float | None = None, **options: Unpack[Options]) -> Findings:
+    """Whether the death of a stored run is gone with today's code."""
+    _check_rarer(rarer)
+    return experiments.verify_run(_session(run, None, options), rarer)
 
 
 def investigate(
@@ -171,7 +177,11 @@ def _session(run: Run, command: Command | None, options: Options) -> Session:
     )
     patience = options.get("hang_timeout")
     wishes = RunSpec(
-        command=(), trace=options.get("trace", True), hang_timeout=patience and float(patience), imitation=imitation
+        command=(),
+        trace=options.get("trace", True),
+        keep_core=options.get("keep_core", False),
+        hang_timeout=patience and float(patience),
+        imitation=imitation,
     )
 
     def consent(what: str, lines: list[str]) -> None:
@@ -202,6 +212,11 @@ def _check(options: Options) -> None:
         raise InputError(f"confidence is {options['confidence']}, which is not from 0.5 to below 1.")
     for name in _POSITIVE:
         _require_positive(name, options.get(name))
+
+
+def _check_rarer(rarer: float | None) -> None:
+    if rarer is not None and not 1 <= rarer <= MOST_RARER:
+        raise InputError(f"rarer is {rarer:g}, which is not from 1 to {MOST_RARER:,}.")
 
 
 def _require_positive(name: str, value: object) -> None:

@@ -78,6 +78,7 @@ def experiment_options(budget: str | None = None) -> Callable[[F], F]:
         click.option("--yes", "-y", is_flag=True, help="Run what a bundle names without asking."),
         click.option("--downloads/--no-downloads", default=True, help="Whether to fetch releases and debug files."),
         click.option("--trace/--no-trace", default=True, help="Whether trials use ptrace."),
+        click.option("--keep-core", is_flag=True, help="Store the first trial that dies as a run, with its core."),
         hang_option,
         imitation_options,
         json_option,
@@ -90,6 +91,7 @@ def session_from(options: dict[str, Any]) -> Session:
     wishes = RunSpec(
         command=words or (),
         trace=options.pop("trace"),
+        keep_core=options.pop("keep_core"),
         hang_timeout=options.pop("hang_timeout"),
         imitation=take_imitation(options),
     )

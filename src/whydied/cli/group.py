@@ -12,7 +12,7 @@ from whydied.version import __version__
 
 COMMANDS = (
     *("run", "investigate", "show", "list", "pack", "log", "history", "diff"),
-    *("repro", "bisect", "verify", "shrink", "doctor", "schema", "completion"),
+    *("repro", "bisect", "verify", "shrink", "debug", "doctor", "schema", "completion"),
 )
 
 

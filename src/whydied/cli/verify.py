@@ -33,6 +33,7 @@ def _factor(context: click.Context, parameter: click.Parameter, value: float | N
 
 
 @click.command()
+@click.argument("run", required=False)
 @click.option("--before", metavar="CMD", help="A shell line that dies.")
 @click.option("--after", metavar="CMD", help="The same with the fix.")
 @click.option("--before-counts", metavar="K/N", callback=_counts, help="Instead: K deaths in N runs before the fix.")
@@ -56,12 +57,19 @@ def command(
 ) -> None:
     """Test whether a change fixed a death.
 
+    With RUN, by default the latest with a death, this runs its known reproducer on today's code.
+
     \b
     Examples:
+      whydied verify 7
       whydied verify --before 'pytest tests' --after 'OMP_NUM_THREADS=4 pytest tests'
       whydied verify --before-counts 15/36 --after-counts 0/6
     """
     session = session_from(options)
+    if not (before or after or before_counts or after_counts):
+        finish(experiments.verify_run(session, rarer), json_path)
+    if session.run is not None:
+        raise click.UsageError("Give a run, or else the two commands or counts to compare.")
     if before_counts and after_counts and before is after is None:
         finish(experiments.verify_counts(before_counts, after_counts, session.confidence, rarer), json_path)
     if not (before and after) or before_counts or after_counts:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from whydied.diagnose.clues import Clues, Verdict
 from whydied.diagnose.frames import Owners, layer
-from whydied.model.bug import Bug, Site
+from whydied.model.bug import Bug
 from whydied.model.death import Cause
 from whydied.model.spec import MemoryCheck
 from whydied.model.stack import Frame, base_name
@@ -133,13 +133,7 @@ def _advice(bug: Bug) -> str | None:
 
 
 def with_owners(bug: Bug | None, owners: Owners) -> Bug | None:
-    if bug is None:
-        return None
-
-    def annotated(site: Site | None) -> Site | None:
-        return site and replace(site, stack=owners.annotate(site.stack))
-
-    return replace(bug, used=annotated(bug.used), freed=annotated(bug.freed), allocated=annotated(bug.allocated))
+    return bug and bug.with_stacks(owners.annotate)
 
 
 def identity(bug: Bug) -> list[Frame]:

@@ -32,6 +32,7 @@ _WINDOWS_INTERPRETER = re.compile(
 _RUNNER = re.compile(
     r"(?:^|/)(?:_pytest|pytest|pluggy|xdist|execnet|whydied/probe)(?:/|\.py$)"
     r"|/(?:python[\d.t]+|Lib)/(?:unittest/|importlib/|(?:runpy|doctest)\.py)"
+    r"|(?:^|/)(?:IPython/core/|ipykernel/|(?:ipykernel_launcher|traitlets/config/application|platform/asyncio)\.py)"
     r"|^<frozen (?:importlib|runpy)|/(?:bin|Scripts)/py\.?test(?:\.exe/__main__\.py)?$"
 )
 _PLUGIN = re.compile(r"flaky|pytest_\w+")

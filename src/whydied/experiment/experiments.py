@@ -31,7 +31,7 @@ from whydied.experiment.shrink.script_file import ScriptFile
 from whydied.experiment.shrink.trials import Trials, is_small_enough
 from whydied.experiment.target import Target
 from whydied.model import InputError
-from whydied.model.facts import Compared, Compiled, Count, Fact, Order, Reported, Reproducer, Skipped
+from whydied.model.facts import Compared, Compiled, Count, Fact, Order, Reported, Reproducer, Since, Skipped
 from whydied.model.finding import Finding, Question
 from whydied.model.knowledge import Knowledge
 from whydied.model.options import rerun
@@ -167,6 +167,13 @@ def verify(session: Session, before: Target, after: Target, line: str, rarer: fl
     return session.conduct("verify", (after.trial(), rarer), before, ask, share=1)
 
 
+def verify_run(session: Session, rarer: float | None) -> Findings:
+    def ask(inquiry: Inquiry) -> list[Fact]:
+        return [verification.verify_run(inquiry, rarer or verification.RARER)]
+
+    return session.conduct("verify run", rarer, session.target(), _answering("fix", ask))
+
+
 def verify_counts(before: tuple[int, int], after: tuple[int, int], confidence: float, rarer: float | None) -> Findings:
     fact = verification.verify_counts(Count(*before), Count(*after), confidence, rarer or verification.RARER_BY_COUNTS)
     return Findings(findings=FindingWriter(Knowledge([fact]), None, confidence).all())
@@ -208,7 +215,9 @@ def result_of(inquiry: Inquiry) -> Findings:
 def _next(inquiry: Inquiry) -> Iterable[str]:
     run, found = inquiry.target.name, inquiry.known.explanation
     missing = sum(each.seconds for each in inquiry.known.all(Skipped))
-    if run and inquiry.lab.stopped:
+    if run and inquiry.known.latest(Since) and not inquiry.known.reproducer:
+        yield step(["whydied", "verify", run], "see whether those changes have fixed it")
+    elif run and inquiry.lab.stopped:
         budget = f"{max(math.ceil(2 * missing / 60), 30)}m"
         yield step(["whydied", "investigate", "--budget", budget, run], "go on, with more time")
     elif run:

@@ -28,7 +28,7 @@ from whydied.model.trial import Findings, Known, Trial, TrialSpec
 from whydied.model.wording import count, some
 from whydied.search.comparison import ErrorBudget
 from whydied.store.masking import masked
-from whydied.store.run import latest_runs, load_run
+from whydied.store.run import latest_runs, load_run, run_and_death
 from whydied.store.sides import load_side, one_log
 from whydied.store.store import Store
 from whydied.store.trial_log import TrialLog, known_about
@@ -61,7 +61,7 @@ class Session:
     def target(self) -> Target:
         if self.command is not None:
             return self.command if self.run is None else in_order_of(one_log(self.run), self.command)
-        name, number = _run_and_death(self.run) if self.run else (None, 1)
+        name, number = run_and_death(self.run)
         evidence = load_run(self.store.find(name)) if name else self._latest_death()
         target = target_from_run(evidence, self.wishes, number)
         if self.run and target.foreign:
@@ -122,6 +122,7 @@ class Session:
                 display.say(f"Resuming after {count(len(log.resumed), 'trial')}. --fresh starts anew.")
             lab = Lab(executor, local, log, display, self.budget, ErrorBudget(self.confidence, share))
 
+            lab.keep_core_in = str(self.store.root) if self.wishes.keep_core else None
             inquiry = Inquiry(lab, self.store, target, self.downloads, earlier=self._known(target))
             inquiry.is_width_free = self.jobs is None and not self.cluster
             inquiry.study(target)
@@ -166,12 +167,6 @@ class _Offline:
         self._executor.close()
 
 
-def _run_and_death(name: str) -> tuple[str, int]:
-    """`7:2` is the second death of run 7."""
-    numbered = re.fullmatch(r"(.+):(\d{1,9})", name)
-    return (numbered[1], int(numbered[2])) if numbered and not os.path.exists(name) else (name, 1)
-
-
 def _with_caveats(result: Findings, caveats: tuple[str, ...]) -> Findings:
     findings = tuple(replace(finding, notes=(*finding.notes, *caveats)) for finding in result.findings)
     conclusion = result.conclusion and replace(result.conclusion, shown=(*result.conclusion.shown, *caveats))
@@ -204,7 +199,11 @@ def _close(inquiry: Inquiry, result: Findings) -> Findings:
         cured = inquiry.known.curing_releases
         releases = {each.name: each.good for each in cured.cure.change.culprits} if cured and cured.cure else {}
         known = Known(
-            fingerprint=target.death.fingerprint, workload=best.workload, death=slim(best.death), releases=releases
+            fingerprint=target.death.fingerprint,
+            workload=best.workload,
+            death=slim(best.death),
+            count=inquiry.count(best),
+            releases=releases,
         )
     lab.log.conclude(findings, result.conclusion, known, finished=lab.stopped is None)
     is_cut = any(finding.verdict == "inconclusive" for finding in findings)

@@ -1,4 +1,4 @@
-"""`verify`: the comparison of `investigate`, between two commands that the user gives."""
+"""`verify`: whether a change fixed a death. It compares two commands, or today's code with a stored run."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,17 +6,20 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from whydied.diagnose.identity import is_same_bug
 from whydied.experiment.inquiry import Inquiry
+from whydied.experiment.since import since
 from whydied.experiment.target import Target
 from whydied.experiment.trials.compare import Arm
 from whydied.experiment.trials.lab import Invalid, Standing
 from whydied.experiment.trials.oracle import TrialOracle, count_in
-from whydied.experiment.workload import spec_of
+from whydied.experiment.workload import spec_of, whole
 from whydied.model.facts import Count, Flaw, Note, Verified
 from whydied.model.finding import Verdict
 from whydied.model.trial import Known, Trial, TrialSpec
+from whydied.report.facts.notes import describe_workload
 from whydied.search.comparison import Comparison
-from whydied.search.oracle import dies
+from whydied.search.oracle import PATIENCE, dies
 from whydied.search.statistics import clean_runs_needed, fisher, times_rarer
 
 MOST_RARER = 10**4
@@ -25,6 +28,7 @@ RARER = 10.0
 RARER_BY_COUNTS = 2.0
 """The same for counts from CI, where each further run is a whole job."""
 _GLANCE = 6
+_AFTER: Arm = "changed"
 _VERDICTS: dict[str, Verdict] = {"shown": "fixed", "quiet": "not-reproduced"}
 
 
@@ -61,17 +65,15 @@ class _Commands(TrialOracle[Arm]):
 
 def verify(inquiry: Inquiry, after: Target, rarer: float, earlier: tuple[Target, Known] | None) -> Verified:
     """`earlier` is an investigation of the same command, whose reproducer is compared in its place."""
-    lab, whole = inquiry.lab, (inquiry.target.trial(), after.trial())
+    lab, both = inquiry.lab, (inquiry.target.trial(), after.trial())
     short = None
     if earlier and inquiry.is_width_free:
         lab.choose_width(earlier[0])
 
     with lab.until_stopped():
         short = _reproducers(inquiry, after, *earlier) if earlier else None
-    commands = _Commands(inquiry, *(short or whole))
-    comparison = Comparison[Arm](
-        "control", ["changed"], count_in(lab.trials_of((short or whole)[0]), None), rarer=rarer
-    )
+    commands = _Commands(inquiry, *(short or both))
+    comparison = Comparison[Arm]("control", ["changed"], count_in(lab.trials_of((short or both)[0]), None), rarer=rarer)
     outcome, last = "undecided", None
     lab.say(f"Running {'the known reproducer under ' if short else ''}the two commands in random turns.")
     with lab.until_stopped():
@@ -82,7 +84,7 @@ def verify(inquiry: Inquiry, after: Target, rarer: float, earlier: tuple[Target,
         if verdict == "shown" and not commands.are_watched:
             commands(["changed"])
         if verdict == "shown" and short:
-            last = lab.run([whole[1]])[0]
+            last = lab.run([both[1]])[0]
         outcome = verdict
     before, changed = commands.of("control"), [*commands.of("changed"), *([last] if last and last.deaths else [])]
     new = count_in(changed, None)
@@ -94,6 +96,40 @@ def verify(inquiry: Inquiry, after: Target, rarer: float, earlier: tuple[Target,
         rarer=0 if new.deaths else comparison.times_rarer,
         failure=None if new.deaths else _failure_instead(before, changed, commands.victims),
         notes=(*_caveats(before, changed), *([Note("reproducer", (inquiry.command(short[0]),))] if short else [])),
+    )
+
+
+def verify_run(inquiry: Inquiry, rarer: float) -> Verified:
+    """The old code is gone, so this has no control. The number of trials is fixed beforehand, and a death ends them."""
+    lab, known, everything = inquiry.lab, inquiry.earlier, whole(inquiry.target)
+    workload, death = (known.workload, known.death) if known else (everything, inquiry.death)
+    before, spec = Count(*known.count) if known else Count(), inquiry.spec(workload, death)
+    wanted = clean_runs_needed(*before, rarer, lab.confidence) if before.deaths else PATIENCE
+    commands, last = _Commands(inquiry, spec, spec), None
+    lab.say(f"Running {describe_workload(workload, inquiry.death.test)}, up to {wanted:,} times.")
+    with lab.until_stopped():
+        lab.believe = lambda: Standing("no death so far", wanted - len(commands.log))
+        if not dies(commands, _AFTER, wanted) and workload != everything:
+            last = lab.run([inquiry.spec(everything)])[0]
+    trials = [*commands.trials, *([last] if last and last.deaths else [])]
+    after, found = count_in(trials, None), since(inquiry.target)
+    deaths = [each for trial in trials for each in trial.deaths]
+    notes = [Note("since", (found,)) if found else Note("unchanged")]
+    if not deaths:
+        notes.append(Note("earlier-rate" if before.deaths else "no-earlier-rate"))
+        notes += [Note("known-reproducer", (inquiry.command(spec),))] if last else []
+    elif not any(is_same_bug(old, deaths[0]) for old in (death, inquiry.death)):
+        notes.append(Note("new-death", (deaths[0].summary,)))
+    notes += [Note("warning", (warning,)) for each in deaths[:1] for warning in each.related_warnings]
+    is_measured = before.deaths and not deaths
+    return Verified(
+        verdict="not-fixed" if deaths else "inconclusive" if lab.stopped else "fixed",
+        before=before,
+        after=after,
+        p_value=fisher(*before, *after) if is_measured else 1.0,
+        rarer=times_rarer(before.deaths, after.trials / before.trials, lab.confidence) if is_measured else 0,
+        failure=None if deaths or not trials else _failure_instead([], trials, commands.victims),
+        notes=tuple(notes),
     )
 
 

@@ -1,8 +1,10 @@
 """What a memory checker saw. These values are JSON that users read, so their keys never change."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from whydied.model.stack import Stack
 
@@ -56,6 +58,12 @@ class Bug(Struct, frozen=True, kw_only=True):
     """`drop`: the project's Python let go of the block's owner, by a `del`, a rebinding or the end of a scope.
     `collector`: the garbage collector or a finalizer disposed of the owner, at a time that no line chose.
     `call`: the code that was called freed the block. Null where the stack does not show which."""
+
+    def with_stacks(self, change: Callable[[Stack], Stack]) -> "Bug":
+        used, freed, made = (
+            site and Site(site.test, change(site.stack)) for site in (self.used, self.freed, self.allocated)
+        )
+        return replace(self, used=used, freed=freed, allocated=made)
 
 
 class Guarded(Struct, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from whydied.model import side
 from whydied.model.bug import Guarded
 from whydied.model.death import Death
 from whydied.model.finding import Culprit, Finding, Verdict
@@ -393,6 +394,16 @@ class Verified(Fact):
     failure: Flaw | None = None
     """A test that died now fails, and so may not get as far as the crash."""
     notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Since(Fact):
+    """What differs today from the run that died."""
+
+    changes: tuple[side.Change, ...]
+    """`good` is how it was then, and `bad` how it is now."""
+    files: tuple[str, ...]
+    """The project's sources and libraries that were written after it."""
 
 
 @dataclass(frozen=True, kw_only=True)

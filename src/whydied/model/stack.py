@@ -8,6 +8,15 @@ GENERATED = "[generated code]"
 """The module of a native frame that lies in no file."""
 
 
+class Cell(Struct, frozen=True):
+    """What IPython was running. Its frames name a file that does not exist."""
+
+    source: str
+    notebook: str | None = None
+    number: int | None = None
+    """Its place among all the notebook's cells, from 1."""
+
+
 class Frame(Struct, frozen=True):
     """One call on a stack, in Python or in native code."""
 
@@ -32,6 +41,7 @@ class Frame(Struct, frozen=True):
     """The source line of a Python frame, as it was when the process died."""
     values: dict[str, str] = {}
     """Its arguments and locals, as short text by name."""
+    cell: Cell | None = None
 
     def __hash__(self) -> int:
         return hash((self.kind, self.function, self.file, self.line, self.module, self.offset))

@@ -113,6 +113,8 @@ class Known(Struct, frozen=True, kw_only=True):
     """The best reproducer."""
     death: Death
     """As it dies there."""
+    count: tuple[int, int] = (0, 0)
+    """Its deaths and trials."""
     releases: dict[str, str | None] = {}
     """The packages of a release that fixes it."""
 

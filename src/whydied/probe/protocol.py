@@ -119,10 +119,14 @@ ROOM_FILE = "{pid}.room"
 GPU_FILE = "{pid}.gpu"
 """Once it uses a GPU, as JSON: how much it holds there, how much it may hold, and which GPU that is."""
 
-# Files in the scratch folder that the probe writes. All but the first two are for a process that is not traced.
+# Files in the scratch folder that the probe writes. All but the first three are for a process that is not traced.
 
 SECRETS_PIPE = "secrets"
 """A named pipe for the secrets that a process meets, each as NAME=VALUE between two zero bytes."""
+
+CELLS_FILE = "cells"
+"""A line of JSON for each cell that IPython has compiled: the file name of its frames, its Python, the text as it was
+typed, the notebook if Jupyter has named it, and the working folder."""
 
 LOST_FILE = "{pid}.lost"
 """The latest warnings and log records, one to a slot, each field ended by a zero byte: the time in nanoseconds, "1" if

@@ -86,6 +86,11 @@ def start() -> None:
 
         install_doctest(doctest, journal)
 
+    def watch_ipython(compilerop: ModuleType) -> None:
+        from .cells import note_cells
+
+        note_cells(compilerop, scratch)
+
     def note_signal(send: Callable[..., None], child: Any, /, *args: Any, **kwargs: Any) -> None:
         journal.note(LineKind.SIGNALLED, child.pid)
         send(child, *args, **kwargs)
@@ -95,6 +100,7 @@ def start() -> None:
             "_pytest.config": watch_pytest,
             "unittest": watch_unittest,
             "doctest": watch_doctest,
+            "IPython.core.compilerop": watch_ipython,
             "coverage.inorout": _hide_from_coverage,
             "multiprocessing.context": choose_start_method,
             "subprocess": lambda module: around(module.Popen, "send_signal", note_signal),

@@ -18,6 +18,7 @@ from whydied.report.text import printable
 
 LABEL_WIDTH = 7
 _MOST_THREADS = 2
+_CELL_LINES = 8
 _MOST_PLACES = _MOST_VICTIMS = 3
 _PHASES = {
     "startup": "at start-up",
@@ -120,6 +121,9 @@ def death_lines(group: list[Death], directory: str, *, full: bool = False, label
     yield from labelled("Lost", lost_lines(death, full=full))
     yield from labelled("Means", sentences := [reading.sentence for reading in death.readings])
     yield from _stacks(death, directory, full)
+    if cell := next((frame.cell for frame in reversed(death.stack) if frame.cell), None):
+        source = cell.source.split("\n")
+        yield from labelled("Cell", source if full or len(source) <= _CELL_LINES else [*source[:_CELL_LINES], "..."])
     repeats_said = ("It printed:", "Its last line was:", "The kernel raised")
     facts = [fact for fact in death.evidence if fact not in sentences]
     yield from labelled("Facts", [fact for fact in facts if full or not fact.startswith(repeats_said)])

@@ -6,7 +6,7 @@ from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from whydied.diagnose.frames import layer
-from whydied.model.stack import Frame, Stack, base_name
+from whydied.model.stack import Cell, Frame, Stack, base_name
 from whydied.model.wording import count
 
 _WIDTH = 100
@@ -123,7 +123,8 @@ def _row(frame: Frame, directory: str, shorten: bool) -> Row:
     owner = f"{frame.distribution} {frame.version}" if frame.version else frame.package or ""
     line = f":{frame.line}" if frame.line else ""
     if frame.kind == "python":
-        where, code = _short_path(frame.path, directory) + line, frame.code or ""
+        where = _cell_name(frame.cell, directory) if frame.cell else _short_path(frame.path, directory)
+        where, code = where + line, frame.code or ""
         details = (_cut(code, _WIDTH), _values(frame, _WIDTH)) if shorten else (code, _values(frame, None))
         return Row(frame.function or "?", where, owner, frame.kind, *details)
     module = base_name(frame.path)
@@ -157,6 +158,12 @@ def _without_template_arguments(name: str) -> str:
             name = shorter
         name = re.sub(r"\([^()]{20,}\)", "(...)", name).replace("\0", "<>")
     return _cut(name, 90)
+
+
+def _cell_name(cell: Cell, directory: str) -> str:
+    """As ruff spells it."""
+    name = f"cell {cell.number}" if cell.number else "cell"
+    return f"{_short_path(cell.notebook, directory)}:{name}" if cell.notebook else name
 
 
 def _short_path(path: str, directory: str) -> str:

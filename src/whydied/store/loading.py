@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import IO, get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from whydied.model import FORMAT, InputError, codec
 from whydied.model.journal import Journal
-from whydied.model.run import AnyEvent, Evidence, Notice, Started
+from whydied.model.run import AnyEvent, Ending, Evidence, Notice, Started
+from whydied.model.stack import base_name
 from whydied.model.wording import count, some
 from whydied.probe.protocol import CUT_SUFFIX
 from whydied.read.journal import JournalReader
@@ -49,8 +51,14 @@ def load_folder(path: Path, *, journals: bool = True, brief: bool = False) -> Ev
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     evidence.journals.sort(key=lambda journal: journal.start)
+    evidence.events = [_with_core_in(path, each) if isinstance(each, Ending) else each for each in evidence.events]
     evidence.live = live
     return evidence
+
+
+def _with_core_in(folder: Path, ending: Ending) -> Ending:
+    """A run may have been moved, as that of a trial is."""
+    return replace(ending, core=str(folder.absolute() / base_name(ending.core))) if ending.core else ending
 
 
 def read_events(file: IO[bytes], name: str, place: Path) -> Evidence:

@@ -1,6 +1,7 @@
 """One run's folder: an append-only list of events, and a journal for each Python process."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -82,3 +83,9 @@ def load_run(path: Path, *, journals: bool = True, brief: bool = False) -> Evide
     from whydied.store.loading import load_folder
 
     return load_folder(path, journals=journals, brief=brief)
+
+
+def run_and_death(name: str | None) -> tuple[str | None, int]:
+    """`7:2` is the second death of run 7."""
+    numbered = re.fullmatch(r"(.+):(\d{1,9})", name) if name and not os.path.exists(name) else None
+    return (numbered[1], int(numbered[2])) if numbered else (name, 1)

@@ -82,9 +82,9 @@ class Store:
             return self._publish(draft)
 
     def adopt(self, run: Path) -> Path:
-        """Copy in a run from elsewhere."""
+        """Moves in the files of a run from elsewhere."""
         with self._draft() as draft:
-            shutil.copytree(run, draft, dirs_exist_ok=True)
+            shutil.copytree(run, draft, dirs_exist_ok=True, copy_function=shutil.move)  # a copy of a core is not sparse
             return self._publish(draft)
 
     @contextmanager

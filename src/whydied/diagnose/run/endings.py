@@ -10,7 +10,7 @@ from whydied.diagnose.run.crash_reports import merged_threads, with_report
 from whydied.model.bug import Bug
 from whydied.model.run import CrashReport, Ending, Evidence, Finished, Interrupted, Sender, Stacks
 from whydied.model.signals import CRASHES
-from whydied.model.stack import Thread
+from whydied.model.stack import Frame, Thread
 from whydied.read.crash.faulthandler import read_dump
 
 _EARLY, _LATE = 0.01, 5.0
@@ -74,8 +74,13 @@ class Endings:
 
 
 def _dumped_threads(ending: Ending) -> list[Thread]:
-    code = {(frame.file, frame.line): frame.code for frame in ending.dumped_code}
+    known = {(frame.file, frame.line): frame for frame in ending.dumped_code}
+
+    def with_code(frame: Frame) -> Frame:
+        twin = known.get((frame.file, frame.line), frame)
+        return replace(frame, code=twin.code, cell=twin.cell)
+
     return [
-        replace(thread, stack=collapse_recursion([replace(f, code=code.get((f.file, f.line))) for f in thread.stack]))
+        replace(thread, stack=collapse_recursion(list(map(with_code, thread.stack))))
         for thread in read_dump(ending.dump).threads
     ]

@@ -121,6 +121,8 @@ class Lab:
         self.reference: Death | None = None
         """The death under study."""
         self.deadlock_patience: float | None = None
+        self.keep_core_in: str | None = None
+        """A store that is still to get a trial which died, with its core."""
         self.spent = self.deaths = 0
         self.stopped: str | None = None
         self.pause_at = math.inf
@@ -267,8 +269,10 @@ class Lab:
         return None
 
     def _start(self, place: int, spec: TrialSpec, design: str, running: dict[Future[Trial], _Running]) -> None:
-        patience, executor = self._patience(spec, design), self._local if spec.keep_in else self._executor
-        timed = replace(spec, run=replace(spec.run, hang_timeout=patience or spec.run.hang_timeout))
+        patience, cores = self._patience(spec, design), None if spec.sandbox else self.keep_core_in
+        run = replace(spec.run, hang_timeout=patience or spec.run.hang_timeout, keep_core=bool(cores))
+        timed = replace(spec, run=run, keep_in=spec.keep_in or cores)
+        executor = self._local if timed.keep_in else self._executor
         self._started += 1
         running[executor.submit(timed)] = _Running(place, spec, design, patience, self.clock())
 
@@ -319,6 +323,9 @@ class Lab:
         return set()
 
     def _add(self, design: str, trial: Trial, cursor: Cursor) -> Trial:
+        if trial.kept and self.keep_core_in:
+            self.keep_core_in = None
+            self.say(f'Run {trial.kept} has the core of a trial. "whydied debug {trial.kept}" opens it.')
         self.log.add(design, cursor.purpose, trial)
         for purpose in {"", cursor.purpose}:
             self._trials[design, purpose].append(trial)

@@ -14,7 +14,6 @@ from whydied.diagnose.run import diagnose
 from whydied.experiment.trials import bindings, cleanup, loaded, observations, validity
 from whydied.experiment.trials.isolation import Isolation, isolated
 from whydied.model import InputError
-from whydied.model.bug import Site
 from whydied.model.death import Death
 from whydied.model.run import Ending, Notice
 from whydied.model.spec import Survival
@@ -131,12 +130,7 @@ def _last_lines(spec: TrialSpec, output: Path) -> str:
 
 def slim(death: Death) -> Death:
     """Without its bulk. Of the other threads, those at a line of the project's tell a race and a moved hang."""
-
-    def site_of(site: Site | None) -> Site | None:
-        return site and replace(site, stack=_telling(site.stack))
-
-    bug = death.bug
-    bug = bug and replace(bug, used=site_of(bug.used), freed=site_of(bug.freed), allocated=site_of(bug.allocated))
+    bug = death.bug and death.bug.with_stacks(_telling)
     company = [replace(each, stack=_telling(each.stack)) for each in death.threads if own_line(each.stack)]
     bulk = {"threads": tuple(company[:_MOST_THREADS]), "last_words": "", "suspects": (), "next": (), "evidence": ()}
     return replace(death, stack=_telling(death.stack), bug=bug, **bulk)

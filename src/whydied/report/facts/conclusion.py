@@ -31,6 +31,7 @@ from whydied.report.facts.notes import (
     describe_change,
     describe_comparison,
     describe_setting,
+    describe_since,
     oddities,
     of,
     release_remarks,
@@ -102,6 +103,8 @@ def still_open(known: Knowledge) -> tuple[str, ...]:
         for each in known.all(Compared)
         if each.verdict in ("invalid", "different") and each.change.kind != "settings"
     ]
+    if (since := known.latest(facts.Since)) and known.reproducer is None:
+        items.append(f"It has not died again. {describe_since(since)}")
     for each in known.all(facts.Skipped):
         reason = each.error or f"it would take about {duration(each.seconds)}."
         items.append(f"Skipped {TOPICS[each.topic]}: {reason[0].lower()}{reason[1:]}")

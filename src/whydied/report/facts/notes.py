@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from whydied.diagnose.readings.calls import place_of
-from whydied.model.facts import FIXES, Change, Compared, Count, Flaw, Inputs, Note, Releases, Topic, WholeRun
+from whydied.model.facts import FIXES, Change, Compared, Count, Flaw, Inputs, Note, Releases, Since, Topic, WholeRun
 from whydied.model.finding import Culprit, Rate
 from whydied.model.trial import Workload
 from whydied.model.wording import brief, count, some
@@ -123,6 +123,13 @@ def describe_comparison(result: Compared) -> str:
     return f"{subject} in {of(control)} trials as it is, and in {of(changed)} with {describe_change(result.change)}."
 
 
+def describe_since(since: Since) -> str:
+    moved = [f"{each.name} was {each.good} and is {each.bad}" for each in since.changes]
+    parts = [some(moved, 5)] if moved else []
+    parts += [f"{some(since.files, 5)} {'were' if since.files[1:] else 'was'} written later"] if since.files else []
+    return f"This differs from the run that died: {'; '.join(parts)}."
+
+
 def untried(result: Compared) -> str:
     what = result.change.name if result.change.kind == "settings" else describe_change(result.change)
     return f"Could not try {what}: {brief(describe_flaw(result.flaw) if result.flaw else '')}"
@@ -204,6 +211,14 @@ _NOTES: dict[str, Callable[..., str]] = {
     "failures": lambda: "Some tests fail after the change, though nothing dies.",
     "reproducer": lambda line: (
         f"Both commands were cut down to the known reproducer, and the second then ran whole once: {line}"
+    ),
+    "since": describe_since,
+    "unchanged": lambda: "No package, source or library of the project was seen to differ from the run that died.",
+    "warning": str,
+    "known-reproducer": "The known reproducer was run, and then the whole command once: {}".format,
+    "earlier-rate": lambda: "The rate before the change was measured earlier, and rates drift with the load.",
+    "no-earlier-rate": lambda: (
+        'Its rate before the change was never measured, so it may only be rare. "whydied investigate" measures it.'
     ),
     "new-victim": lambda: "The good commit lacks that test, so the whole command ran. The answer may only add it.",
     "skipped-commit": "Passed over {}: {}".format,

@@ -3,6 +3,7 @@
 import itertools
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -14,6 +15,9 @@ from whydied.store.masking import RunSecrets
 from whydied.store.run import Recorder
 from whydied.supervise.output.journals import Journals
 from whydied.supervise.output.relay import Relay
+
+if TYPE_CHECKING:
+    from whydied.supervise.output.cells import Cells
 
 _KEPT_WORDS = 16_000
 _KEPT_DUMP = 128_000
@@ -70,9 +74,14 @@ class EndingRecorder:
             sender = replace(delivery.sender, command=self._secrets.mask(delivery.sender.command)[:500])
             delivery = replace(delivery, sender=sender)
         dumped = dict.fromkeys(frame for thread in read_dump(ending.dump).threads for frame in thread.stack)
-        dumped_code = tuple(frame for frame in Sources().with_code(list(dumped)) if frame.code)
+        dumped_code = tuple(frame for frame in self.cells().annotate(Sources().with_code(list(dumped))) if frame.code)
         ending = replace(ending, delivery=delivery, dumped_code=dumped_code, lost_output=self._lost_output(ending))
         self._recorder.add(ending)
+
+    def cells(self) -> "Cells":
+        from whydied.supervise.output.cells import Cells
+
+        return Cells(self._scratch, self._recorder.evidence.started.spec.command)
 
     def _lost_output(self, ending: Ending) -> tuple[LostRecord, ...]:
         self._journals.refresh(ending.pid)  # which gives nothing once the process is retired

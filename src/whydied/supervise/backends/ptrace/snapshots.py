@@ -146,13 +146,14 @@ class Snapshots:
     def _record(
         self, ending: Ending, reading: ReadStacks, executable: str | None = None, missing: tuple[int, ...] = ()
     ) -> None:
+        cells = self._context.endings.cells()
         self._context.recorder.add(
             Stacks(
                 time=time.time(),
                 ending=ending.id,
                 executable=executable,
-                threads=reading.threads,
-                bug=reading.bug,
+                threads=tuple(replace(each, stack=cells.annotate(each.stack)) for each in reading.threads),
+                bug=reading.bug and reading.bug.with_stacks(cells.annotate),
                 problem=reading.problem,
                 gap=reading.gap,
                 missing=missing,
