@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 
 from ..protocol import WATCH
 from .notes import Notes
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 
 
 def start_watching(journal: JournalWriter) -> None:
-    folder, wanted = json.loads(os.environ[WATCH])
+    # A notebook's cell is in a folder that is named for its kernel's process.
+    folder, wanted = json.loads(re.sub(r"/ipykernel_\d+/", f"/ipykernel_{os.getpid()}/", os.environ[WATCH]))
     notes = Notes(folder, journal)
     try:
         _start(wanted, notes, journal)
