@@ -246,6 +246,8 @@ class Dropped(Fact):
 
     type: str
     made: Frame
+    owner: Frame | None
+    """A frame of the package with native code that defines the type."""
     test: str | None
     by: DroppedBy
     at: Frame | None
@@ -255,6 +257,11 @@ class Dropped(Fact):
     cycle: str | None
     is_on_other_thread: bool
     proof: Compared
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether its finalizer was seen to do no harm later, on the main thread."""
+        return self.proof.change.kind == "keep-longer"
 
 
 @dataclass(frozen=True, kw_only=True)

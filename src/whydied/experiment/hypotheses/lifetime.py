@@ -27,7 +27,7 @@ from whydied.model.explanations import Deadlock, Lifetime
 from whydied.model.facts import Change, Compared, Dropped, DroppedBy, Fact, Reproducer
 from whydied.model.finding import Culprit
 from whydied.model.signals import CRASHES
-from whydied.model.stack import Frame, Stack
+from whydied.model.stack import Frame, Stack, base_name
 from whydied.model.trial import Trial, TrialSpec
 from whydied.model.watch import Keep, KeepMode, Observation, Origin, Watch
 
@@ -42,6 +42,9 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         says = "Does it die when the objects that the project makes are kept alive?"
         detail = best.workload.check is None, _freed(inquiry) is None
         yield Step("lifetime", partial(_look, inquiry, best), worth, seconds, says, detail)
+    dropped = known.latest(Dropped)  # the checker may report only afterwards
+    if dropped and _is_open(inquiry) and _names_the_bug(inquiry, dropped):
+        yield Step("lifetime", lambda: [_explain(inquiry, dropped)], detail="verdict")
 
 
 def _worth(inquiry: Inquiry) -> float:
@@ -49,15 +52,27 @@ def _worth(inquiry: Inquiry) -> float:
     is_native = death.cause == "hang" or (death.signal in CRASHES and death.cause != "stack-overflow")
     if not is_native or death.cause in BYSTANDER_CAUSES or known.curing_releases or known.latest(Dropped):
         return 0
-    if found and found.kind not in ("use-after-free", "deadlock", "bad-input"):
+    if not _is_open(inquiry):
         return 0
     if bug := _freed(inquiry):
         return 8 if _is_called(bug) else 0.1
     if known.memory_bug:
         return 0
+    if _calls_missing_code(death.stack):
+        return 8
     if finalizers(death.stack):
         return 0.2 if may_be_damage(death) else 8  # the checker goes first
     return 0 if found else 0.05
+
+
+def _is_open(inquiry: Inquiry) -> bool:
+    found = inquiry.known.explanation
+    return found is None or found.kind in ("use-after-free", "deadlock", "bad-input")
+
+
+def _calls_missing_code(stack: Stack) -> bool:
+    """Whether ctypes or cffi had jumped to an address that holds no code, which leaves libffi innermost."""
+    return bool(stack) and base_name(stack[0].path).startswith("libffi")
 
 
 def _freed(inquiry: Inquiry) -> Bug | None:
@@ -101,9 +116,7 @@ def _look(inquiry: Inquiry, best: Reproducer) -> Iterator[Fact]:
     yield (result := inquiry.compare(change, best, control=_keeping(spec, suspects, "control")))
     if result.verdict == "cured":
         about = [each for each in seen if each.stack and _origin(each) == suspects[0]]
-        yield (dropped := _dropped(inquiry, [*about, *holders], result))
-        if _names_the_bug(inquiry, can_wait=can_wait):
-            yield _explain(inquiry, dropped, about, can_wait=can_wait)
+        yield _dropped(inquiry, [*about, *holders], result)
 
 
 def _keeping(spec: TrialSpec, objects: list[Origin], mode: KeepMode) -> TrialSpec:
@@ -146,6 +159,7 @@ def _dropped(inquiry: Inquiry, seen: list[Observation], proof: Compared) -> Drop
     return Dropped(
         type=made.text,
         made=made.stack[0],
+        owner=next(iter(native_callees(inquiry.target, made.callees)), None),
         test=(drop or made).test,
         by=by,
         at=None if by == "collector" else _project_line(stack),
@@ -165,29 +179,30 @@ def _by_statement(line: Frame | None) -> DroppedBy:
     return "del" if line and (line.code or "").startswith("del ") else "release"
 
 
-def _names_the_bug(inquiry: Inquiry, *, can_wait: bool) -> bool:
+def _names_the_bug(inquiry: Inquiry, dropped: Dropped) -> bool:
     death = inquiry.death
     if bug := _freed(inquiry):
         return _is_called(bug)
+    if inquiry.known.memory_bug:
+        return False
     if isinstance(inquiry.known.explanation, Deadlock) and not attribution.inside(death.stack):
         return False  # a finalizer that waits for one of Python's own locks
     if finalizers(death.stack):  # a finalizer that faults whenever it runs is simply broken
-        return death.cause in ("hang", "failed-check") or (can_wait and not death.met_damage)
-    return not may_be_damage(death)
+        return death.cause in ("hang", "failed-check") or (dropped.can_wait and not death.met_damage)
+    return _calls_missing_code(death.stack) or not may_be_damage(death)
 
 
-def _explain(inquiry: Inquiry, dropped: Dropped, seen: list[Observation], *, can_wait: bool) -> Lifetime:
+def _explain(inquiry: Inquiry, dropped: Dropped) -> Lifetime:
     death, bug = inquiry.death, _freed(inquiry)
     is_in_finalizer = bug is None and bool(finalizers(death.stack))
     used = () if is_in_finalizer else attribution.dying_lines(death)
-    homes = native_callees(inquiry.target, next(each.callees for each in seen if each.kind == "object"))
-    owner = next(iter(homes), None) or inquiry.target.owner(_disposal(inquiry))
+    owner = dropped.owner or inquiry.target.owner(_disposal(inquiry))
     return Lifetime(
         kind="lifetime",
         dropped=dropped,
         is_in_finalizer=is_in_finalizer,
         owner=owner,
-        where="project" if can_wait or not is_in_finalizer or owner is None else None,
+        where="project" if dropped.can_wait or not is_in_finalizer or owner is None else None,
         test=dropped.test,
         lines=attribution.with_roles(("allocated", [dropped.made]), ("freed", [dropped.at]), ("used", used)),
         inside=attribution.inside(death.stack),

@@ -20,7 +20,7 @@ from whydied.experiment.hypotheses.memory_bugs import explain, tests_of
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.plan import chance
 from whydied.experiment.reproduce.nearby import rings_of
-from whydied.experiment.trials.lab import Invalid
+from whydied.experiment.trials.lab import Invalid, Paused
 from whydied.experiment.trials.oracle import count_in, death_in
 from whydied.experiment.workload import testing_time
 from whydied.model.bug import Bug
@@ -126,7 +126,8 @@ def _look(inquiry: Inquiry, checked: Workload, tried: int) -> Iterator[Fact]:
         return
     lab.say(f"The memory checker stopped {stopped.test or 'it'}: {stopped.summary}.")
     found = dataclasses.replace(inquiry.reproducer(checked, stopped), count=count_in(lab.trials_of(spec), stopped))
-    with lab.until_stopped():
+    # A report of the very call that died says enough, so it is not held back for a sharper one.
+    with lab.until_stopped(), suppress(*([Paused] if _is_in_same_call(stopped.bug, inquiry.death) else [])):
         found = _sharpest(inquiry, found)
     assert found.death.bug is not None
     is_the_death = _is_in_same_call(found.death.bug, inquiry.death) and may_be_damage(inquiry.death)
