@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import asdict
 
-from whydied.diagnose.frames import is_installed, is_test_code, layer
+from whydied.diagnose.frames import is_glue, is_in_site_packages, is_installed, is_projects_file, is_test_code, layer
 from whydied.model.conclusion import MOST_LINES, Line, LineRole, WhereToFix
 from whydied.model.death import Death
 from whydied.model.stack import GENERATED, Frame, Stack
@@ -24,21 +24,34 @@ def own_line(stack: Stack) -> Frame | None:
     return next(own, frames[0] if frames else None)
 
 
+def native_line(stack: Stack, directory: str) -> Frame | None:
+    """The innermost frame in the project's own native source. It has its `code`, unless the file is gone or newer."""
+    own = [f for f in stack if f.line and is_own_native(f, directory) and layer(f) == "code" and not is_glue(f)]
+    # The command may have run in a folder of the checkout that does not hold the sources.
+    elsewhere = (frame for frame in own if frame.in_project and not is_in_site_packages(frame.source))
+    return next((frame for frame in own if is_projects_file(frame.source, directory)), next(elsewhere, None))
+
+
+def native_lines(stack: Stack, directory: str, role: LineRole = "used") -> tuple[Line, ...]:
+    """The project's native line within the innermost call that its Python made, if there is one."""
+    return with_roles((role, [native_line(called(stack), directory)]))
+
+
 def own_lines(*stacks: Stack) -> Stack:
     return distinct(map(own_line, stacks))
 
 
-def distinct(frames: Iterable[F | None]) -> tuple[F, ...]:
+def distinct(frames: Iterable[F | None], most: int | None = MOST_LINES) -> tuple[F, ...]:
     places: dict[tuple[str, int | None], F] = {}
     for frame in filter(None, frames):
-        places.setdefault((frame.path, frame.line), frame)
-    return tuple(places.values())[:MOST_LINES]
+        places.setdefault((frame.source, frame.line), frame)
+    return tuple(places.values())[:most]
 
 
 def with_roles(*parts: tuple[LineRole, Iterable[Frame | None]]) -> tuple[Line, ...]:
-    """The lines of a conclusion. One that has two roles keeps the first."""
+    """The lines of an explanation, of which a conclusion shows the first few. One with two roles keeps the first."""
     lines = (Line(**{**asdict(frame), "role": role}) for role, frames in parts for frame in frames if frame)
-    return distinct(lines)
+    return distinct(lines, most=None)
 
 
 def dying_lines(death: Death) -> Stack:
@@ -56,17 +69,15 @@ def called(stack: Stack) -> Stack:
 def inside(stack: Stack) -> Frame | None:
     """The innermost native function that is not the system's or the interpreter's. A name is better than none."""
     native = [frame for frame in called(stack) if frame.kind == "native"]
-    named = (frame for frame in native if frame.module == native[0].module and not _is_nameless(frame))
-    return next(named, native[0] if native else None)
-
-
-def _is_nameless(frame: Frame) -> bool:
-    """Python's headers put Py_DECREF and its like into every extension."""
-    return frame.function is None or frame.function.lstrip("_").startswith("Py_")
+    named = [frame for frame in native if frame.module == native[0].module and frame.function]
+    return min(named, key=is_glue, default=native[0] if native else None)
 
 
 def is_own_native(frame: Frame, directory: str) -> bool:
-    return frame.kind == "native" and not is_installed(frame) and frame.path.startswith(f"{directory}/")
+    """Whether its library was built in the checkout, installed from it, or compiled from a source file in it."""
+    is_built_here = is_projects_file(frame.path, directory)
+    has_source_here = bool(frame.code or frame.is_stale) and is_projects_file(frame.source, directory)
+    return frame.kind == "native" and (frame.in_project or is_built_here or has_source_here)
 
 
 def owner(stack: Stack, directory: str) -> Frame | None:

@@ -38,6 +38,7 @@ _RUNNER = re.compile(
 _PLUGIN = re.compile(r"flaky|pytest_\w+")
 """Only where it is installed, since a project's own checkout may have such a name."""
 _INSTALLED = re.compile(r".*(?:/(?:site|dist)-packages|\.egg)/([^/.]+)")
+_VENDORED = re.compile(r"/(?:\.(?:cargo|conda|pixi|venv)|_deps|subprojects|third_?party|vendor|extern(?:al)?)/")
 _STDLIB = re.compile(r"/(?:lib(?:64)?/python[\d.t]+|Lib)/|^<frozen |^<string>$")
 _TEST_CODE = re.compile(r"(^|/)(tests?/|test_[^/]*$|[^/]*_test\.py$|conftest\.py$)|^<doctest")
 _PLUMBING = re.compile(
@@ -47,6 +48,17 @@ _PLUMBING = re.compile(
     r"|[\w:]*(LogMessage|LogMessageFatal)::|google::(logging_fail|DumpStackTraceAndExit))"
 )
 """Every failed check in a library ends in these, which are linked into the library itself."""
+_GLUE_SOURCE = re.compile(
+    r"/include/(?:[\w-]+/)?(?:c\+\+|python[\d.]+\w*|pybind11|nanobind|numpy|boost/python|bits)/|/lib/(?:gcc|clang)/"
+    r"|/nanobind/(?:src|ext)/|^/rustc/|/rustlib/src/|/pyo3(?:-ffi)?-\d[^/]*/src/"
+)
+_GLUE_FUNCTION = re.compile(
+    r"(?:[^<(]* |<)?(?:pybind11::|nanobind::|boost::python::|pyo3(?:_ffi)?::|std::|__gnu_cxx::|core::|alloc::)"
+    r"|_?Py_[A-Z]|execute_native_thread"
+)
+_WRAPPER = re.compile(r"__Pyx_|__pyx_(?:fuse_\w+?__pyx_)?(?:pw|tp|memoryview)_|.*::__py(?:function|method)_")
+"""What Cython and PyO3 write round a function. Their lines are in the project's files, or beside them."""
+_EXTENSION = re.compile(r"(\w+)\.(?:(?:cpython|cp\d|pypy)[\w-]*|abi3)\.(?:so|pyd)")
 _LONGEST_CYCLE = 64
 _FEWEST_REPEATS = 4
 
@@ -79,7 +91,39 @@ def _is_opcode(frame: Frame) -> bool:
 
 
 def is_installed(frame: Frame) -> bool:
-    return _INSTALLED.match(frame.path.replace("\\", "/")) is not None
+    """Whether it is another's package. The project's own may lie in site-packages too."""
+    return not frame.in_project and is_in_site_packages(frame.path)
+
+
+def is_in_site_packages(path: str) -> bool:
+    return _INSTALLED.match(path.replace("\\", "/")) is not None
+
+
+def is_within(path: str, folder: str) -> bool:
+    return bool(folder) and f"{path}/".startswith(f"{folder}/")
+
+
+def is_projects_file(path: str, directory: str) -> bool:
+    """Environments, and others' sources that a build uses, are often kept inside a checkout."""
+    is_anothers = is_in_site_packages(path) or _VENDORED.search(path.removeprefix(directory))
+    return is_within(path, directory) and not is_anothers
+
+
+def is_glue(frame: Frame) -> bool:
+    """Whether it is a language's library or a binding's, which gets compiled into every extension that uses it."""
+    function = frame.function or ""
+    is_library = _GLUE_SOURCE.search(frame.file) if frame.file else _GLUE_FUNCTION.match(function)
+    return frame.kind == "native" and bool(is_library or _WRAPPER.match(function))
+
+
+def module_name(frame: Frame) -> str:
+    """`pkg._core` for an extension, and the name of its file for any other library."""
+    *folders, file = frame.path.replace("\\", "/").split("/")
+    if not (match := _EXTENSION.fullmatch(file)):
+        return file
+    if frame.package in folders:
+        return ".".join([*folders[-1 - folders[::-1].index(frame.package) :], match[1]])
+    return f"{frame.package}.{match[1]}" if frame.package not in (None, match[1]) else match[1]
 
 
 def is_test_code(frame: Frame) -> bool:
@@ -107,7 +151,9 @@ def _layer(kind: str, function: str | None, path: str) -> Layer:
 class Owners:
     """Ties frames to installed packages."""
 
-    def __init__(self, packages: Iterable[Package] = ()) -> None:
+    def __init__(self, packages: Iterable[Package] = (), directory: str = "") -> None:
+        """`directory` is where the command ran."""
+        self._directory = directory
         self._roots = {root.replace("\\", "/"): (name, p) for p in packages for root, name in p.roots}
         self._annotate = lru_cache(4096)(self._with_package)
 
@@ -126,7 +172,12 @@ class Owners:
         while path:
             if path in self._roots:
                 name, package = self._roots[path]
-                return replace(frame, package=name, distribution=package.name, version=package.version)
+                checkout, here = package.checkout, self._directory
+                is_own = bool(checkout and (is_within(here, checkout) or is_within(checkout, here)))
+                is_own &= not _VENDORED.search(f"{checkout}/".removeprefix(here))
+                return replace(
+                    frame, package=name, distribution=package.name, version=package.version, in_project=is_own
+                )
             path = path.rpartition("/")[0]
         installed = _INSTALLED.match(whole)
         return replace(frame, package=installed[1]) if installed else frame

@@ -163,7 +163,7 @@ class Inquiry:
     def _call(self, reproducer: Reproducer, change: Change, package: Frame | None) -> Call:
         """The one that does the harm, as far as is known. A death that only met old damage does not show it."""
         found, death, tests = self.known.explanation, reproducer.death, reproducer.workload.tests
-        lines: Stack = found.lines if found else ()
+        lines: Stack = found.python_lines if found else ()
         if not isinstance(found, MemoryBug) and not strikes_anyone(death):
             lines = attribution.dying_lines(death) or lines
         owner = found.owner if found else None if strikes_anyone(death) else self.target.owner(death.stack)

@@ -70,7 +70,7 @@ class Target:
     @cached_property
     def owners(self) -> Owners:
         pythons = self.evidence.all(Interpreter) if self.evidence else []
-        return Owners(package for python in pythons for package in python.packages)
+        return Owners((package for python in pythons for package in python.packages), self.directory)
 
     @cached_property
     def packages(self) -> dict[str, Package]:

@@ -30,6 +30,11 @@ class Explanation(Fact):
     reading: Reading | None = None
     """What the stacks show of it."""
 
+    @property
+    def python_lines(self) -> tuple[Line, ...]:
+        """Those that the probe can watch."""
+        return tuple(line for line in self.lines if line.kind == "python")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Killed(Explanation):

@@ -57,6 +57,8 @@ class Package(Struct, frozen=True, omit_defaults=True):
     """Its requirements, less those of its extras. Also read only after a death."""
     build: Build | None = None
     """If it has native code. Also read only after a death."""
+    checkout: str | None = None
+    """The folder that it was installed from, if it was. Also read only after a death."""
 
 
 Instruction = Literal["unsupported", "trap", "invalid"]

@@ -38,10 +38,15 @@ class Frame(Struct, frozen=True):
     repeats: int = 0
     """How many times that cycle was seen."""
     code: str | None = None
-    """The source line of a Python frame, as it was when the process died."""
+    """Its source line, as it was when the process died. For Cython, `file`, `line` and `code` are the .pyx file's."""
     values: dict[str, str] = {}
     """Its arguments and locals, as short text by name."""
     cell: Cell | None = None
+
+    is_stale: bool = False
+    """Its source file is newer than its library, so `line` may have moved, and there is no `code`."""
+    in_project: bool = False
+    """Its distribution was installed from the checkout in which the command ran."""
 
     def __hash__(self) -> int:
         return hash((self.kind, self.function, self.file, self.line, self.module, self.offset))
@@ -50,6 +55,11 @@ class Frame(Struct, frozen=True):
     def path(self) -> str:
         """The file on disk that decides who owns the frame."""
         return (self.module if self.kind == "native" else self.file) or ""
+
+    @property
+    def source(self) -> str:
+        """The file to show: its source, or failing that its library."""
+        return self.file or self.path
 
 
 Stack = tuple[Frame, ...]

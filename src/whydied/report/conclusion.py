@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from whydied.model.conclusion import Conclusion, Lead, LineRole, WhereToFix
 from whydied.report.death import StyledLine, labelled
-from whydied.report.stack import folded_rows
+from whydied.report.stack import folded_rows, source_of
 
 _WIDEST_CODE = 76
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
@@ -65,12 +65,16 @@ def describe_lead(lead: Lead) -> str:
 
 
 def places(conclusion: Conclusion, directory: str) -> list[Place]:
-    """Each line's code and where it is, with the first one's values. Then the native function."""
-    rows = [(line.role, row) for line in conclusion.lines for row in folded_rows((line,), directory)[:1]]
-    found = [
-        Place(_ROLES[role], row.code or row.function, row.where, "" if number else row.values)
-        for number, (role, row) in enumerate(rows)
-    ]
-    for row in folded_rows((conclusion.inside,), directory)[:1] if conclusion.inside else ():
+    """Each line's code and where it is, with the values of the first in each language. Then the native function."""
+    found, inside = [], conclusion.inside
+    firsts = {line.kind: line for line in reversed(conclusion.lines)}
+    for line in conclusion.lines:
+        for row in folded_rows((line,), directory)[:1]:
+            is_named = line.kind == "native" and line.function and row.code
+            where = f"{source_of(line, directory)} in {row.function}" if is_named else row.where
+            values = row.values if line is firsts[line.kind] else ""
+            found.append(Place(_ROLES[line.role], row.code or row.function, where, values))
+    is_repeat = inside and any((line.source, line.line) == (inside.source, inside.line) for line in conclusion.lines)
+    for row in folded_rows((inside,), directory)[:1] if inside and not is_repeat else ():
         found.append(Place("Inside", row.function, "" if row.where.startswith("build id") else row.where))
     return found

@@ -27,7 +27,7 @@ def annotations(report: Report, workspace: str) -> Iterator[str]:
 
 
 def conclusion_annotation(conclusion: Conclusion, directory: str, workspace: str) -> str:
-    place = _first_inside([(line.path, line.line) for line in conclusion.lines], directory, workspace)
+    place = _first_inside([(line.source, line.line) for line in conclusion.lines], directory, workspace)
     message = "\n".join(map(str, conclusion_lines(conclusion, directory)))[:_LONGEST_MESSAGE]
     return _error(place, conclusion.summary, message)
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
-from whydied.diagnose.frames import layer
+from whydied.diagnose.attribution import native_line, own_line
+from whydied.diagnose.frames import is_checker_module, is_glue, is_projects_file, layer, module_name
 from whydied.model.stack import Cell, Frame, Stack, base_name
 from whydied.model.wording import count
 
@@ -25,6 +26,8 @@ class Row(NamedTuple):
     """`python` or `native` for a frame."""
     code: str = ""
     values: str = ""
+    is_lead: bool = False
+    """It is the user's innermost frame in its language, which is never left out."""
 
 
 def all_rows(stack: Stack, directory: str) -> list[Row]:
@@ -42,8 +45,8 @@ def folded_rows(stack: Stack, directory: str, most: int = 12) -> list[Row]:
     numbered = list(enumerate(stack))
     plumbing = _plumbing(numbered)
     named = [item for item in plumbing if item[1].function and not _DYING.match(item[1].function)]
-    own = _users_frames(numbered, stack)
-    inner = _dying_frames(named)
+    own = list(_without_glue(_users_frames(numbered, stack)))
+    inner = [item for item in _dying_frames(named) if not is_checker_module(item[1].path)]
     shown = [*inner, *own] if named or own else plumbing[:1]
     rows = list(_rows(shown, stack, directory, shorten=True))
     return _with_few_details(rows if len(rows) <= most else _elide(rows, most))
@@ -55,11 +58,20 @@ def without_values(rows: list[Row]) -> list[Row]:
 
 
 def _with_few_details(rows: list[Row]) -> list[Row]:
-    """Code and values stay on the innermost Python frame, and on the project's own at both ends."""
-    python = [index for index, row in enumerate(rows) if row.code or row.values]
+    """Code and values stay on the innermost frames of each language, and on the project's Python at both ends."""
+    python = [index for index, row in enumerate(rows) if row.kind == "python" and (row.code or row.values)]
+    native = [index for index, row in enumerate(rows) if row.kind == "native" and (row.code or row.values)]
     own = [index for index in python if not rows[index].owner and rows[index].values] or python
-    kept = {*python[:1], *own[:2], *own[-1:]}
-    return [row if index in kept else row._replace(code="", values="") for index, row in enumerate(rows)]
+    kept = {*python[:1], *own[:2], *own[-1:], *native[:2]}
+    return [row if index in kept or row.is_lead else row._replace(code="", values="") for index, row in enumerate(rows)]
+
+
+def _without_glue(numbered: list[tuple[int, Frame]]) -> Iterator[tuple[int, Frame]]:
+    """Where nothing else in a native call has a name, its innermost frame of glue stays."""
+    for _, group in groupby(numbered, key=lambda item: item[1].kind):
+        call = list(group)
+        first_named = min((item for item in call if item[1].function), key=lambda item: is_glue(item[1]), default=None)
+        yield from (item for item in call if item is first_named or not is_glue(item[1]))
 
 
 def _plumbing(numbered: list[tuple[int, Frame]]) -> list[tuple[int, Frame]]:
@@ -99,18 +111,26 @@ def _elide(rows: list[Row], most: int) -> list[Row]:
     kept: list[Row] = []
     for stretch in stretches:
         if len(stretch) > share + 1:
-            hidden = stretch[share - 2 : -2]
-            kinds = {row.kind for row in hidden} - {"note"}
-            noun = {"native": "native frame", "python": "Python frame"}[kinds.pop()] if len(kinds) == 1 else "frame"
-            stretch = [*stretch[: share - 2], Row(f"... {count(len(hidden), noun)}"), *stretch[-2:]]
+            middle = groupby(stretch[share - 2 : -2], key=lambda row: row.is_lead)
+            stretch[share - 2 : -2] = [row for is_lead, rows in middle for row in (rows if is_lead else [_note(rows)])]
         kept += stretch
     return kept
 
 
+def _note(rows: Iterator[Row]) -> Row:
+    hidden = list(rows)
+    kinds = {row.kind for row in hidden} - {"note"}
+    noun = {"native": "native frame", "python": "Python frame"}[kinds.pop()] if len(kinds) == 1 else "frame"
+    return Row(f"... {count(len(hidden), noun)}")
+
+
 def _rows(shown: list[tuple[int, Frame]], stack: Stack, directory: str, *, shorten: bool) -> Iterator[Row]:
     cycles = [(index, frame) for index, frame in enumerate(stack) if frame.repeats]
+    leads = [stack.index(frame) for frame in (native_line(stack, directory), own_line(stack)) if frame]
     for position, (index, frame) in enumerate(shown):
-        yield _row(frame, directory, shorten)
+        above = shown[position - 1][1] if position else None
+        is_same_module = above is not None and above.module == frame.module and bool(frame.file)
+        yield _row(frame, directory, shorten, not is_same_module)._replace(is_lead=index in leads)
         following = shown[position + 1][0] if position + 1 < len(shown) else len(stack)
         for start, first in cycles:
             if start <= index < start + first.cycle <= following:
@@ -119,27 +139,36 @@ def _rows(shown: list[tuple[int, Frame]], stack: Stack, directory: str, *, short
                 yield Row(f"... {subject} {first.repeats:,} times or more")
 
 
-def _row(frame: Frame, directory: str, shorten: bool) -> Row:
+def _row(frame: Frame, directory: str, shorten: bool, name_module: bool) -> Row:
     owner = f"{frame.distribution} {frame.version}" if frame.version else frame.package or ""
     line = f":{frame.line}" if frame.line else ""
+    code = frame.code or ""
+    details = (_cut(code, _WIDTH), _values(frame, _WIDTH)) if shorten else (code, _values(frame, None))
     if frame.kind == "python":
         where = _cell_name(frame.cell, directory) if frame.cell else _short_path(frame.path, directory)
-        where, code = where + line, frame.code or ""
-        details = (_cut(code, _WIDTH), _values(frame, _WIDTH)) if shorten else (code, _values(frame, None))
-        return Row(frame.function or "?", where, owner, frame.kind, *details)
-    module = base_name(frame.path)
+        return Row(frame.function or "?", where + line, owner, frame.kind, *details)
     if frame.function is None:
+        module = module_name(frame) if shorten else base_name(frame.path)
         build = f"build id {frame.build_id[:12] if shorten else frame.build_id}" if frame.build_id else ""
         return Row(f"{module}+{frame.offset}" if frame.offset else module or "?", build, owner, frame.kind)
     function = _without_template_arguments(frame.function) if shorten else frame.function
-    source = f"{base_name(frame.file)}{line}" if frame.file else ""
-    return Row(function, " in ".join(filter(None, [source, module])), owner, frame.kind, _cut(frame.code or "", _WIDTH))
+    where = " in ".join(filter(None, [source_of(frame, directory), module_name(frame) if name_module else ""]))
+    return Row(function, where, owner, frame.kind, *details)
+
+
+def source_of(frame: Frame, directory: str) -> str:
+    """The file and line of a native frame. A path is of use only where the file was there to be read."""
+    if not frame.file:
+        return ""
+    is_here = frame.code or frame.is_stale or is_projects_file(frame.file, directory)
+    path = _short_path(frame.file, directory) if is_here else base_name(frame.file)
+    return f"{path}:{frame.line}" if frame.line else path
 
 
 def _values(frame: Frame, width: int | None) -> str:
     """Those that the line names come first, and then the order is the function's, which begins with its arguments."""
     words = set(re.findall(r"\w+", frame.code or ""))
-    names = sorted(frame.values, key=lambda name: name not in words)
+    names = sorted(frame.values, key=lambda name: re.split(r"\W", name)[-1] not in words)
     parts = [f"{name}: {_cut(frame.values[name], width // 2) if width else frame.values[name]}" for name in names]
     shown = len(parts)
     while width and shown > 1 and len(", ".join(parts[:shown])) > width:

@@ -59,6 +59,7 @@ _build_id = _function("dwfl_module_build_id", c_int, _P, _P, _P)
 _symbol = _function("dwfl_module_addrinfo", c_char_p, _P, _ADDRESS, _P, _P, _P, _P, _P)
 _source = _function("dwfl_module_getsrc", _P, _P, _ADDRESS)
 _line_info = _function("dwfl_lineinfo", c_char_p, _P, _P, _P, _P, _P, _P)
+_compile_directory = _function("dwfl_line_comp_dir", c_char_p, _P)
 _unit = _function("dwfl_module_addrdie", _P, _P, _ADDRESS, _P)
 _scopes = _function("dwarf_getscopes", c_int, _P, _ADDRESS, _P)
 _enclosing_scopes = _function("dwarf_getscopes_die", c_int, _P, _P)
@@ -103,15 +104,17 @@ class Module:
 
     def places(self, address: int) -> list[SourceLine]:
         """The function at the address, after those that were inlined into it there."""
-        file, line = None, c_int()
+        file, line, folder = None, c_int(), ""
         if source := _source(self._handle, address):
             file = _text(_line_info(source, None, byref(line), None, None, None))
+            folder = _text(_compile_directory(source)) or ""
         here = SourceLine(None, file, line.value or None)
         places = []
         for call in self._inlined_calls(address):
             places.append(here._replace(symbol=call.symbol))
             here = call
-        return [*places, here._replace(symbol=self.symbol(address))]
+        places.append(here._replace(symbol=self.symbol(address)))
+        return [place._replace(file=place.file and _resolved(place.file, folder)) for place in places]
 
     def _inlined_calls(self, address: int) -> Iterator[SourceLine]:
         bias, innermost, scopes, files = c_uint64(), POINTER(_Die)(), POINTER(_Die)(), _P()
@@ -190,6 +193,12 @@ class Dwfl:
         if descriptor < 0 and build_id and (path := self._fetch(os.fsdecode(ctypes.string_at(name)), build_id)):
             return os.open(path, os.O_RDONLY)
         return descriptor
+
+
+def _resolved(file: str, folder: str) -> str:
+    """A compiler notes the path that it was given. A build that hides its own folder leaves that relative."""
+    path = os.path.join(folder, file) if os.path.isabs(folder) else file
+    return os.path.realpath(path) if os.path.isabs(path) else os.path.normpath(path)
 
 
 def _read_build_id(module: int) -> str | None:

@@ -1,4 +1,4 @@
-"""Gives Python frames their source, which is read at the death because the file may be edited or gone later."""
+"""Gives frames their source, which is read at the death because the file may be edited or gone later."""
 
 import io
 import os
@@ -10,7 +10,9 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from whydied.diagnose.frames import is_glue, is_installed, layer
 from whydied.model.stack import Frame, Stack
+from whydied.stacks import cython
 
 _LARGEST_FILE = 16 << 20
 _LONGEST_STATEMENT = 240
@@ -26,27 +28,59 @@ class Sources:
     def __init__(self) -> None:
         self._files: dict[str, list[str]] = {}
         self._statements: dict[tuple[str, int], str | None] = {}
+        self._native: dict[Frame, Frame] = {}
 
     def with_code(self, stack: Sequence[Frame]) -> Stack:
         """A frame whose file cannot be read stays as it is."""
-        return tuple(replace(frame, code=code) if (code := self._code(frame)) else frame for frame in stack)
+        return tuple(map(self._with_code, stack))
 
-    def _code(self, frame: Frame) -> str | None:
-        if frame.kind != "python" or not frame.file or not frame.line:
-            return None
+    def _with_code(self, frame: Frame) -> Frame:
+        if not frame.file or not frame.line or frame.code:
+            return frame
+        if frame.kind == "native":
+            if frame not in self._native:
+                is_wanted = layer(frame) == "code" and not is_glue(frame)
+                self._native[frame] = self._with_native_code(frame, frame.file, frame.line) if is_wanted else frame
+            return self._native[frame]
         place = frame.file, frame.line
         if place not in self._statements:
-            if frame.file not in self._files:
-                self._files[frame.file] = read_lines(frame.file)
-            self._statements[place] = statement_at(self._files[frame.file], frame.line)
-        return self._statements[place]
+            self._statements[place] = statement_at(self._lines(frame.file), frame.line)
+        return replace(frame, code=code) if (code := self._statements[place]) else frame
+
+    def _with_native_code(self, frame: Frame, file: str, number: int) -> Frame:
+        # A package's relative path is from wherever it was built, and a file of that name here is another's.
+        file = file if is_installed(frame) else os.path.abspath(file)
+        is_cython = cython.is_translated(frame.function)
+        if is_cython and not _is_newer(file, frame.path) and (quote := cython.quote_above(self._lines(file), number)):
+            frame = replace(frame, file=quote.file, line=quote.line, code=quote.code)
+            file, number = next(filter(os.path.isfile, cython.possible_paths(quote.file, file)), ""), quote.line
+        if not (lines := self._lines(file)):
+            return frame
+        name = cython.own_name(frame.function, lines, number) if frame.function and is_cython else frame.function
+        if _is_newer(file, frame.path):
+            return replace(frame, function=name, file=file, code=None, is_stale=True)
+        code = frame.code or "".join(lines[number - 1 : number]).strip()
+        return replace(frame, function=name, file=file, code=code if 0 < len(code) <= _LONGEST_LINE else None)
+
+    def _lines(self, path: str) -> list[str]:
+        if path not in self._files:
+            self._files[path] = read_lines(path)
+        return self._files[path]
+
+
+def _is_newer(source: str, library: str) -> bool:
+    try:
+        return os.path.getmtime(source) > os.path.getmtime(library)
+    except (OSError, ValueError):
+        return False
 
 
 def read_lines(path: str) -> list[str]:
     """A relative path is from a directory that we do not know, and a pipe would never end."""
     with suppress(OSError, ValueError, SyntaxError, LookupError):
         if os.path.isabs(path) and os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_FILE:
-            with tokenize.open(path) as file:
+            is_python = path.endswith(".py")  # which names its encoding, where C has none
+            with tokenize.open(path) if is_python else open(path, encoding="utf-8", errors="replace") as file:
                 return file.readlines()
     return []
 

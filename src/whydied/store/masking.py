@@ -87,7 +87,7 @@ class Masker:
             return self._masked_frame(value, len(self.secrets.variables))
         if isinstance(value, msgspec.Struct):
             return replace(value, **{name: self._walk(item, name, seen) for name, item in _filled(value)})
-        if isinstance(value, dict) and value.get("kind") == "python" and key != "values":
+        if isinstance(value, dict) and value.get("kind") in ("python", "native") and key != "values":
             return {name: self._in_frame(item, name, seen) for name, item in value.items()}
         if isinstance(value, dict):
             return {name: self._entry(name, item, key, seen) for name, item in value.items()}

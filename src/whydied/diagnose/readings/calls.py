@@ -57,4 +57,4 @@ def name_of(frame: Frame) -> str:
 
 
 def place_of(frame: Frame) -> str:
-    return base_name(frame.path) + (f":{frame.line}" if frame.line else "")
+    return base_name(frame.source) + (f":{frame.line}" if frame.line else "")

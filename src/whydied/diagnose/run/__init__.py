@@ -101,7 +101,8 @@ def _with_blame(death: Death, runner: Journal | None, leaks: RunLeaks, evidence:
 
 
 def _owners(evidence: Evidence) -> Owners:
-    return Owners(package for python in evidence.all(Interpreter) for package in python.packages)
+    packages = (package for python in evidence.all(Interpreter) for package in python.packages)
+    return Owners(packages, evidence.started.directory)
 
 
 def _deaths(evidence: Evidence, family: Family, run_leaks: RunLeaks, owners: Owners) -> tuple[list[Death], list[Death]]:

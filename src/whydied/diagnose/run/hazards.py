@@ -9,13 +9,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
+from whydied.diagnose.frames import module_name
 from whydied.diagnose.roles import Family, Whereabouts
 from whydied.diagnose.run.builds import builds_on_the_stack, describe_build
 from whydied.diagnose.run.requirements import on_the_stack
 from whydied.model.death import Death
 from whydied.model.journal import Journal
 from whydied.model.run import Ending, Evidence, Interpreter
-from whydied.model.wording import count
+from whydied.model.stack import base_name
+from whydied.model.wording import count, some
 
 _RUNTIMES = {
     "OpenMP": re.compile(r"lib(gomp|omp|iomp5)\b[^/]*$"),
@@ -45,6 +47,7 @@ def with_hazards(death: Death, ending: Ending, place: Whereabouts, evidence: Evi
     local = [describe_build(each, python.version) for each in builds if python and each.origin == "source"]
     hazards = [
         *(Hazard(text, death.cause not in BYSTANDER_CAUSES) for text in [*(each.sentence for each in broken), *local]),
+        *_stale_libraries(death),
         *_duplicate_runtimes(death, ending),
         *_fork_beside_threads(death, ending, place, family),
         *_crowding(death, ending, place, evidence, family),
@@ -56,6 +59,15 @@ def with_hazards(death: Death, ending: Ending, place: Whereabouts, evidence: Evi
         warnings=tuple(hazard.text for hazard in hazards if hazard.is_related or not hazard.is_usual),
         background=(*death.background, *(hazard.text for hazard in hazards if not hazard.is_related)),
     )
+
+
+def _stale_libraries(death: Death) -> Iterator[Hazard]:
+    sites = (death.bug.used, death.bug.freed, death.bug.allocated) if death.bug else ()
+    stale = [frame for stack in (death.stack, *(s.stack for s in sites if s)) for frame in stack if frame.is_stale]
+    for library in dict.fromkeys(map(module_name, stale)):
+        files = list(dict.fromkeys(base_name(each.source) for each in stale if module_name(each) == library))
+        text = f"{some(files)} {'are' if files[1:] else 'is'} newer than {library}, so what ran may be older code."
+        yield Hazard(f"{text} Rebuild it. Until then its line numbers may be off, and its code is not shown.", True)
 
 
 def _duplicate_runtimes(death: Death, ending: Ending) -> Iterator[Hazard]:

@@ -24,7 +24,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     if best is None or not (bounds or attribution.is_in_generated_code(death.stack)):
         return
     says, seconds = "Looking for the Python behind the compiled code.", inquiry.seconds(inquiry.spec_of(best))
-    for call in (bounds.lines if bounds else attribution.dying_lines(death))[:1]:
+    for call in (bounds.python_lines if bounds else attribution.dying_lines(death))[:1]:
         run = partial(_look, inquiry, best, (call.path, call.line or 0), is_out_of_bounds=bool(bounds))
         yield Step("compiled", run, 2, seconds, says, bool(bounds))
 

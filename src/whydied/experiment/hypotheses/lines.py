@@ -43,8 +43,8 @@ def _look(inquiry: Inquiry, spec: TrialSpec, package: Frame) -> Iterator[Calls]:
     calls = [each.stack[0] for each in seen if any(f.distribution == package.distribution for f in each.callees)]
     if _was_in_flight(inquiry):
         calls = calls[:-3:-1]
-    elif found and found.lines:
-        line = found.lines[0]
+    elif found and found.python_lines:
+        line = found.python_lines[0]
         earlier = [call for call in calls if call.path == line.path and (call.line or 0) <= (line.line or 0)]
         calls = sorted(earlier, key=lambda call: call.line or 0)[-1:]
     if calls:

@@ -9,10 +9,10 @@ from whydied.experiment.candidates import native_callees
 from whydied.experiment.inquiry import Inquiry
 from whydied.experiment.trials.lab import Invalid
 from whydied.model.bug import Bug
-from whydied.model.conclusion import Kind, WhereToFix
+from whydied.model.conclusion import Kind, Line, WhereToFix
 from whydied.model.explanations import MemoryBug
 from whydied.model.facts import Reproducer
-from whydied.model.stack import Frame
+from whydied.model.stack import Frame, Stack
 from whydied.model.watch import Watch
 
 
@@ -37,7 +37,7 @@ def explain(inquiry: Inquiry, bug: Bug, seen_in: Reproducer | None) -> MemoryBug
         owner = attribution.sole_owner(map(target.owner, (freed, used)))
     if bug.kind == "use-after-free" and (owner is None or attribution.is_carrier(owner)) and lines and seen_in:
         owner = attribution.sole_owner([owner, *_called_at(inquiry, lines[0], seen_in)])
-    kind = _kind(inquiry, bug)
+    kind, native = _kind(inquiry, bug), _native_lines(bug, used, freed, made, target.directory)
     return MemoryBug(
         kind=kind,
         bug=bug,
@@ -45,8 +45,24 @@ def explain(inquiry: Inquiry, bug: Bug, seen_in: Reproducer | None) -> MemoryBug
         owner=owner,
         where=_where(inquiry, bug, kind, owner),
         test=next(iter(tests_of(bug)), None if seen_in else inquiry.death.test),
-        lines=lines,
-        inside=attribution.inside(freed) or attribution.inside(used),
+        lines=attribution.distinct([*native, *lines], most=None),
+        inside=(None if native else attribution.inside(freed)) or attribution.inside(used),
+    )
+
+
+def _native_lines(bug: Bug, used: Stack, freed: Stack, made: Stack, directory: str) -> tuple[Line, ...]:
+    """The project's native lines, and the Python that called the first. None, if it has no such line."""
+    use, free, make = (attribution.native_line(attribution.called(stack), directory) for stack in (used, freed, made))
+    if bug.freed_by in ("drop", "collector") and bug.kind == "use-after-free":
+        free = None  # a destructor only does as it is told
+    if not (use or free or make):
+        return ()
+    python = attribution.own_line
+    return attribution.with_roles(
+        ("used", [use or python(used)]),
+        ("freed", [free or python(freed)]),
+        ("allocated", [make]),
+        ("called", [python(used)]),
     )
 
 

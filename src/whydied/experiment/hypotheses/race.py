@@ -64,13 +64,14 @@ def _take_turns(inquiry: Inquiry, best: Reproducer, lines: Stack) -> Iterator[Fa
     if result.verdict == "cured":
         reading = inquiry.reading("shared-call")
         shared = next((frame for frame in reading.frames if frame.kind == "native"), None) if reading else None
+        native = [line for line in found.lines if line.kind == "native"][:2] if found else []
         yield Race(
             kind="race",
             proof=result,
             owner=owner,
             where=attribution.whose(death.stack, inquiry.target.directory),
             test=found.test if found else death.test,
-            lines=attribution.with_roles(("called", lines)),
+            lines=(*native, *attribution.with_roles(("called", lines))),
             inside=shared or (found.inside if found else attribution.inside(death.stack)),
             reading=reading,
         )
@@ -124,7 +125,10 @@ def _pool_race(inquiry: Inquiry, death: Death, proof: Compared) -> PoolRace:
         owner=inquiry.target.owner(death.stack),
         where=attribution.whose(death.stack, inquiry.target.directory),
         test=death.test,
-        lines=attribution.with_roles(("called", attribution.dying_lines(death))),
+        lines=(
+            *attribution.native_lines(death.stack, inquiry.target.directory),
+            *attribution.with_roles(("called", attribution.dying_lines(death))),
+        ),
         inside=attribution.inside(death.stack),
     )
 

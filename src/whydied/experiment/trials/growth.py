@@ -1,13 +1,11 @@
 """Reads what the probe saw grow in a trial, and gives its addresses and names their source lines."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from whydied.diagnose.frames import Owners, is_checker_module
 from whydied.model import codec
@@ -59,11 +57,11 @@ def read(folder: Path, owners: Owners, sources: Sources) -> Iterator[Observation
 
 
 def _allocation(site: _Site, maps: Path, owners: Owners, sources: Sources) -> Allocation:
-    python = sources.with_code([Frame("python", name, file, line) for file, line, name in site.python])
+    python = [Frame("python", name, file, line) for file, line, name in site.python]
     return Allocation(
         amount=site.amount,
         blocks=site.blocks,
-        stack=owners.annotate((*_native(site.native, maps), *python)),
+        stack=owners.annotate(sources.with_code([*_native(site.native, maps), *python])),
         other_lines=site.other_lines,
         types=site.types,
         holder=_holder(site.holder, owners, sources) if site.holder else None,
@@ -71,19 +69,14 @@ def _allocation(site: _Site, maps: Path, owners: Owners, sources: Sources) -> Al
     )
 
 
-def _native(addresses: list[int], maps: Path) -> Iterator[Frame]:
+def _native(addresses: list[int], maps: Path) -> list[Frame]:
     if not addresses:
-        return
+        return []
     from whydied.stacks.memory import read_mappings  # these need Linux
     from whydied.stacks.native import Unwinder
 
     with closing(Unwinder(read_mappings(maps))) as unwinder:
-        frames = [frame for frame in unwinder.frames(addresses) if not is_checker_module(frame.path)]
-    for frame in frames:
-        # A compiler notes the path that it was given, which is mostly from the project's root or beside the library.
-        paths = (os.path.join(base, frame.file or "") for base in (os.getcwd(), os.path.dirname(frame.path)))
-        lines = next(filter(None, map(read_lines, paths)), [])
-        yield replace(frame, code=lines[frame.line - 1].strip()) if frame.line and frame.line <= len(lines) else frame
+        return [frame for frame in unwinder.frames(addresses) if not is_checker_module(frame.path)]
 
 
 def _holder(holder: _Holder, owners: Owners, sources: Sources) -> Holder:

@@ -29,7 +29,8 @@ def read(folder: Path, evidence: Evidence) -> tuple[Observation, ...]:
     """In each process's order. A process that lived has no record of its packages' files, so they are looked up."""
     known = [package for python in evidence.all(Interpreter) for package in python.packages if package.roots]
     paths = (entry for journal in evidence.journals for entry in journal.path)
-    owners, sources, observations = Owners(known or list_packages(paths, with_roots=True)), Sources(), []
+    owners = Owners(known or list_packages(paths, with_roots=True), evidence.started.directory)
+    sources, observations = Sources(), []
     for line in (line for file in sorted(folder.glob(f"{_FOLDER}/*[0-9]")) for line in file.read_bytes().splitlines()):
         with suppress(msgspec.DecodeError):
             row: _Row = codec.decoder(_Row)(line)

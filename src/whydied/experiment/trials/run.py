@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whydied.diagnose.attribution import own_line
-from whydied.diagnose.frames import layer
+from whydied.diagnose.frames import is_glue, layer
 from whydied.diagnose.run import diagnose
 from whydied.experiment.trials import bindings, cleanup, loaded, observations, validity
 from whydied.experiment.trials.isolation import Isolation, isolated
@@ -138,7 +138,8 @@ def slim(death: Death) -> Death:
 
 def _telling(stack: Stack) -> Stack:
     """The innermost frames, and beyond them the first in each file that is not the runner's or the system's."""
-    outer = {frame.path: frame for frame in reversed(stack[_INNERMOST:]) if layer(frame) in ("code", "stdlib")}
+    beyond = (frame for frame in reversed(stack[_INNERMOST:]) if layer(frame) in ("code", "stdlib"))
+    outer = {(frame.path, is_glue(frame)): frame for frame in beyond}
     return (*stack[:_INNERMOST], *sorted(outer.values(), key=stack.index))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from whydied.diagnose.frames import is_installed
+from whydied.diagnose.frames import is_in_site_packages, is_installed
 from whydied.experiment.trials.lab import Lab
 from whydied.model.facts import PYTHONS, ChangeKind, Flaw
 from whydied.model.stack import Frame
@@ -54,7 +54,7 @@ def missed_call(
     line, package = call.line, call.package
     if line and package and line.distribution == package.distribution and is_installed(line) and kind in RELEASES:
         call = call._replace(line=None)  # it lies elsewhere in another release
-    if line and is_installed(line) and kind in PYTHONS:
+    if line and is_in_site_packages(line.path) and kind in PYTHONS:
         call = call._replace(line=None)  # it lies in a copy of the package
     if kind in _SAME_CODE or not (call.line or call.package):
         return raised

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from whydied.diagnose import attribution
-from whydied.diagnose.frames import is_installed, is_test_code, layer
+from whydied.diagnose.frames import is_installed, is_test_code, layer, module_name
 from whydied.diagnose.identity import may_be_damage, racing_lines, strikes_anyone
 from whydied.diagnose.readings.calls import place_of
 from whydied.model import facts
-from whydied.model.conclusion import Conclusion, Lead, WhereToFix
+from whydied.model.conclusion import Conclusion, Lead, Line, LineRole, WhereToFix
 from whydied.model.death import Death
 from whydied.model.explanations import (
     BadInput,
@@ -23,7 +23,7 @@ from whydied.model.explanations import (
 )
 from whydied.model.facts import FIXES, WORKAROUNDS, Compared
 from whydied.model.knowledge import Knowledge
-from whydied.model.stack import Frame, base_name
+from whydied.model.stack import Frame
 from whydied.model.wording import count, duration, some
 from whydied.report.facts.explanations import describe_drop, sentences
 from whydied.report.facts.notes import (
@@ -55,7 +55,6 @@ def conclude(known: Knowledge, death: Death, directory: str, history: Sequence[s
     where = _where(known, found)
     package = owner if owner and owner.distribution and not attribution.is_own_native(owner, directory) else None
     package = None if known.curing_python else package
-    calls = known.latest(facts.Calls)
     is_fix = remedy is not None and remedy.change.kind in FIXES
     is_upgrade = cured and cured.is_newer and package and cured.package.distribution == package.distribution
     return Conclusion(
@@ -65,7 +64,7 @@ def conclude(known: Knowledge, death: Death, directory: str, history: Sequence[s
         version=package.version if package else None,
         where_to_fix=where,
         test=known.guilty_test,
-        lines=attribution.distinct([*attribution.with_roles(("called", calls.lines if calls else ())), *found.lines]),
+        lines=_lines(known, found, death, directory),
         inside=_python_function(death) if known.curing_python else found.inside,
         fixed_in=cured.cure.change.culprits[0].good if cured and cured.cure and is_upgrade else None,
         then=_then(known, found, death, history),
@@ -77,6 +76,16 @@ def conclude(known: Knowledge, death: Death, directory: str, history: Sequence[s
         leads=tuple(dict.fromkeys(_leads(known, death)))[:_MOST_LEADS],
         fingerprint=death.fingerprint,
     )
+
+
+def _lines(known: Knowledge, found: Explanation, death: Death, directory: str) -> tuple[Line, ...]:
+    """An explanation that points into the dying thread's native code begins with the project's line there."""
+    calls = known.latest(facts.Calls)
+    lines = [*attribution.with_roles(("called", calls.lines if calls else ())), *found.lines]
+    if found.inside in death.stack and found.lines == found.python_lines:
+        role: LineRole = "waits" if found.kind == "deadlock" else "called" if death.cause == "hang" else "used"
+        lines[:0] = attribution.native_lines(death.stack, directory, role)
+    return attribution.distinct(lines)
 
 
 def ruled_out(known: Knowledge, death: Death) -> tuple[str, ...]:
@@ -178,7 +187,7 @@ def _summary(
     found: Explanation, death: Death, owner: Frame | None, package: Frame | None, where: WhereToFix | None
 ) -> str:
     """It says whether a package has the bug or is misused, or else that this is open."""
-    name = f"{package.distribution} {package.version}" if package else owner and f"Your own {base_name(owner.path)}"
+    name = f"{package.distribution} {package.version}" if package else owner and f"Your own {module_name(owner)}"
     if found.kind == "unknown":
         place = f" in {name[0].lower() + name[1:] if not package else name}" if name else ""
         whose = ", or in its use" if package and where != "package" else ""

@@ -13,6 +13,7 @@ from whydied.model.run import Package
 _METADATA = re.compile(r"(?P<name>.+?)-(?P<version>\d[^-]*)(-py[\d.]+)?\.(dist|egg)-info")
 _REQUIREMENT = re.compile(r"^Requires-Dist:([^;@\n]*(?:;.*)?)$", re.MULTILINE)
 """One that names a URL is left out, since that may hold a password."""
+_MESON_EXTENSION = re.compile(r'"([^"]+\.so)": *\{\s*"destination": *"\{py_platlib\}/(\w+)')
 
 
 def list_packages(path: Iterable[str], *, with_roots: bool) -> tuple[Package, ...]:
@@ -34,10 +35,13 @@ def _in_full(package: Package, metadata: Path) -> Package:
     name, version = package.name, package.version
     files = {line.partition(",")[0] for line in _read(metadata / "RECORD").splitlines()}
     build = build_of(name, version, metadata.parent, files, lambda file: _read(metadata / file))
-    return Package(name, version, _roots(metadata, name, files), _requires(metadata), build)
+    checkout, is_editable = _checkout(metadata)
+    roots = _roots(metadata, name, files, checkout if is_editable else None)
+    return Package(name, version, roots, _requires(metadata), build, os.path.realpath(checkout) if checkout else None)
 
 
-def _roots(metadata: Path, name: str, files: set[str]) -> tuple[tuple[str, str], ...]:
+def _roots(metadata: Path, name: str, files: set[str], project: Path | None) -> tuple[tuple[str, str], ...]:
+    """`project` is the checkout of an editable install."""
     site = metadata.parent
     declared = _read(metadata / "top_level.txt").split()
     roots = {site / top: top for top in declared if not files}
@@ -48,7 +52,8 @@ def _roots(metadata: Path, name: str, files: set[str]) -> tuple[tuple[str, str],
         # Distributions share a namespace package such as `nvidia`, or add an extension to another's package.
         is_shared = ("/" in rest or (rest.endswith(".so") and "." not in top)) and f"{top}/__init__.py" not in files
         roots[site / top / rest.partition("/")[0] if is_shared else site / top] = top.partition(".")[0]
-    if project := _editable_project(metadata):
+    if project:
+        roots |= _built_by_meson(project)
         for top in declared or [name.replace("-", "_")]:
             for parent in (project, project / "src", project / "python", *project.glob("build/*")):
                 if (parent / top).is_dir():
@@ -63,14 +68,22 @@ def _requires(metadata: Path) -> tuple[str, ...]:
     return tuple(line.strip() for line in _REQUIREMENT.findall(headers) if not re.search(r"\bextra *==", line))
 
 
-def _editable_project(metadata: Path) -> Path | None:
+def _built_by_meson(project: Path) -> dict[Path, str]:
+    """meson-python imports each extension from the build folder, where nothing else tells its package."""
+    plans = (_read(plan) for plan in project.glob("build/*/meson-info/intro-install_plan.json"))
+    return {Path(path): top for plan in plans for path, top in _MESON_EXTENSION.findall(plan)}
+
+
+def _checkout(metadata: Path) -> tuple[Path | None, bool]:
+    """The folder that it was installed from, and whether the install is editable."""
     with suppress(msgspec.DecodeError, KeyError, TypeError):
         origin = msgspec.json.decode(_read(metadata / "direct_url.json"))
-        if origin["dir_info"]["editable"]:
+        if "dir_info" in origin:
             from urllib.parse import unquote, urlparse
 
-            return Path(unquote(urlparse(origin["url"]).path, errors="surrogateescape"))
-    return None
+            folder = Path(unquote(urlparse(origin["url"]).path, errors="surrogateescape"))
+            return folder, origin["dir_info"] == {"editable": True}
+    return None, False
 
 
 def _read(path: Path) -> str:
