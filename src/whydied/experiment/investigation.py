@@ -23,6 +23,7 @@ from whydied.experiment.hypotheses import (
     race,
     references,
     shutdown,
+    values,
 )
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.plan import Planner, Source
@@ -54,6 +55,7 @@ _EXPLANATIONS: tuple[Source, ...] = (
     compiled.steps,
     inputs.steps,
     lines.steps,
+    values.steps,
 )
 _FIXES: tuple[Source, ...] = (
     good_run.steps,

@@ -273,6 +273,13 @@ class Calls(Fact):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Valued(Fact):
+    """The stack of a trial in which the variables of native frames were read."""
+
+    stack: Stack
+
+
+@dataclass(frozen=True, kw_only=True)
 class Compiled(Fact):
     """The Python source of the code that a compiler such as Numba made at run time, and that does the harm."""
 

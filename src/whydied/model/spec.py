@@ -109,3 +109,5 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     threads: int | Literal["auto"] | None = None
     check_memory: MemoryCheck | UnsetType = UNSET
     record_text: bool | UnsetType = UNSET
+    native_values: bool | UnsetType = UNSET
+    """Whether gdb reads the variables of native frames. Unset, it does so in a run, and not in a trial."""

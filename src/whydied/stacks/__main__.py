@@ -20,6 +20,7 @@ from whydied.stacks.core import Snapshot
 from whydied.stacks.locks import read_waits
 from whydied.stacks.merge import Activation, merge
 from whydied.stacks.native import Unwinder, gap_in, word_reader
+from whydied.stacks.native_values import Unavailable, with_native_values
 from whydied.stacks.reader import CPU_SECONDS, ReadStacks
 from whydied.stacks.sites import with_stacks
 from whydied.stacks.source import Sources
@@ -37,33 +38,45 @@ def read(snapshot: Snapshot, core: int, unwinder: Unwinder, output: IO[bytes]) -
     def bug(dying: Stack) -> Bug | None:
         return with_stacks(snapshot.sighting, dying, unwinder, sources) if snapshot.sighting else None
 
-    def answer(python: dict[int, list[Activation]], problem: str | None, gil_holder: int | None = None) -> None:
+    def answer(remark: str | None = None) -> None:
         threads = tuple(
             Thread(t.id, t.name, sources.with_code(collapse_recursion(merge(native[t.id], python.get(t.id, [])))))
             for t in snapshot.threads
         )
-        first = snapshot.threads[0]
         searched, runs_python = first.registers in unwinder.searched, bool(python.get(first.id))
-        gap = gap_in(native[first.id], snapshot.executable, runs_python=runs_python, searched=searched)
+        gap = gap_in(native[first.id], snapshot.executable, runs_python=runs_python, searched=searched) or remark
         waits = tuple(read_waits(threads, gil_holder, core, snapshot)) if snapshot.segments else ()
         output.write(codec.encode(ReadStacks(threads, problem, bug(threads[0].stack), gap, waits)) + b"\n")
         output.flush()
 
     is_python = bool(snapshot.segments) and any(is_interpreter_module(mapping.path) for mapping in snapshot.mappings)
-    answer({}, "pystack crashed or hung on the interpreter's memory" if is_python else None)
+    python: dict[int, list[Activation]] = {}
+    first, version, gil_holder = snapshot.threads[0], None, None
+    problem = "pystack crashed or hung on the interpreter's memory" if is_python else None
+    answer()
     if is_python:
         try:
             from whydied.stacks.python import python_stacks  # the native frames can do without pystack
 
             python, version, gil_holder = python_stacks(f"/proc/self/fd/{core}", snapshot.executable)
-            answer(python, None, gil_holder)
+            problem = None
         except ModuleNotFoundError:
-            answer({}, "pystack, which reads the Python frames, is not installed")
+            problem = "pystack, which reads the Python frames, is not installed"
         except Exception as error:
-            answer({}, f"pystack could not read the interpreter ({str(error).strip().splitlines()[0]})")
+            problem = f"pystack could not read the interpreter ({str(error).strip().splitlines()[0]})"
+        answer()
+    if version and (valued := with_values(python, version, core, snapshot)) != python:
+        python = valued
+        answer()
+    if snapshot.native_values and snapshot.segments:
+        try:
+            stack = with_native_values(native[first.id], unwinder, sources, core, snapshot, version)
+        except Unavailable as reason:
+            answer(str(reason))
         else:
-            if version and (valued := with_values(python, version, core, snapshot)) != python:
-                answer(valued, None, gil_holder)
+            if stack != native[first.id]:
+                native[first.id] = stack
+                answer()
 
 
 def serve(channel: socket.socket) -> None:

@@ -51,6 +51,7 @@ class Snapshot(Struct, frozen=True):
     sighting: Sighting | None = None
     record_text: bool = False
     """Whether the values of frames may show text and bytes."""
+    native_values: bool = False
 
 
 class CoreMemory:

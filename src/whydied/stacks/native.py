@@ -75,6 +75,14 @@ class Unwinder:
             frames += self._frames[address]
         return frames
 
+    def bias_of(self, frame: Frame) -> int:
+        """What was added to the addresses in its module when that was loaded."""
+        module = self._session.modules.get(frame.path)
+        return module.bias if module else 0
+
+    def address_of(self, frame: Frame) -> int:
+        return self.bias_of(frame) + int(frame.offset or "0", 16)
+
     def _unsigned(self, word: int) -> int:
         """Arm's pointer authentication keeps a signature in the unused top of a return address."""
         address = word & self._address_mask

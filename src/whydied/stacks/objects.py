@@ -28,7 +28,7 @@ _NUMBERS = {
 }
 _DIGIT_BITS, _MOST_DIGITS = 30, 4
 """A longer integer is more likely a key than a size."""
-_LONGEST_TEXT = 200
+LONGEST_TEXT = 200
 """Text is kept whole or not at all, since a part of a secret could not be masked."""
 _LONGEST_NAME, _MOST_BASES, _MOST_DIMENSIONS = 200, 32, 64
 
@@ -93,7 +93,7 @@ class Objects:
         return f"{scalar.removeprefix('numpy.').rstrip('_')}[{', '.join(map(str, shape))}]"
 
     def _text(self, address: int, base: str, length: int) -> str | None:
-        if not self._with_text or length > _LONGEST_TEXT:
+        if not self._with_text or length > LONGEST_TEXT:
             return None
         if base == "bytes":
             return repr(self._memory.read(address + self._header + BYTES_DATA, length))

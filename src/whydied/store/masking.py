@@ -141,7 +141,7 @@ def _filled(struct: msgspec.Struct) -> list[tuple[str, Any]]:
 
 def _holds_secret(variable: str, text: str) -> bool:
     """A type, a length or a small number gives nothing away."""
-    return _LITERAL.match(text) is not None and is_secret(variable, text)
+    return _LITERAL.match(text) is not None and is_secret(re.sub(r"\W", "_", variable), text)
 
 
 def _is_short_secret(option: object, word: object) -> bool:

@@ -89,7 +89,8 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
         os.environ.update(observations.variables(spec.watch, folder) if spec.watch else {})
         os.environ.update(bindings.variables(spec, folder))
         os.environ.update({UNTIL_DEATH: "1"} if spec.keep_in and spec.run.survival == Survival() else {})
-        evidence = record(spec.run, store, before_exec)
+        run = spec.run if spec.keep_in or spec.run.native_values else replace(spec.run, native_values=False)
+        evidence = record(run, store, before_exec)
     except (LaunchError, InputError, OSError) as error:
         return Trial(seconds=time.monotonic() - start, problem=str(error), lasting=True)
     report = diagnose(evidence)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from whydied.diagnose import attribution
 from whydied.diagnose.frames import is_installed, is_test_code, layer, module_name
 from whydied.diagnose.identity import may_be_damage, racing_lines, strikes_anyone
@@ -85,7 +87,14 @@ def _lines(known: Knowledge, found: Explanation, death: Death, directory: str) -
     if found.inside in death.stack and found.lines == found.python_lines:
         role: LineRole = "waits" if found.kind == "deadlock" else "called" if death.cause == "hang" else "used"
         lines[:0] = attribution.native_lines(death.stack, directory, role)
-    return attribution.distinct(lines)
+    stacks = (death.stack, *(each.stack for each in known.all(facts.Valued)))
+    values = {(frame.source, frame.line): frame.values for stack in stacks for frame in stack[::-1] if frame.values}
+    return tuple(
+        structs.replace(line, values=values.get((line.source, line.line), {}))
+        if (line.kind, line.role, line.values) == ("native", "used", {})
+        else line
+        for line in attribution.distinct(lines)
+    )
 
 
 def ruled_out(known: Knowledge, death: Death) -> tuple[str, ...]:

@@ -31,7 +31,7 @@ class StackView(NamedTuple):
     @property
     def size(self) -> int:
         """Roughly, in bytes of the page."""
-        return sum(_ROW_MARKUP + sum(map(len, row)) for row in self.folded + self.whole)
+        return sum(_ROW_MARKUP + sum(len(str(part)) for part in row) for row in self.folded + self.whole)
 
 
 class Crowd(NamedTuple):

@@ -119,7 +119,10 @@ class Snapshots:
         else:
             self.give_up(ending, problem)
             return None
-        snapshot = replace(snapshot, record_text=self._context.spec.record_text is True)
+        spec = self._context.spec
+        snapshot = replace(
+            snapshot, record_text=spec.record_text is True, native_values=spec.native_values is not False
+        )
         self._kept_cores += path is not None
         alive = set() if ending.self_interrupted else process.threads | process.missed
         missing = tuple(sorted(alive - {thread.id for thread in stopped}))
