@@ -45,8 +45,10 @@ def folded_rows(stack: Stack, directory: str, most: int = 12) -> list[Row]:
     numbered = list(enumerate(stack))
     plumbing = _plumbing(numbered)
     named = [item for item in plumbing if item[1].function and not _DYING.match(item[1].function)]
-    own = list(_without_glue(_users_frames(numbered, stack)))
-    inner = [item for item in _dying_frames(named) if not is_checker_module(item[1].path)]
+    own, inner = list(_without_glue(_users_frames(numbered, stack))), _dying_frames(named)
+    if own and is_checker_module(stack[0].path):  # the way to malloc or free is the same for every block
+        own = [item for item in own if not is_glue(item[1])] or own
+        inner = [item for item in inner if layer(item[1]) != "system"]
     shown = [*inner, *own] if named or own else plumbing[:1]
     rows = list(_rows(shown, stack, directory, shorten=True))
     return _with_few_details(rows if len(rows) <= most else _elide(rows, most))
