@@ -231,7 +231,7 @@ def _meanwhile(inquiry: Inquiry) -> Iterable[str]:
     """Only a test can be got past, and only in a suite that has not just refused to be kept alive."""
     target, known = inquiry.target, inquiry.known
     is_open = known.reproducer and not known.curing_releases and not known.latest(Compiled)
-    if not inquiry.downloads and is_open and candidates(target, known):
+    if not inquiry.downloads and is_open and candidates(target, known) and not releases.is_in_own_code(inquiry):
         yield f"Skipped other releases. {NO_DOWNLOADS}"
     is_refused = any(each.change.kind == "isolation" and each.verdict == "invalid" for each in known.all(Compared))
     run = target.report.run if target.report else None

@@ -21,6 +21,7 @@ from whydied.experiment.hypotheses import (
     lines,
     memory,
     race,
+    rebuild,
     references,
     shutdown,
     values,
@@ -56,6 +57,7 @@ _EXPLANATIONS: tuple[Source, ...] = (
     inputs.steps,
     lines.steps,
     values.steps,
+    rebuild.steps,
 )
 _FIXES: tuple[Source, ...] = (
     good_run.steps,

@@ -66,6 +66,32 @@ class Bug(Struct, frozen=True, kw_only=True):
         return replace(self, used=used, freed=freed, allocated=made)
 
 
+class Complaint(Struct, frozen=True, kw_only=True):
+    """One report of a sanitizer's or valgrind's."""
+
+    tool: Literal["AddressSanitizer", "UBSan", "ThreadSanitizer", "valgrind"]
+    message: str
+    sites: tuple[Site, ...]
+    """Where it happened. A race has two."""
+    bug: Bug | None = None
+    """If it is a misuse of memory."""
+    variable: str | None = None
+    """The local or global variable that is the bug's block."""
+
+    @property
+    def has_stopped(self) -> bool:
+        """Whether the process was ended there. The other tools let it go on."""
+        return self.tool.endswith("Sanitizer")
+
+    @property
+    def all_sites(self) -> tuple[Site, ...]:
+        return (*self.sites, *([self.bug.freed] if self.bug and self.bug.freed else []))
+
+    def with_stacks(self, change: Callable[[Stack], Stack]) -> "Complaint":
+        sites = tuple(Site(site.test, change(site.stack)) for site in self.sites)
+        return replace(self, sites=sites, bug=self.bug and self.bug.with_stacks(change))
+
+
 class Guarded(Struct, frozen=True, kw_only=True):
     """How much of a run the memory checker saw. A clean run rules out nothing beyond that."""
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from whydied.model.bug import Bug
+from whydied.model.bug import Bug, Complaint
 from whydied.model.build import Build
 from whydied.model.conclusion import Kind, Line, WhereToFix
 from whydied.model.facts import Compared, Dropped, Fact, Reproducer
@@ -69,6 +69,14 @@ class MemoryBug(Explanation):
     bug: Bug
     seen_in: Reproducer | None = None
     """The trials that the checker stopped. None if it is the death under study itself."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Complained(Explanation):
+    """What a sanitizer or valgrind saw in the project's own native code. It is shown once it is tied to the death."""
+
+    complaint: Complaint
+    command: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from whydied.model import side
-from whydied.model.bug import Guarded
+from whydied.model.bug import Complaint, Guarded
+from whydied.model.conclusion import Line
 from whydied.model.death import Death
 from whydied.model.finding import Culprit, Finding, Verdict
 from whydied.model.stack import Frame, Stack
@@ -30,6 +31,7 @@ Topic = Literal[
     "shutdown",
     "binaries",
     "builds",
+    "rebuild",
     "clashes",
     "compiled",
     "bounds",
@@ -234,6 +236,29 @@ class CleanCheck(Fact):
     """The death came under the memory checker too, and the checker saw no bug before it."""
 
     guarded: Guarded
+
+
+BuildKind = Literal["debug", "address", "thread"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rebuilt(Fact):
+    """What the reproducer showed on a scratch build of the user's project, or why there is no such build."""
+
+    kind: BuildKind
+    library: Frame
+    is_stripped: bool
+    """The user's own build of it has no debug information."""
+    backend: str | None = None
+    error: str | None = None
+    command: str | None = None
+    """The reproducer on that build. With an error, the line that would make one."""
+    count: Count = NO_TRIALS
+    lines: tuple[Line, ...] = ()
+    """Those of the bug, if it showed them."""
+    inside: Frame | None = None
+    complaint: Complaint | None = None
+    has_run_valgrind: bool = False
 
 
 DroppedBy = Literal["scope", "temporary", "del", "rebinding", "collector", "shutdown", "release"]

@@ -16,6 +16,7 @@ Question = Literal[
     "upgrade",
     "python",
     "memory",
+    "rebuild",
     "holders",
     "lifetime",
     "threads",

@@ -61,6 +61,8 @@ class TrialSpec(Struct, frozen=True, kw_only=True):
     script: str | None = None
     """Source for the command to run. It needs a sandbox."""
     sandbox: Sandbox | None = None
+    has_checker_log: bool = False
+    """It runs on a scratch build or under valgrind, and so on this machine. Their reports are collected."""
     first: "TrialSpec | None" = None
     """Run that before this one, which then finds the files that it left."""
 
@@ -89,7 +91,7 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unprobed: bool = False
     """The probe saw no test begin."""
     libraries: tuple[str, ...] = ()
-    """The native code that its dying processes had loaded."""
+    """The native code that its dying processes had loaded, and on a scratch build, any of them."""
     executable: str | None = None
     """The Python that ran the tests."""
     kept: str | None = None
@@ -101,6 +103,8 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The options that could not be carried out as asked, each with what was done instead."""
     escapes: tuple[str, ...] = ()
     """What it tried in a sandbox that would otherwise have reached the user's files, services or processes."""
+    checker_log: str = ""
+    """What the sanitizers or valgrind wrote."""
     guarded: Guarded | None = None
     """How much the memory checker saw, if the trial ran under it."""
 

@@ -14,7 +14,7 @@ from whydied.report.conclusion import conclusion_lines
 from whydied.report.death import StyledLine, headline, labelled, step_lines
 
 LABELS = {question: question.upper() for question in get_args(Question)} | {"tests": "ORDER"}
-LABELS |= {"holders": "GROWTH", "lifetime": "KEPT"}
+LABELS |= {"holders": "GROWTH", "lifetime": "KEPT", "rebuild": "BUILD"}
 LABELS |= {"upgrade": "NEWER", "threads": "THREAD", "commits": "COMMIT", "provoke": "OFTEN", "fix": "VERIFY"}
 _MOST_CULPRITS = 4
 
@@ -94,6 +94,8 @@ def _is_told(finding: Finding, conclusion: Conclusion) -> bool:
     """The conclusion, or the lines on what is ruled out or open, say the same."""
     if finding.question in ("upgrade", "fix", "env"):
         return finding.verdict in ("found", "fixed") or (finding.question == "env" and finding.verdict == "no-effect")
+    if finding.question == "rebuild":
+        return finding.verdict == "found" and not finding.notes
     if finding.question == "holders":
         return finding.verdict == "found"
     if finding.question == "input":
@@ -107,6 +109,9 @@ def _in_brief(finding: Finding) -> Iterator[StyledLine]:
     yield from lines[: 1 + shown]
     if rest := len(finding.culprits) - shown:
         yield StyledLine("", f"and {rest:,} more")
+    if finding.question == "rebuild":
+        yield from labelled("Note", finding.notes)
+        yield from labelled("Run", [finding.command] if finding.command and not finding.trials else [])
     if finding.question == "upgrade":
         yield from labelled("Note", [note for note in finding.notes if note != finding.summary][:_MOST_CULPRITS])
     if finding.question in ("tests", "rate"):  # the others list what they tried, at length

@@ -84,6 +84,13 @@ def needed(path: str) -> list[str]:
     return []
 
 
+def has_lines(path: str) -> bool:
+    """Whether the file holds debug information that gives source lines."""
+    with suppress(*_UNREADABLE), _opened(path) as elf:
+        return bool(elf.section(".debug_line") or elf.section(".zdebug_line"))
+    return False
+
+
 def compilers(path: str) -> list[str]:
     """What the compilers and the linker wrote into `.comment`."""
     with suppress(*_UNREADABLE), _opened(path) as elf:

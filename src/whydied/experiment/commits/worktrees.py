@@ -12,10 +12,10 @@ import psutil
 from msgspec.structs import replace
 
 from whydied.experiment.checkout import is_environment
-from whydied.experiment.commits.build import run_build
 from whydied.experiment.commits.installed import InstalledCopy, installed_copy, is_installed_from
 from whydied.experiment.commits.repository import Clones, GitError, Repository, without_git_variables
 from whydied.experiment.deps.installation import Installation, activation, cache_folder, digest, is_unused, site_of
+from whydied.experiment.trials.build import run_build
 from whydied.model import InputError
 from whydied.model.trial import Trial, TrialSpec
 from whydied.model.watch import Watch

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from whydied.diagnose import attribution
+from whydied.diagnose.identity import strikes_anyone
 from whydied.experiment.candidates import candidates
 from whydied.experiment.deps.index import public
 from whydied.experiment.deps.uv import Unavailable
@@ -23,8 +24,6 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     if best is None or known.curing_releases or not inquiry.downloads or not is_worth_fixing(inquiry):
         return
     found, seconds = known.explanation, DOWNLOAD_SECONDS + inquiry.seconds_to_compare(best)
-    if found and found.where == "project" and found.owner and not found.owner.distribution:
-        return  # it lies in the project's own native code
     if isinstance(found, BadBuild) or (isinstance(found, OutOfBounds) and found.where == "project"):
         return
     packages = candidates(inquiry.target, known)
@@ -50,7 +49,17 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
 
 def is_worth_fixing(inquiry: Inquiry) -> bool:
     """No release or setting helps against a signal from someone, or a full disk. Nor is one needed for Python's bug."""
-    return inquiry.death.cause != "killed" and not inquiry.death.full_file_system and not inquiry.known.curing_python
+    is_outside = inquiry.death.cause == "killed" or inquiry.death.full_file_system
+    return not (is_outside or inquiry.known.curing_python or is_in_own_code(inquiry))
+
+
+def is_in_own_code(inquiry: Inquiry) -> bool:
+    """Whether the bug lies in the project's own native code. Where it only dies there, a good run may know better."""
+    found, death, target = inquiry.known.explanation, inquiry.death, inquiry.target
+    if found and found.owner:
+        return found.where == "project" and attribution.is_own_native(found.owner, target.directory)
+    owner = None if inquiry.good or strikes_anyone(death) else target.owner(death.stack)
+    return owner is not None and attribution.is_own_native(owner, target.directory)
 
 
 def try_release(

@@ -8,6 +8,7 @@ import msgspec
 
 from whydied.experiment.candidates import candidates
 from whydied.experiment.commands import with_variables
+from whydied.experiment.fixes.releases import is_in_own_code
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.settings import value_in
 from whydied.model.explanations import OutOfBounds
@@ -44,7 +45,7 @@ def _switches(inquiry: Inquiry) -> Iterator[Change]:
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
     best = inquiry.known.reproducer
-    if best and not inquiry.known.remedy and not inquiry.known.all(OutOfBounds):
+    if best and not inquiry.known.remedy and not inquiry.known.all(OutOfBounds) and not is_in_own_code(inquiry):
         for rank, change in enumerate(_switches(inquiry)):
             setting = change.culprits[0]
             says, seconds = f"Running it with {setting.name}={setting.good}.", inquiry.seconds_to_compare(best)

@@ -272,7 +272,7 @@ class Lab:
         patience, cores = self._patience(spec, design), None if spec.sandbox else self.keep_core_in
         run = replace(spec.run, hang_timeout=patience or spec.run.hang_timeout, keep_core=bool(cores))
         timed = replace(spec, run=run, keep_in=spec.keep_in or cores)
-        executor = self._local if timed.keep_in else self._executor
+        executor = self._local if timed.keep_in or spec.has_checker_log else self._executor
         self._started += 1
         running[executor.submit(timed)] = _Running(place, spec, design, patience, self.clock())
 

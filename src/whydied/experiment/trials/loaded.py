@@ -88,13 +88,17 @@ def problem(spec: TrialSpec, evidence: Evidence, folder: Path) -> str | None:
             "Give a command that starts pytest or python itself"
         )
     manifest = codec.decode(file.read_bytes(), _Swapped)
-    notes = (os.fsdecode(each.read_bytes()) for each in folder.glob("loaded/*"))
-    records = {record.partition(":")[::2] for text in notes for record in text.split("\0")[:-1]}
-    records |= {("", library) for ending in evidence.all(Ending) for library in ending.libraries}
+    seen = records(folder) | {("", library) for ending in evidence.all(Ending) for library in ending.libraries}
     for each in manifest.swaps:
-        for path in _impostors(each, sorted(records), environment, manifest.roots):
+        for path in _impostors(each, sorted(seen), environment, manifest.roots):
             return f"it loaded {path} {each.title}"
     return None
+
+
+def records(folder: Path) -> set[tuple[str, str]]:
+    """What the trial's processes noted: a module's name, or none for a library, and a path."""
+    notes = (os.fsdecode(each.read_bytes()) for each in folder.glob("loaded/*"))
+    return {record.partition(":")[::2] for text in notes for record in text.split("\0")[:-1]}
 
 
 def hidden_package(problem: str | None) -> str | None:

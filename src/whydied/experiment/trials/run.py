@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from whydied.diagnose.attribution import own_line
 from whydied.diagnose.frames import is_glue, layer
 from whydied.diagnose.run import diagnose
-from whydied.experiment.trials import bindings, cleanup, loaded, observations, validity
+from whydied.experiment.trials import bindings, checkers, cleanup, loaded, observations, validity
 from whydied.experiment.trials.isolation import Isolation, isolated
 from whydied.model import InputError
 from whydied.model.death import Death
@@ -90,6 +90,8 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
         os.environ.update(bindings.variables(spec, folder))
         os.environ.update({UNTIL_DEATH: "1"} if spec.keep_in and spec.run.survival == Survival() else {})
         run = spec.run if spec.keep_in or spec.run.native_values else replace(spec.run, native_values=False)
+        if spec.has_checker_log:
+            checkers.prepare(folder)
         evidence = record(run, store, before_exec)
     except (LaunchError, InputError, OSError) as error:
         return Trial(seconds=time.monotonic() - start, problem=str(error), lasting=True)
@@ -108,6 +110,8 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
         guarded=report.run.guarded,
         observations=masked(observations.read(folder, evidence), evidence) if spec.watch else (),
         bindings=bindings.read(folder),
+        checker_log=masked(checkers.read(folder), evidence) if spec.has_checker_log else "",
+        libraries=tuple(path for _, path in sorted(loaded.records(folder))) if spec.has_checker_log else (),
         approximations={each.approximates: each.text for each in evidence.all(Notice) if each.approximates},
     )
     if problem := validity.problem(spec, evidence, report):
@@ -119,7 +123,7 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
         return replace(trial, problem=impostor, lasting=True)
     if not report.deaths:
         return trial
-    libraries = {library for ending in evidence.all(Ending) for library in ending.libraries}
+    libraries = {*trial.libraries, *(library for ending in evidence.all(Ending) for library in ending.libraries)}
     return replace(trial, deaths=tuple(map(slim, report.deaths[:_MOST_DEATHS])), libraries=tuple(sorted(libraries)))
 
 

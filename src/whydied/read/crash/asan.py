@@ -14,7 +14,11 @@ _KINDS: dict[str, BugKind] = {
 _BANNER = re.compile(rf"ERROR: AddressSanitizer: ({'|'.join(_KINDS)})")
 _ACCESS = re.compile(r"^(READ|WRITE) of size", re.MULTILINE)
 _BLOCK = re.compile(r"0x([0-9a-f]+) is located \d+ bytes .* (\d{1,19})-byte region \[0x([0-9a-f]+),")
-_FRAME = re.compile(r"\s*#(\d{1,4}) 0x[0-9a-f]+ +(?:in (.+?) )?(\(\S+\+0x[0-9a-f]+\)|\S+)(?: \(BuildId: \w+\))?$")
+FRAME_FORMAT = "    #%n %p %F %L {%m}"
+"""For `stack_trace_format`. It adds the library, which the usual format leaves out where it has the source."""
+_FRAME = re.compile(
+    r"\s*#(\d{1,4}) 0x[0-9a-f]+ +(?:in (.+?) )?(\(\S+\+0x[0-9a-f]+\)|\S+)(?: \(BuildId: \w+\))?(?: \{(/.*)\})?$"
+)
 _SOURCE = re.compile(r"(.*?)(?::(\d{1,9}))?(?::\d+)?")
 _OWN = re.compile(r"__(interceptor|asan|sanitizer)_|.*(/libsanitizer/|/compiler-rt/|lib(clang_rt\.)?asan)")
 _INTERPRETERS = re.compile(r"_?Py[A-Za-z]*_|_?py(main|run)_|.*(^|[ /])(Objects|Python|Include|Modules)/")
@@ -33,9 +37,9 @@ def read_bug(text: str) -> Bug | None:
         access="free" if kind == "invalid-free" else how,
         size=int(block[2]) if block else None,
         offset=int(block[1], 16) - int(block[3], 16) if block else None,
-        used=_site(report, "ERROR:"),
-        freed=_site(report, "freed by thread"),
-        allocated=_site(report, "allocated by thread"),
+        used=read_site(report, "ERROR:"),
+        freed=read_site(report, "freed by thread"),
+        allocated=read_site(report, "allocated by thread"),
     )
 
 
@@ -48,7 +52,8 @@ def with_short_stacks(text: str) -> str:
     )
 
 
-def _site(report: str, heading: str) -> Site | None:
+def read_site(report: str, heading: str) -> Site | None:
+    """The stack below the first line that has this heading."""
     _, found, rest = report.partition(heading)
     return Site(None, _stack(rest.splitlines()[1:])) if found else None
 
@@ -64,14 +69,14 @@ def _stack(lines: list[str]) -> Stack:
             continue
         if frames and _INTERPRETERS.match(described):
             break
-        frames.append(_frame(found[2], found[3]))
+        frames.append(_frame(found[2], found[3], found[4]))
     return tuple(frames)
 
 
-def _frame(function: str | None, where: str) -> Frame:
+def _frame(function: str | None, where: str, library: str | None) -> Frame:
     if where.startswith("("):
         module, _, offset = where.strip("()").rpartition("+")
         return Frame("native", function, module=module, offset=offset)
     source = _SOURCE.fullmatch(where)
     assert source is not None
-    return Frame("native", function, source[1], int(source[2]) if source[2] else None)
+    return Frame("native", function, source[1], int(source[2]) if source[2] else None, library)

@@ -15,6 +15,7 @@ from whydied.model.death import Death
 from whydied.model.explanations import (
     BadInput,
     Clash,
+    Complained,
     Explanation,
     Hoard,
     Lifetime,
@@ -53,6 +54,8 @@ def conclude(known: Knowledge, death: Death, directory: str, history: Sequence[s
     )
     if compiled := known.latest(facts.Compiled):
         found = _in_source(found, compiled)
+    if (rebuilt := known.latest(facts.Rebuilt)) and rebuilt.inside:
+        found = _as_rebuilt(found, rebuilt)
     owner = found.owner if compiled and not cured else known.guilty_package or found.owner
     where = _where(known, found)
     package = owner if owner and owner.distribution and not attribution.is_own_native(owner, directory) else None
@@ -161,6 +164,14 @@ def _in_source(found: Explanation, compiled: facts.Compiled) -> Explanation:
         owner=None if is_projects else line,
         where="project" if is_projects else None,
     )
+
+
+def _as_rebuilt(found: Explanation, rebuilt: facts.Rebuilt) -> Explanation:
+    """A Python line that had stood in for a native one only called it."""
+    roles = {line.role for line in rebuilt.lines}
+    callers = attribution.with_roles(("called", (line for line in found.lines if line.role in roles)))
+    others = (line for line in found.lines if line.role not in roles)
+    return replace(found, lines=(*rebuilt.lines, *others, *callers), inside=rebuilt.inside)
 
 
 def _where(known: Knowledge, found: Explanation) -> WhereToFix | None:
@@ -308,6 +319,7 @@ def _leads(known: Knowledge, death: Death) -> Iterator[Lead]:
             place = f", at {place_of(each.lines[0])}" if each.lines else ""
             summary = f"{package or said.who} {said.does}{place}. That is not shown to cause this death."
             command = each.seen_in.command if isinstance(each, MemoryBug) and each.seen_in else None
+            command = each.command if isinstance(each, Complained) else command
             yield Lead(summary=summary, kind=each.kind, package=package, test=each.test, next=command)
     for result in known.all(Compared) if known.remedy is None else ():
         if result.verdict == "undecided" and result.changed.trials and not result.changed.deaths:

@@ -47,6 +47,8 @@ def sentences(found: facts.Explanation, death: Death) -> Sentences:
             return Sentences("writes past the end of a fixed buffer", (f"It printed: {found.message}",))
         case facts.MemoryBug():
             return _memory(found)
+        case facts.Complained():
+            return _complained(found)
         case facts.LostReferences():
             does = f"gives away references to {found.subject} that it does not own, until there are none"
             lost = f"That test lost {found.lost:,} references to {found.subject} that no object had held."
@@ -182,6 +184,24 @@ def _memory(found: facts.MemoryBug) -> Sentences:
     else:
         does = f"{'unmaps' if is_mapping(bug) else 'frees'} {block} that is still in use"
     return Sentences(does, tuple(evidence), advice, misuse=misuse)
+
+
+def _complained(found: facts.Complained) -> Sentences:
+    complaint, bug = found.complaint, found.complaint.bug
+    where = "" if complaint.tool == "valgrind" else ", on a scratch build of your project"
+    seen = f"{complaint.tool} reported it there{where}: {complaint.message.rstrip('.')}."
+    if bug is None and found.kind == "race":
+        advice = "Give each thread its own copy of what those lines touch, or hold a lock round them."
+        return Sentences("lets two threads touch the same memory at once, with no lock", (seen,), advice)
+    if bug is None:
+        return Sentences(f"has undefined behaviour ({complaint.message})", (seen,))
+    name = f"the variable {complaint.variable}" + (f" ({count(bug.size, 'byte')})" if bug.size else "")
+    does = _memory(facts.MemoryBug(kind=found.kind, bug=bug)).does
+    if complaint.variable and bug.kind == "use-after-free":
+        does = f"uses {name} after its scope has ended"
+    elif complaint.variable:
+        does = f"{does.partition(' of ')[0]} of {name}"
+    return Sentences(does, (seen,))
 
 
 def _lifetime(found: facts.Lifetime, death: Death) -> Sentences:

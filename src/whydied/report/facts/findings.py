@@ -13,7 +13,7 @@ from whydied.model.facts import Compared, Count
 from whydied.model.finding import Culprit, Finding, Question, Tally, Verdict
 from whydied.model.knowledge import Knowledge
 from whydied.model.wording import brief, count, some
-from whydied.report.facts import growth
+from whydied.report.facts import growth, rebuild
 from whydied.report.facts.explanations import sentences
 from whydied.report.facts.notes import (
     describe_change,
@@ -99,6 +99,9 @@ class FindingWriter:
             case Hoard():
                 finding = self._finding("holders", "found" if fact.is_shown else "inconclusive", growth.summary(fact))
                 return replace(finding, culprits=_culprits(fact.test), growth=fact.growth)
+            case facts.Rebuilt():
+                finding = self._finding("rebuild", rebuild.verdict(fact), rebuild.summary(fact), fact.count)
+                return replace(finding, command=fact.command, notes=tuple(rebuild.notes(fact)))
             case facts.CleanCheck():
                 return self._finding("memory", "no-effect", "It died under the memory checker too, which saw no bug.")
             case MemoryBug(is_shown=True) | LostReferences(test=str()) if self._death:

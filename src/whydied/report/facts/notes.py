@@ -26,6 +26,7 @@ TOPICS: dict[Topic, str] = {
     "shutdown": "the look at the shutdown",
     "binaries": "the check for mismatched binaries",
     "builds": "the wheel in place of a build from source",
+    "rebuild": "the build of your project with debug information or a sanitizer",
     "clashes": "the check for clashing libraries",
     "bounds": "the package's bounds checks",
     "compiled": "the search for the compiled function",
