@@ -64,12 +64,16 @@ def with_arguments(trial: TrialSpec, *arguments: str) -> TrialSpec:
     if (start := pytest_position(command)) is not None:
         end = (*command, "--").index("--", start)
         return replace(trial, run=replace(trial.run, command=(*command[:end], *arguments, *command[end:])))
-    before = trial.variables.get("PYTEST_ADDOPTS", os.environ.get("PYTEST_ADDOPTS")) or ""
+    before = value_in(trial, "PYTEST_ADDOPTS") or ""
     return with_variables(trial, {"PYTEST_ADDOPTS": f"{before} {shlex.join(arguments)}".strip()})
 
 
 def with_variables(trial: TrialSpec, variables: Mapping[str, str | None]) -> TrialSpec:
     return replace(trial, variables={**trial.variables, **variables})
+
+
+def value_in(trial: TrialSpec, name: str) -> str | None:
+    return trial.variables.get(name, os.environ.get(name))
 
 
 def slowed(trial: TrialSpec, factor: int) -> TrialSpec:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from whydied.diagnose.changes import changes, side_of
 from whydied.diagnose.run import diagnose
-from whydied.experiment.commands import with_arguments, with_variables
+from whydied.experiment.commands import value_in, with_arguments, with_variables
 from whydied.experiment.provokers import MANY_CORES
 from whydied.experiment.target import PLACES, Target
 from whydied.model.death import Death
@@ -61,10 +61,6 @@ def changed(trial: TrialSpec, settings: list[Setting]) -> TrialSpec:
     for setting in settings:
         trial = setting.apply(trial)
     return trial
-
-
-def value_in(trial: TrialSpec, name: str) -> str | None:
-    return trial.variables.get(name, os.environ.get(name))
 
 
 def variables(trial: TrialSpec, values: Mapping[str, str | None]) -> list[Setting]:

@@ -19,11 +19,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from whydied.experiment.commands import with_variables
+from whydied.experiment.commands import value_in, with_variables
 from whydied.experiment.deps.installation import cache_folder, digest, prune
 from whydied.experiment.deps.project import Project
 from whydied.experiment.deps.uv import find_uv, one_line
-from whydied.experiment.settings import value_in
 from whydied.experiment.trials.build import run_build
 from whydied.model import InputError
 from whydied.model.facts import BuildKind

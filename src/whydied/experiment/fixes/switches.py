@@ -7,10 +7,9 @@ from pathlib import Path
 import msgspec
 
 from whydied.experiment.candidates import candidates
-from whydied.experiment.commands import with_variables
+from whydied.experiment.commands import value_in, with_variables
 from whydied.experiment.fixes.releases import is_in_own_code
 from whydied.experiment.inquiry import Inquiry, Step
-from whydied.experiment.settings import value_in
 from whydied.model.explanations import OutOfBounds
 from whydied.model.facts import Change, Compared, Reproducer
 from whydied.model.finding import Culprit

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from whydied.diagnose import attribution
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.diagnose.identity import racing_lines
-from whydied.experiment.commands import with_variables
+from whydied.experiment.commands import value_in, with_variables
 from whydied.experiment.inquiry import Inquiry, Step
-from whydied.experiment.settings import value_in
 from whydied.experiment.trials.compare import screens_needed
 from whydied.experiment.trials.lab import Invalid
 from whydied.experiment.trials.oracle import death_in

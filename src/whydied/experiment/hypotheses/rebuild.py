@@ -20,13 +20,12 @@ from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.diagnose.frames import layer, module_name
 from whydied.diagnose.identity import may_be_damage, strikes_anyone
 from whydied.experiment.checkout import sources
-from whydied.experiment.commands import slowed, with_variables
+from whydied.experiment.commands import slowed, value_in, with_variables
 from whydied.experiment.deps.installation import Installation
 from whydied.experiment.deps.project import Project
 from whydied.experiment.deps.rebuild import Rebuild, build_line
 from whydied.experiment.hypotheses.memory_bugs import explain
 from whydied.experiment.inquiry import Inquiry, Step
-from whydied.experiment.settings import value_in
 from whydied.experiment.trials.lab import Invalid
 from whydied.model import InputError
 from whydied.model.bug import Complaint, Site
