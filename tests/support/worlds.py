@@ -273,6 +273,40 @@ class StuckInAThread(StuckAfterRace):
     kind, where, is_race, boost = "unknown", None, False, None
 
 
+class AllocatesWithoutGil(Race):
+    """Taking turns cures it too. Python's debug allocator stops the very call in which it dies."""
+
+    kind, function = "gil", None
+    also_kinds = ("race",)
+
+    def act(self, process, test, is_fixed):
+        if test == self.victim and not is_fixed and process.spec.variables.get("PYTHONMALLOC") == "debug":
+            stack = (native("alpha", self.function), line(test, 77)) if self.function else crash(test).stack
+            readings = (Reading("no-gil", "It did not hold the GIL."),)
+            return crash(
+                test, signal="SIGABRT", cause="failed-check", stack=stack, readings=readings, fingerprint="gil"
+            )
+        return super().act(process, test, is_fixed)
+
+
+class RaceBesideCallWithoutGil(AllocatesWithoutGil):
+    """The call that it stops is another, which no thread was in."""
+
+    kind, function = "race", "log"
+
+
+class Throws(Crash):
+    kind = "uncaught-exception"
+    said = ("terminate called after throwing an instance of 'std::out_of_range'", "what():  at")
+
+    def death(self, process):
+        return crash(self.victim, signal="SIGABRT", cause="uncaught-exception", said=self.said)
+
+
+class TerminatesWithoutException(Throws):
+    kind, said = "unknown", ("terminate called without an active exception",)
+
+
 class PoolRace(NeedsSetting):
     """The pool's thread has often finished its share, and is idle, by the time that the other dies."""
 
@@ -637,6 +671,8 @@ BUGS = (
     *(BadInput, AnyInput),
     *(Race, CrashInCompany),
     *(StuckAfterRace, StuckInAThread),
+    *(AllocatesWithoutGil, RaceBesideCallWithoutGil),
+    *(Throws, TerminatesWithoutException),
     *(PoolRace, IdlePool, SmallPoolStack),
     *(RaceWithoutGil, CrashWithoutGil),
     *(PythonsBug, HiddenByOtherPython),

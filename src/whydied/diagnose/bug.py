@@ -57,6 +57,11 @@ def block_of(bug: Bug) -> str:
     return f"an object of type {bug.object} ({size})" if bug.object else f"a block of {size}"
 
 
+def describe_source(bug: Bug) -> str:
+    """For a value that was never written. Which block it was read from is inferred, and not seen."""
+    return f"Of its own blocks that the code pointed to, only {block_of(bug)} still had unwritten parts."
+
+
 def is_mapping(bug: Bug) -> bool:
     freed = bug.freed.stack[:1] if bug.freed else ()
     return bool(bug.file or bug.generated_code) or any(frame.function in ("munmap", "mremap") for frame in freed)
@@ -104,7 +109,8 @@ def _why_freed(bug: Bug) -> tuple[str, ...]:
 
 def _caveats(bug: Bug) -> tuple[str, ...]:
     if bug.kind == "uninitialized":
-        return ("The pointer holds the checker's own fill. Without the checker it holds whatever was there before.",)
+        fill = "The pointer holds the checker's own fill. Without the checker it holds whatever was there before."
+        return (fill, describe_source(bug)) if bug.allocated else (fill,)
     if is_by_canary(bug):
         when = "during this test" if bug.used and bug.used.test else "outside any test"
         when = when if bug.used else "in one of the last 16 tests"

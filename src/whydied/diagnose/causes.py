@@ -119,6 +119,8 @@ def memory_fault(clues: Clues) -> Verdict | None:
     is_bad_access = clues.signal == "SIGSEGV" or (delivery and delivery.protected)
     if not is_bad_access or (delivery and delivery.sender):
         return None
+    if clues.smashed is not None:
+        return Verdict("memory-fault", "The stack was smashed: a return address on it had been overwritten")
     summary, evidence = "Invalid memory access", []
     if delivery and delivery.address is None:
         evidence.append("The kernel gave no address, as for a wild pointer or a misaligned vector access.")

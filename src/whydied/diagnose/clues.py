@@ -10,6 +10,7 @@ from whydied.diagnose.messages import MatchedMessage
 from whydied.model.death import Cause, Death
 from whydied.model.limit import Limit
 from whydied.model.run import Delivery, Stall
+from whydied.model.stack import Stack
 
 
 class Clues(Struct, frozen=True):
@@ -36,6 +37,12 @@ class Clues(Struct, frozen=True):
     """Nobody saw it die: the record stops near the memory limit in `limits`, or as its group is sent SIGKILL."""
     loaded: str = ""
     """The paths of its libraries and the names of its extension modules, as far as they were seen."""
+    lacks_gil: bool = False
+    """The thread that died was seen not to hold the GIL."""
+    smashed: Stack | None = None
+    """If a return address was overwritten: the frame that it belongs to, unless that is gone."""
+    thrown: Stack = ()
+    """Where its C++ exception was thrown, if the memory checker saw that."""
 
     def advice_for_message(self) -> str | None:
         """Advice about one package is given only if the process had loaded the package."""

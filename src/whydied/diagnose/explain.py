@@ -51,7 +51,7 @@ def explain(clues: Clues) -> Death:
 def _with_readings(clues: Clues, *, keep_advice: bool) -> Death:
     """The advice for a known message is more exact than that for a kind of stack."""
     death, readings = clues.death, read_stacks(clues)
-    if death.bug:  # the checker saw what these only infer
+    if death.bug or replace(death, readings=readings).shows_mistake:  # these only infer what has been seen
         readings = tuple(each for each in readings if each.kind not in ("earlier-damage", "freed-object"))
     return replace(
         death,

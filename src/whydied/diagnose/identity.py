@@ -98,7 +98,7 @@ def may_be_damage(death: Death) -> bool:
     """A null pointer is mostly the code's own mistake, but the interpreter meets one in objects that others broke."""
     in_interpreter = bool(death.stack) and layer(death.stack[0]) == "interpreter"
     is_wild = death.cause == "memory-fault" and (in_interpreter or not _is_null(death))
-    return is_wild or death.bug is not None or _is_aftermath(death)
+    return (is_wild and not death.shows_mistake) or death.bug is not None or _is_aftermath(death)
 
 
 def strikes_anyone(death: Death) -> bool:

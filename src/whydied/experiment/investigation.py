@@ -20,6 +20,8 @@ from whydied.experiment.hypotheses import (
     lifetime,
     lines,
     memory,
+    miscounts,
+    mistakes,
     race,
     rebuild,
     references,
@@ -42,7 +44,9 @@ _TO_A_REPRODUCER: tuple[Source, ...] = (
     memory.steps,
 )
 _EXPLANATIONS: tuple[Source, ...] = (
+    mistakes.steps,
     references.steps,
+    miscounts.steps,
     holders.steps,
     free_threading.steps,
     lifetime.steps,

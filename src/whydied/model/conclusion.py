@@ -12,6 +12,7 @@ Kind = Literal[
     "killed",
     "exhaustion",
     "unsafe-fork",
+    "gil",
     "race",
     "abi-mismatch",
     "refcount",
@@ -22,6 +23,7 @@ Kind = Literal[
     "uninitialized",
     "shutdown",
     "deadlock",
+    "uncaught-exception",
     "bad-input",
     "unknown",
 ]

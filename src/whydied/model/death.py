@@ -133,6 +133,11 @@ class Death(Struct, frozen=True, kw_only=True):
         return any(reading.kind in ("earlier-damage", "freed-object") for reading in self.readings)
 
     @property
+    def shows_mistake(self) -> bool:
+        """Whether its stack shows the very mistake that it died of, so that no damage need be looked for."""
+        return any(reading.kind in ("no-gil", "smashed-stack", "after-python") for reading in self.readings)
+
+    @property
     def is_deadlocked(self) -> bool:
         return any(reading.kind in ("deadlock", "forked-wait") for reading in self.readings)
 

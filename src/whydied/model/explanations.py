@@ -63,12 +63,33 @@ class Confessed(Explanation):
 
 
 @dataclass(frozen=True, kw_only=True)
+class WithoutGil(Explanation):
+    """A call of Python's C API by a thread that does not hold the GIL."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmashedStack(Explanation):
+    """A return address that was overwritten, or the guard beside one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Uncaught(Explanation):
+    """A C++ exception or a Rust panic that nothing catches."""
+
+    what: str
+    text: str | None
+    is_in_thread: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class MemoryBug(Explanation):
     """What a memory checker saw. It is shown once it is tied to the death."""
 
     bug: Bug
     seen_in: Reproducer | None = None
     """The trials that the checker stopped. None if it is the death under study itself."""
+    miscount: Frame | None = None
+    """The native line that borrowed the freed object, or the Python line whose call lost count of it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,6 +25,7 @@ Topic = Literal[
     "references",
     "holders",
     "lifetime",
+    "gil",
     "race",
     "fork",
     "deadlock",

@@ -194,6 +194,12 @@ class Stacks(Event, frozen=True, kw_only=True, tag="stacks"):
     missing: tuple[int, ...] = ()
     """Threads that were alive, and did not stop for us."""
     waits: tuple[Wait, ...] = ()
+    lacks_gil: bool = False
+    """The interpreter has a GIL, and the first thread was seen not to hold it."""
+    smashed: Stack | None = None
+    """If a return address of the first thread was overwritten: the frame that it belongs to, unless that is gone."""
+    thrown: Stack = ()
+    """Under the memory checker, where the first thread's C++ exception was thrown."""
 
 
 class CrashReport(Event, frozen=True, kw_only=True, tag="crash-report"):

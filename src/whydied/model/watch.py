@@ -56,6 +56,8 @@ class Watch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Note the lines that fork, and the one that registered each exit hook as it runs."""
     references: tuple[str, ...] = ()
     """In these tests, note the lines that lose references to None and its like. None of those can run out."""
+    miscounts: str | None = None
+    """Note the lines at which an object of this type comes to have more references than it has counted."""
     growth: GrowthWatch | None = None
     """Note the sites that grow, and what holds their blocks or descriptors."""
     objects: bool = False

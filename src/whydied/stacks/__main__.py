@@ -17,14 +17,16 @@ from whydied.model import codec
 from whydied.model.bug import Bug
 from whydied.model.stack import Frame, Stack, Thread
 from whydied.stacks.core import Snapshot
-from whydied.stacks.locks import read_waits
-from whydied.stacks.merge import Activation, merge
+from whydied.stacks.locks import lacks_gil, read_waits
+from whydied.stacks.merge import Activation, merge, merge_across_gap
 from whydied.stacks.native import Unwinder, gap_in, word_reader
 from whydied.stacks.native_values import Unavailable, with_native_values
 from whydied.stacks.reader import CPU_SECONDS, ReadStacks
-from whydied.stacks.sites import with_stacks
+from whydied.stacks.sites import throw_site, with_stacks
 from whydied.stacks.source import Sources
 from whydied.stacks.values import with_values
+
+_SMASHED = "The native frames that were overwritten are missing. Those beyond them come from a search of the stack."
 
 
 def read(snapshot: Snapshot, core: int, unwinder: Unwinder, output: IO[bytes]) -> None:
@@ -33,32 +35,50 @@ def read(snapshot: Snapshot, core: int, unwinder: Unwinder, output: IO[bytes]) -
         t.id: unwinder.stack(t.registers, word_reader(core, [t.own_stack]) if t.own_stack else read_word)
         for t in snapshot.threads
     }
-    sources = Sources()
+    sources, first = Sources(), snapshot.threads[0]
+    smash = unwinder.smash(first.registers, read_word) if snapshot.segments else None
+    native[first.id] = smash.inner if smash else native[first.id]
+    thrown = sources.with_code(throw_site(snapshot.allocations, unwinder))
+
+    def merged(thread: int) -> list[Frame]:
+        if smash and thread == first.id:
+            return merge_across_gap(native[thread], smash.outer, python.get(thread, []))
+        return merge(native[thread], python.get(thread, []))
 
     def bug(dying: Stack) -> Bug | None:
         return with_stacks(snapshot.sighting, dying, unwinder, sources) if snapshot.sighting else None
 
     def answer(remark: str | None = None) -> None:
         threads = tuple(
-            Thread(t.id, t.name, sources.with_code(collapse_recursion(merge(native[t.id], python.get(t.id, [])))))
-            for t in snapshot.threads
+            Thread(t.id, t.name, sources.with_code(collapse_recursion(merged(t.id)))) for t in snapshot.threads
         )
         searched, runs_python = first.registers in unwinder.searched, bool(python.get(first.id))
         gap = gap_in(native[first.id], snapshot.executable, runs_python=runs_python, searched=searched) or remark
-        waits = tuple(read_waits(threads, gil_holder, core, snapshot)) if snapshot.segments else ()
-        output.write(codec.encode(ReadStacks(threads, problem, bug(threads[0].stack), gap, waits)) + b"\n")
+        gil_holder = holders[-1] if holders else None
+        reading = ReadStacks(
+            threads=threads,
+            problem=problem,
+            bug=bug(threads[0].stack),
+            gap=_SMASHED if smash else gap,
+            waits=tuple(read_waits(threads, gil_holder, core, snapshot)) if snapshot.segments else (),
+            lacks_gil=lacks_gil(holders, snapshot),
+            smashed=tuple(smash.inner[-1:]) if smash else None,
+            thrown=thrown,
+        )
+        output.write(codec.encode(reading) + b"\n")
         output.flush()
 
     is_python = bool(snapshot.segments) and any(is_interpreter_module(mapping.path) for mapping in snapshot.mappings)
     python: dict[int, list[Activation]] = {}
-    first, version, gil_holder = snapshot.threads[0], None, None
+    version = None
+    holders: list[int] | None = None
     problem = "pystack crashed or hung on the interpreter's memory" if is_python else None
     answer()
     if is_python:
         try:
             from whydied.stacks.python import python_stacks  # the native frames can do without pystack
 
-            python, version, gil_holder = python_stacks(f"/proc/self/fd/{core}", snapshot.executable)
+            python, version, holders = python_stacks(f"/proc/self/fd/{core}", snapshot.executable)
             problem = None
         except ModuleNotFoundError:
             problem = "pystack, which reads the Python frames, is not installed"

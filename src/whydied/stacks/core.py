@@ -51,6 +51,8 @@ class Snapshot(Struct, frozen=True):
     sighting: Sighting | None = None
     record_text: bool = False
     """Whether the values of frames may show text and bytes."""
+    allocations: tuple[tuple[int, ...], ...] = ()
+    """Under the memory checker, the return addresses of the blocks that the first thread points to."""
     native_values: bool = False
 
 

@@ -31,6 +31,7 @@ _LARGEST_FIELD = 1 << 16
 """How far from a pointer an access through it may be."""
 _NEAR = 64
 """How far outside a freed block an access still counts as one to it."""
+_NEAR_STACK = 4096
 _LARGEST_COPIED = 1 << 20
 _MOST_COPIED = 1 << 30
 
@@ -45,6 +46,8 @@ class Sighting(Struct, frozen=True):
     """The thread that stopped only found the damage."""
     drops: tuple[bool, ...] = ()
     """For each Python frame of the free, whether its instruction only lets go of a reference."""
+    sources: tuple["Sighting", ...] = ()
+    """For a value that was never written: the blocks that the thread points to, and that have such a value."""
 
 
 class _Head(NamedTuple):
@@ -140,7 +143,9 @@ class Tables:
         if fault is None and delivery.signal in ("SIGSEGV", "SIGBUS") and not delivery.sender and HOST.link is None:
             followed = pointers_followed(registers, self._memory)
         if any(_is_near(address, _UNWRITTEN) for address in followed):
-            return self._sight("uninitialized", "read", 0, None)
+            blocks = filter(self._is_unwritten, self._pointed_to(registers))
+            sources = (self._sight("uninitialized", "read", each.start, each) for each in blocks)
+            return replace(self._sight("uninitialized", "read", 0, None), sources=tuple(sources))
         if any(_is_near(address, _CANARY) for address in followed):  # the pointer was read from beside a block
             return self._sight("overflow", "read", 0, None)
         if fault is None:
@@ -150,6 +155,20 @@ class Tables:
         if near is None and not head.start <= fault < head.end:
             return None
         return self._sight("use-after-free" if near and near.state == _FREED else "overflow", access, fault, near)
+
+    def allocations(self, registers: Registers) -> tuple[tuple[int, ...], ...]:
+        """The return addresses of the allocation of each block that the thread points to."""
+        return tuple(dict.fromkeys(self._addresses(block.allocated) for block in self._pointed_to(registers)))
+
+    def _is_unwritten(self, block: _Block) -> bool:
+        return _UNWRITTEN.to_bytes(8) in self._memory.read(block.start, min(block.size, _LARGEST_COPIED))
+
+    def _pointed_to(self, registers: Registers) -> list[_Block]:
+        """The live blocks that a thread is at work on, whose addresses are in its registers or on top of its stack."""
+        words = (*registers.words, *memoryview(self._memory.read(registers.sp // 8 * 8, _NEAR_STACK)).cast("Q"))
+        pointers = (word for word in dict.fromkeys(words) if self._head.start <= word < self._head.end)
+        blocks = (block for word in pointers if (block := self._nearest(word)) and not block.distance(word))
+        return [block for block in dict.fromkeys(blocks) if block.state == _LIVE]
 
     def _nearest(self, address: int) -> _Block | None:
         """A guard page has two neighbours. An access that is far from both came from some third block."""

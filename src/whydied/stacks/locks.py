@@ -4,11 +4,13 @@ import struct
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from whydied.diagnose.frames import is_interpreter_module
 from whydied.diagnose.readings.calls import runtime_frames
 from whydied.diagnose.readings.waits import state_of
 from whydied.model.stack import Thread, Wait
 from whydied.stacks.core import CoreMemory, Snapshot
-from whydied.stacks.memory import Readable
+from whydied.stacks.elf import definitions
+from whydied.stacks.memory import Readable, module_bases
 from whydied.stacks.registers import HOST, WORD, Registers
 
 _MOST_LOCKS = 64
@@ -17,6 +19,8 @@ _MUTEX_OWNER = 8
 _RLOCK = struct.Struct("<16xQQ")
 """Up to Python 3.13, an RLock has the address of its semaphore, and then its owner's pthread_t."""
 _SEARCHED = 128 * WORD
+_FREE_THREADED = "_Py_DecRefShared"
+"""Only such a build has it."""
 
 
 def read_waits(threads: Sequence[Thread], gil_holder: int | None, core: int, snapshot: Snapshot) -> Iterator[Wait]:
@@ -31,6 +35,14 @@ def read_waits(threads: Sequence[Thread], gil_holder: int | None, core: int, sna
             wait = Wait(thread.id, "RLock", _rlock_owner(memory, registers[thread.id]))
         if wait.holder in registers:
             yield wait
+
+
+def lacks_gil(holders: list[int] | None, snapshot: Snapshot) -> bool:
+    """Of the first thread. A holder that we do not know may be that very thread, as seen from a PID namespace."""
+    if holders is None or not set(holders) <= {thread.id for thread in snapshot.threads[1:]}:
+        return False
+    pythons = filter(is_interpreter_module, module_bases(snapshot.mappings))
+    return not any(_FREE_THREADED in definitions(path) for path in pythons)
 
 
 def _rlock_owner(memory: Readable, registers: Registers) -> int:

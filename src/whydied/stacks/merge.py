@@ -15,3 +15,9 @@ def merge(native: list[Frame], activations: list[Activation]) -> list[Frame]:
         activation = next(pending, None) if is_evaluator(frame) else None
         merged += [frame] if activation is None else activation
     return merged + [frame for activation in pending for frame in activation]
+
+
+def merge_across_gap(inner: list[Frame], outer: list[Frame], activations: list[Activation]) -> list[Frame]:
+    """For a stack that lacks frames in the middle. Those beyond the gap are paired from the outside in."""
+    split = max(len(activations) - sum(map(is_evaluator, one_per_evaluation(outer))), 0)
+    return merge(inner, activations[:split]) + merge(outer, activations[split:])

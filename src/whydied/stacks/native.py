@@ -1,8 +1,10 @@
 """Registers and memory to native frames."""
 
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from whydied.diagnose.frames import is_interpreter_module, is_system_module
 from whydied.model.stack import GENERATED, Frame, base_name
@@ -15,6 +17,7 @@ from whydied.stacks.scanning import ReadWord, Scanner, lacks_tables
 
 MOST_FRAMES = 2000
 """Enough to show any recursion. The Python frames beyond are kept, without the native ones between them."""
+_COMPILED = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|rs|f\d*)$", re.IGNORECASE)
 _DESCRIBED: dict[tuple[str, str, int], list[Frame]] = {}
 """By path, build id and offset. Later deaths have mostly the same frames, and need not load debug files for them."""
 
@@ -31,6 +34,15 @@ def word_reader(file: int, segments: list[Segment]) -> ReadWord:
     return read_word
 
 
+class Smash(NamedTuple):
+    """A stack on which a return address has been overwritten."""
+
+    inner: list[Frame]
+    """It ends with the function whose return address that is. Empty if the function has returned there."""
+    outer: list[Frame]
+    """What was found beyond the damage."""
+
+
 class Unwinder:
     """Gives the native stack of any thread of one process, and looks each address up once."""
 
@@ -41,7 +53,8 @@ class Unwinder:
         self._bases = module_bases(mappings)
         self._session = Dwfl(self._bases, self._fetch)
         # The main stack is at the top of the address space, whose width depends on how the kernel was built.
-        self._address_mask = (1 << max((m.end - 1 for m in mappings), default=0).bit_length()) - 1
+        top = max((m.end - 1 for m in mappings if m.path != "[vsyscall]"), default=0)
+        self._address_mask = (1 << top.bit_length()) - 1
         self.searched: set[Registers] = set()
         """The threads whose way out of the C library was found by searching the stack."""
 
@@ -64,6 +77,27 @@ class Unwinder:
             caller = self._caller(registers, read_word)
             registers = caller if self._is_code(caller.pc) else registers
         return self.frames(self._session.unwind(registers, read_word, MOST_FRAMES))
+
+    def smash(self, registers: Registers, read_word: ReadWord) -> Smash | None:
+        """Code that was unloaded or freed leaves addresses that are no code too, but those look as they should."""
+        scanner, sp = Scanner(self._mappings, self._session, read_word), registers.sp
+        if not self._is_code(registers.pc):
+            last_return = read_word(sp - WORD) if HOST.link is None else registers.words[HOST.link]
+            was_called = self._is_code(self._caller(registers, read_word).pc)
+            is_smashed, inner = last_return == registers.pc and not was_called and self._is_data(registers.pc), []
+        elif scanner.is_at_return(registers):
+            is_smashed, inner = self._is_data(read_word(sp) or 0), self.frames([registers.pc])
+        else:
+            addresses = self._session.unwind(registers, self._unsigning(read_word), MOST_FRAMES)
+            inner, beyond = self.frames(addresses), next((each for each in addresses if not self._is_code(each)), 0)
+            # Only a compiler's tables are sure to be right, and only with them is that word a return address.
+            is_smashed = beyond > self._address_mask and _COMPILED.search(inner[-1].file or "") is not None
+        return Smash(inner, self.frames(scanner.past_the_damage(registers, MOST_FRAMES))) if is_smashed else None
+
+    def _is_data(self, word: int) -> bool:
+        if mapping := mapping_at(self._mappings, word):
+            return "w" in mapping.permissions and "x" not in mapping.permissions
+        return word > self._address_mask or word < min(self._mappings[0].start, 1 << 32)
 
     def frames(self, addresses: Iterable[int]) -> list[Frame]:
         frames = []

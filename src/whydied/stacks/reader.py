@@ -15,7 +15,7 @@ import msgspec
 
 from whydied.model import codec
 from whydied.model.bug import Bug
-from whydied.model.stack import Thread, Wait
+from whydied.model.stack import Stack, Thread, Wait
 from whydied.stacks.core import Snapshot
 from whydied.version import IMPORT_ROOT
 
@@ -37,6 +37,9 @@ class ReadStacks(msgspec.Struct, frozen=True):
     bug: Bug | None = None
     gap: str | None = None
     waits: tuple[Wait, ...] = ()
+    lacks_gil: bool = False
+    smashed: Stack | None = None
+    thrown: Stack = ()
 
 
 def memory_file() -> IO[bytes]:

@@ -1,4 +1,4 @@
-"""Finds the way out of a C library that has no unwind tables, as musl has none, by searching the stack.
+"""Searches the stack: for the way out of a C library with no unwind tables, such as musl, or past a smashed frame.
 
 Earlier calls have left return addresses there too. So one counts only if the call before it leads to the frame below.
 """
@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from whydied.diagnose.frames import is_system_module
 from whydied.stacks.libdw import Dwfl
 from whydied.stacks.memory import Mapping, mapping_at
 from whydied.stacks.registers import HOST, WORD, Registers
@@ -15,9 +16,10 @@ ReadWord = Callable[[int], int | None]
 
 _LARGEST_LIBRARY_FRAME, _LARGEST_FRAME, _LARGEST_FUNCTION = 4 << 10, 1 << 20, 4 << 10
 _MOST_GUESSES = 12
+_LARGEST_GAP = 64 << 10
 _DEPTH = 24
 """A guess from which so many frames unwind is right."""
-_CALL, _CALL_SLOT = b"\xe8", b"\xff\x15"
+_CALL, _CALL_SLOT, _RETURN = b"\xe8", b"\xff\x15", b"\xc3"
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", re.DOTALL)  # [endbr64] [bnd] jmp *slot
 _TAIL_CALL = re.compile(rb"(?=(\xe9|\xff\x25)(....))", re.DOTALL)
 _WRAPPER_BYTES = 64
@@ -49,6 +51,27 @@ class Scanner:
                 if self._unwinds(guess):
                     return WayOut(inside, guess)
         return None
+
+    def is_at_return(self, registers: Registers) -> bool:
+        return HOST.link is None and self._code(registers.pc, 1) == _RETURN
+
+    def past_the_damage(self, registers: Registers, most: int) -> list[int]:
+        """The frames from the first return address on the stack that leads from call to call to the thread's start."""
+        for slot in range(registers.sp, registers.sp + _LARGEST_GAP, WORD) if HOST.link is None else ():
+            if (address := self._read_word(slot)) and self._follows_call(address):
+                outside = registers.moved(address - 1, slot + WORD)
+                for guess in map(
+                    outside.with_frame_pointer, self._frame_pointers(registers.moved(0, slot - WORD), slot)
+                ):
+                    found = self._session.unwind(guess, self._read_word, most)
+                    if all(self._follows_call(each + 1) for each in found) and self._is_start(found):
+                        return found
+        return []
+
+    def _is_start(self, addresses: list[int]) -> bool:
+        """Whether they end in the C library, or in the program's entry point, which calls that."""
+        mappings = map(self._mapping, addresses[1:][-2:])
+        return any(mapping and is_system_module(mapping.path) for mapping in mappings) and len(addresses) > 2
 
     def _exits(self, registers: Registers) -> Iterator[tuple[list[int], int]]:
         """The library's frames, with a slot that may hold the return from the outermost. The likeliest first."""

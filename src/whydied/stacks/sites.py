@@ -16,6 +16,7 @@ _PUBLIC = {"malloc", "calloc", "realloc", "free", "memalign", "aligned_alloc", "
 _PUBLIC |= {"mmap", "mmap64", "munmap", "mremap", "mprotect"}
 _DEALLOCATES = re.compile(r"[dD]ealloc(?!at)|Frame_?Clear|clear_thread_frame")
 """By convention every tp_dealloc is so named. C++'s `deallocate` is any container's."""
+_ALLOCATES = re.compile(r"(Raw|_)(Malloc|Realloc)$|Object_(GC_)?New")
 _CALLS = re.compile(r"cfunction_|method_vectorcall|MakeTpCall")
 _COLLECTS = re.compile(r"_?Py_?GC_Collect|gc_collect|collect$|collect_\w+|delete_garbage|_Py_RunGC")
 
@@ -25,15 +26,40 @@ def with_stacks(sighting: Sighting, dying: Stack, unwinder: Unwinder, sources: S
         native = takewhile(lambda frame: not is_evaluator(frame), unwinder.frames(addresses))
         return site and replace(site, stack=sources.with_code([*_from_entry(tuple(native)), *site.stack]))
 
-    bug = sighting.bug
+    blocks = [replace(each.bug, allocated=whole(each.bug.allocated, each.allocated)) for each in sighting.sources]
+    bug = _only_source(blocks, dying) or sighting.bug
     freed = whole(bug.freed, sighting.freed)
     return replace(
         bug,
         used=bug.used and Site(bug.used.test, () if sighting.by_canary else _from_entry(dying)),
         freed=freed,
-        allocated=whole(bug.allocated, sighting.allocated),
+        allocated=whole(bug.allocated, sighting.allocated) if bug is sighting.bug else bug.allocated,
         freed_by=freed and freed_by(freed.stack, sighting.drops, is_cut=len(sighting.freed) >= NATIVE_DEPTH),
     )
+
+
+def throw_site(allocations: tuple[tuple[int, ...], ...], unwinder: Unwinder) -> Stack:
+    """C++ allocates an exception where it is thrown, so the checker has the frames that unwinding has since dropped."""
+    stacks = (_from_entry(tuple(unwinder.frames(each))) for each in allocations)
+    thrown = [stack for stack in stacks if any(frame.function == "__cxa_allocate_exception" for frame in stack[:2])]
+    return tuple(takewhile(lambda frame: not is_evaluator(frame), thrown[0])) if len(thrown) == 1 else ()
+
+
+def _only_source(blocks: list[Bug], dying: Stack) -> Bug | None:
+    """The block that an unwritten value came from, if the library that used it had allocated just one that fits.
+
+    Python's own containers have room to spare, which is unwritten and harmless.
+    """
+    user = next((frame for frame in dying if layer(frame) == "code"), None)
+    by_line: dict[Frame, Bug] = {}
+    for block in blocks:
+        stack = block.allocated.stack if block.allocated else ()
+        inner = list(takewhile(lambda frame: layer(frame) != "code", stack))
+        is_raw = not inner or layer(inner[-1]) == "system" or _ALLOCATES.search(inner[-1].function or "")
+        caller = next(iter(stack[len(inner) :]), None)
+        if is_raw and user and caller and caller.kind == "native" and caller.module == user.module:
+            by_line.setdefault(caller, replace(block, offset=None))
+    return next(iter(by_line.values())) if len(by_line) == 1 else None
 
 
 def freed_by(stack: Stack, drops: tuple[bool, ...], *, is_cut: bool = False) -> FreedBy | None:

@@ -22,6 +22,18 @@ def runtime_frames(stack: Stack) -> Stack:
     return tuple(takewhile(lambda frame: layer(frame) != "code", native_call(stack)))
 
 
+def python_entry(stack: Stack) -> Stack:
+    """The innermost frames, if they are those of a call from other native code into the interpreter."""
+    inner = tuple(takewhile(lambda frame: "ffi" not in base_name(frame.path), runtime_frames(stack)))
+    is_entry = inner and layer(inner[-1]) == "interpreter" and len(inner) < len(native_call(stack))
+    return inner if is_entry else ()
+
+
+def api_name(entry: Frame) -> str:
+    """A public function often ends in a jump to a private one, which is then all that the stack shows."""
+    return entry.function if entry.function and entry.function.startswith("Py") else "Python's C API"
+
+
 def code_frames(stack: Stack) -> Stack:
     return tuple(frame for frame in stack if layer(frame) == "code")
 

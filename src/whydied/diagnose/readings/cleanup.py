@@ -3,8 +3,9 @@
 import re
 
 from whydied.diagnose.clues import Clues
-from whydied.diagnose.frames import layer
-from whydied.diagnose.readings.calls import COLLECTOR, code_frames, find, is_in, name_of, python_caller
+from whydied.diagnose.frames import is_glue, layer
+from whydied.diagnose.readings.calls import COLLECTOR, api_name, code_frames, find, is_in, name_of, python_caller
+from whydied.model.death import Death
 from whydied.model.reading import Reading
 from whydied.model.stack import Frame, Stack
 
@@ -17,8 +18,28 @@ _ENDS_THREAD = re.compile(r"PyThread_(exit|hang)_thread")
 _PYTHON_THREAD = re.compile(r"thread_run|t_bootstrap|pythread_wrapper")
 
 
+def after_python(clues: Clues) -> Reading | None:
+    """The C library runs its hooks once Python has been finalized, unless native code called exit() itself."""
+    death, stack = clues.death, clues.death.stack
+    if (at := find(stack, _NATIVE_HOOKS)) is None or death.cause == "hang" or death.test or code_frames(stack[at:]):
+        return None
+    if any(frame.kind == "python" for frame in stack) or find(stack, _FINALIZE) is not None:
+        return None
+    if not (inner := [frame for frame in stack[:at] if layer(frame) == "interpreter"]):
+        return None
+    own = code_frames(stack[stack.index(inner[-1]) : at])
+    destructors = [frame for frame in reversed(own) if "::~" in (frame.function or "")]
+    frame = next((each for each in destructors if not is_glue(each)), next(iter(destructors), None))
+    who = f"{name_of(own[-1])}, a C atexit hook or a static destructor," if own else "A static destructor or a C hook"
+    who = f"{name_of(frame)}, the destructor of a static object," if frame else who
+    sentence = f"{who} called {api_name(inner[-1])} after Python had been finalized."
+    return Reading("after-python", sentence, (inner[-1], *([frame] if frame else own[-1:])))
+
+
 def exit_hook(clues: Clues) -> Reading | None:
     stack = clues.death.stack
+    if after_python(clues):
+        return None
     if (at := _python_hooks(stack)) is not None and (inside := _called(stack[:at])):
         sentence = f"It was in {name_of(inside[-1])}, an atexit hook, which runs after the last test."
     elif (at := find(stack, _NATIVE_HOOKS)) is not None and (inside := code_frames(stack[:at])):
@@ -103,6 +124,10 @@ def daemon_at_shutdown(clues: Clues) -> Reading | None:
 def is_python_thread(stack: Stack) -> bool:
     """Late in a shutdown, a thread's Python frames can no longer be read."""
     return find(stack, _PYTHON_THREAD) is not None or any(is_in(frame, "threading", "_bootstrap") for frame in stack)
+
+
+def is_shutting_down(death: Death) -> bool:
+    return any(map(_is_leaving, death.stacks.values()))
 
 
 def _is_leaving(stack: Stack) -> bool:

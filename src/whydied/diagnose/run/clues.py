@@ -83,6 +83,9 @@ def clues_of(it: Candidate) -> Clues:
         interrupted_signal=interrupted_signal(ending.dump),
         presumed=ending.presumed,
         loaded=" ".join([*ending.libraries, ending.dump]),
+        thrown=run.thrown(ending),
+        lacks_gil=bool(stacks and stacks.lacks_gil),
+        smashed=stacks.smashed if stacks and delivery and delivery.signal in CRASHES and not ending.stall else None,
     )
 
 

@@ -10,7 +10,7 @@ from whydied.diagnose.run.crash_reports import merged_threads, with_report
 from whydied.model.bug import Bug
 from whydied.model.run import CrashReport, Ending, Evidence, Finished, Interrupted, Sender, Stacks
 from whydied.model.signals import CRASHES
-from whydied.model.stack import Frame, Thread
+from whydied.model.stack import Frame, Stack, Thread
 from whydied.read.crash.faulthandler import read_dump
 
 _EARLY, _LATE = 0.01, 5.0
@@ -58,6 +58,10 @@ class Endings:
     def bug(self, ending: Ending) -> Bug | None:
         stacks = self.stacks.get(ending.id)
         return with_owners(stacks.bug if stacks else None, self._owners)
+
+    def thrown(self, ending: Ending) -> Stack:
+        stacks = self.stacks.get(ending.id)
+        return self._owners.annotate(stacks.thrown if stacks else ())
 
     def threads(self, ending: Ending) -> tuple[Thread, ...]:
         """From the core, with faulthandler's dump standing in for whatever the core did not give."""

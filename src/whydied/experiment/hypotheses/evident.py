@@ -31,7 +31,7 @@ def _explain(inquiry: Inquiry) -> Iterator[Explanation]:
     elif death.full_file_system:
         yield Exhausted(kind="exhaustion", where="environment", test=death.test, lines=lines)
     for kind, pattern in _CONFESSIONS.items():
-        if message := next(filter(pattern.search, death.said), None):
+        if (message := next(filter(pattern.search, death.said), None)) and not death.shows_mistake:
             yield Confessed(
                 kind=kind,
                 message=message,

@@ -39,7 +39,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
 def _in_a_thread(inquiry: Inquiry, order: Order | None) -> AtShutdown:
     """The tracer saw each thread start. But a library's thread works for any test, so only a search can blame one."""
     death, target = inquiry.death, inquiry.target
-    test, creator = _origin(inquiry)
+    test, creator = thread_origin(inquiry)
     is_needed = order is not None and (order.verdict == "alone" if test is None else test in order.culprits)
     is_blamed = is_needed or started_by_hand(creator) is not None
     started = attribution.own_line(creator) if is_blamed else None
@@ -73,7 +73,8 @@ def _in_a_hook(inquiry: Inquiry, best: Reproducer) -> Iterator[AtShutdown]:
     )
 
 
-def _origin(inquiry: Inquiry) -> tuple[str | None, Stack]:
+def thread_origin(inquiry: Inquiry) -> tuple[str | None, Stack]:
+    """The test in which the thread that died was started, and the stack that started it."""
     target, death = inquiry.target, inquiry.death
     for event in target.evidence.all(Survivors) if target.evidence else ():
         for thread in event.threads:

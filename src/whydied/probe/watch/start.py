@@ -78,6 +78,10 @@ def _start(wanted: dict[str, Any], notes: Notes, journal: JournalWriter) -> None
         from .references import ReferenceWatcher
 
         journal.watchers.append(ReferenceWatcher(notes, wanted["references"]))
+    elif wanted.get("miscounts"):
+        from .miscounts import MiscountWatcher
+
+        journal.watchers.append(MiscountWatcher(notes, wanted["miscounts"]))
     elif wanted.get("serial") or wanted.get("follow"):
         from .serial import Turnstile
 

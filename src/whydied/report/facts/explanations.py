@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from whydied.diagnose.bug import block_of, is_by_canary, is_mapping, may_be_reused
+from whydied.diagnose.attribution import called
+from whydied.diagnose.bug import block_of, describe_source, is_by_canary, is_mapping, is_miscounted, may_be_reused
+from whydied.diagnose.readings import ADVICE
 from whydied.diagnose.readings.calls import name_of, place_of
 from whydied.diagnose.run.builds import describe_build
 from whydied.model import explanations as facts
@@ -45,6 +47,13 @@ def sentences(found: facts.Explanation, death: Death) -> Sentences:
             )
         case facts.Confessed():
             return Sentences("writes past the end of a fixed buffer", (f"It printed: {found.message}",))
+        case facts.WithoutGil():
+            checked = None if found.reading in death.readings else "With PYTHONMALLOC=debug, Python stopped that call."
+            return Sentences("calls Python's C API without holding the GIL", (seen, checked), ADVICE["no-gil"])
+        case facts.SmashedStack():
+            return Sentences("writes over its own stack, up to a return address", (seen,), ADVICE["smashed-stack"])
+        case facts.Uncaught():
+            return _uncaught(found)
         case facts.MemoryBug():
             return _memory(found)
         case facts.Complained():
@@ -122,6 +131,14 @@ def sentences(found: facts.Explanation, death: Death) -> Sentences:
 _ONE_AT_A_TIME = "Give each thread its own objects, or hold a lock round the call."
 
 
+def _uncaught(found: facts.Uncaught) -> Sentences:
+    what = found.what + (f' ("{found.text}")' if found.text else "")
+    thread = " in a thread of its own" if found.is_in_thread else ""
+    advice = "Catch it in the thread, and pass it to the caller, as with std::exception_ptr." if thread else None
+    evidence = (found.reading.sentence if found.reading else None,)
+    return Sentences(f"throws {what}{thread}, and nothing catches it", evidence, advice or ADVICE["uncaught"])
+
+
 def _clash(found: facts.Clash) -> Sentences:
     library, rival, what = base_name(found.library.path), base_name(found.rival.path), found.runtime or "a library"
     other, number = found.rival.distribution or "the environment", len(found.symbols)
@@ -165,7 +182,17 @@ def _memory(found: facts.MemoryBug) -> Sentences:
     if bug.allocated and may_be_reused(bug):
         evidence.append(f"The block was allocated in {bug.allocated.test}, and a pool may have passed it on since.")
     misuse = advice = None
-    if found.kind == "refcount":
+    if bug.kind == "uninitialized" and bug.allocated:
+        evidence.append(describe_source(bug))
+    if found.miscount and found.miscount.kind == "native":
+        does = f"uses a borrowed reference to {block} after the owner has dropped it"
+        evidence.append(f"It borrows the reference at {place_of(found.miscount)}, and does not count it.")
+        advice = f"Call Py_INCREF after {place_of(found.miscount)}, and Py_DECREF after the last use."
+    elif found.miscount:
+        does = f"loses count of a reference, so {block} is freed while in use"
+        evidence.append(f"The call at {place_of(found.miscount)} left it with more references than it had counted.")
+        advice = "Look for a missing Py_INCREF, or one Py_DECREF too many, in the native function that is called there."
+    elif found.kind == "refcount":
         does = f"releases a reference that it does not own, so {block} is freed while in use"
         advice = "Look for a missing Py_INCREF, or one Py_DECREF too many, in native code that handled this object."
     elif found.kind == "shutdown":
@@ -174,6 +201,7 @@ def _memory(found: facts.MemoryBug) -> Sentences:
         does = f"frees {block} twice" if bug.freed and not bug.offset else "frees a pointer that is no block's start"
     elif bug.kind == "uninitialized":
         does = "uses a value that was never written"
+        advice = "Set every field after malloc, realloc or new, or use calloc."
     elif bug.kind == "overflow":
         verb = {"read": "reads", "write": "writes"}.get(bug.access or "", "reaches")
         does = f"{verb} {'before the start' if (bug.offset or 0) < 0 else 'past the end'} of {block}"
@@ -181,6 +209,9 @@ def _memory(found: facts.MemoryBug) -> Sentences:
         does = f"goes on using {block} after the object that owned it is gone"
         misuse = f"Your code drops the owner of {block}, and {{}} then uses the block"
         advice = "Keep the object that owns the block alive for as long as the block is used."
+    elif is_miscounted(bug) and not called(bug.freed.stack if bug.freed else ()):
+        does = f"goes on using {block} after Python has dropped the last counted reference to it"
+        advice = "Look for a missing Py_INCREF where the native code gets or keeps this object."
     else:
         does = f"{'unmaps' if is_mapping(bug) else 'frees'} {block} that is still in use"
     return Sentences(does, tuple(evidence), advice, misuse=misuse)
@@ -246,6 +277,8 @@ def _at_shutdown(found: facts.Explanation, seen: str | None) -> Sentences:
                 if any(line.role == "started" for line in found.lines)
                 else "Let that work finish, or cancel it and wait for it, before the test ends.",
             )
+        case "after-python":
+            return Sentences("uses Python at the exit, after Python has gone", (seen,), ADVICE["after-python"])
         case "exit-hook":
             advice = "Look at the code that registered the hook, and at what was closed before it ran."
             return Sentences("fails in an exit hook, while the process shuts down", (seen,), advice)

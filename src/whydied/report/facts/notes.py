@@ -20,6 +20,7 @@ TOPICS: dict[Topic, str] = {
     "references": "following the references",
     "holders": "the search for what holds the memory or the descriptors",
     "lifetime": "keeping objects alive",
+    "gil": "the check for calls without the GIL",
     "race": "the check for a race",
     "fork": "the fork check",
     "deadlock": "the check for a deadlock",

@@ -111,7 +111,8 @@ class Snapshots:
                 snapshot = write_core(
                     core.fileno(), process.pid, memory, stopped, siginfo, whole=path is not None, tables=tables
                 )
-                snapshot = replace(snapshot, sighting=sighting)
+                allocations = tables.allocations(stopped[0].registers) if tables and not sighting else ()
+                snapshot = replace(snapshot, sighting=sighting, allocations=allocations)
                 break
             except OSError as error:
                 problem = f"its core could not be written ({error.strerror})"
@@ -161,6 +162,9 @@ class Snapshots:
                 gap=reading.gap,
                 missing=missing,
                 waits=reading.waits,
+                lacks_gil=reading.lacks_gil,
+                smashed=reading.smashed,
+                thrown=reading.thrown,
             )
         )
 
