@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from whydied.diagnose.frames import module_name
 from whydied.model.conclusion import Conclusion, Lead, LineRole, WhereToFix
 from whydied.report.death import StyledLine, labelled
 from whydied.report.stack import folded_rows, source_of
@@ -72,6 +73,8 @@ def places(conclusion: Conclusion, directory: str) -> list[Place]:
         for row in folded_rows((line,), directory)[:1]:
             is_named = line.kind == "native" and line.function and row.code
             where = f"{source_of(line, directory)} in {row.function}" if is_named else row.where
+            if line.is_stale:
+                where = f"{source_of(line, directory)}, which is newer than {module_name(line)}: rebuild it"
             values = row.values if line is firsts[line.kind] else ""
             found.append(Place(_ROLES[line.role], row.code or row.function, where, values))
     is_repeat = inside and any((line.source, line.line) == (inside.source, inside.line) for line in conclusion.lines)
