@@ -53,11 +53,11 @@ _GLUE_SOURCE = re.compile(
     r"|/nanobind/(?:src|ext)/|^/rustc/|/rustlib/src/|/pyo3(?:-ffi)?-\d[^/]*/src/"
 )
 _GLUE_FUNCTION = re.compile(
-    r"(?:[^<(]* |<)?(?:pybind11::|nanobind::|boost::python::|pyo3(?:_ffi)?::|std::|__gnu_cxx::|core::|alloc::)"
-    r"|_?Py_[A-Z]|execute_native_thread"
+    r"(?:pybind11|nanobind|boost::python|pyo3(?:_ffi)?|std|__gnu_cxx|core|alloc)::|_?Py_[A-Z]|__Pyx_"
+    r"|execute_native_thread"
 )
 _WRAPPER = re.compile(r"__Pyx_|__pyx_(?:fuse_\w+?__pyx_)?(?:pw|tp|memoryview)_|.*::__py(?:function|method)_")
-"""What Cython and PyO3 write round a function. Their lines are in the project's files, or beside them."""
+"""What Cython and PyO3 write round a function. Without debug information, that function may hide inside it."""
 _EXTENSION = re.compile(r"(\w+)\.(?:(?:cpython|cp\d|pypy)[\w-]*|abi3)\.(?:so|pyd)")
 _LONGEST_CYCLE = 64
 _FEWEST_REPEATS = 4
@@ -111,9 +111,20 @@ def is_projects_file(path: str, directory: str) -> bool:
 
 def is_glue(frame: Frame) -> bool:
     """Whether it is a language's library or a binding's, which gets compiled into every extension that uses it."""
-    function = frame.function or ""
-    is_library = _GLUE_SOURCE.search(frame.file) if frame.file else _GLUE_FUNCTION.match(function)
-    return frame.kind == "native" and bool(is_library or _WRAPPER.match(function))
+    if frame.kind != "native":
+        return False
+    if frame.file:
+        return bool(_GLUE_SOURCE.search(frame.file) or _WRAPPER.match(frame.function or ""))
+    without_result = bare_function(frame.function or "").partition("::operator")[0].rpartition(" ")[2]
+    return _GLUE_FUNCTION.match(without_result) is not None
+
+
+def bare_function(function: str) -> str:
+    """Without the arguments of templates and calls."""
+    name = function.replace("(anonymous namespace)::", "")
+    while not name.startswith("<") and (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", name)) != name:
+        name = shorter
+    return name
 
 
 def module_name(frame: Frame) -> str:

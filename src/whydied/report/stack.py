@@ -69,8 +69,8 @@ def _with_few_details(rows: list[Row]) -> list[Row]:
 
 
 def _without_glue(numbered: list[tuple[int, Frame]]) -> Iterator[tuple[int, Frame]]:
-    """Where nothing else in a native call has a name, its innermost frame of glue stays."""
-    for _, group in groupby(numbered, key=lambda item: item[1].kind):
+    """Where nothing else in a call to a library has a name, its innermost frame of glue stays."""
+    for _, group in groupby(numbered, key=lambda item: item[1].module):
         call = list(group)
         first_named = min((item for item in call if item[1].function), key=lambda item: is_glue(item[1]), default=None)
         yield from (item for item in call if item is first_named or not is_glue(item[1]))

@@ -156,7 +156,7 @@ def install(project, origin):
 
 def test_the_conclusion_leads_with_the_projects_native_lines(project):
     report = install(project, ".")
-    result = project.whydied("investigate", "--no-downloads", "--trials", "1")
+    result = project.whydied("investigate", "--no-downloads", "--budget", "1")
 
     assert any("max_element" in (name or "") for name in functions(report.death["stack"]))
     assert "stl_algo" not in report.stderr
@@ -171,7 +171,7 @@ def test_the_conclusion_leads_with_the_projects_native_lines(project):
 def test_a_package_from_another_checkout_is_not_the_projects(project):
     install(project, "../elsewhere")
 
-    conclusion = project.whydied("investigate", "--no-downloads", "--trials", "1").json["conclusion"]
+    conclusion = project.whydied("investigate", "--no-downloads", "--budget", "1").json["conclusion"]
 
     assert conclusion["package"] == "shapes"
     assert {line["kind"] for line in conclusion["lines"]} == {"python"}

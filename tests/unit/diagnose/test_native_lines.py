@@ -24,6 +24,7 @@ def native(function, file=None, module="/p/pkg/_core.abi3.so", **more):
         ("pkg::__pyfunction_parse", "/p/src/lib.rs", True),
         ("void std::vector<int>::_M_realloc_insert<int>", None, True),
         ("std::hash<Circle>::operator()", "/p/src/core.cpp", False),
+        ("__pyx_pw_4hist_5_core_3fill", None, False),
         ("core::Parser::next", "/p/src/core.cpp", False),
         ("std::string describe<Circle>", None, False),
         ("void draw<std::string>", None, False),

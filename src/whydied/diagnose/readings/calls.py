@@ -3,12 +3,10 @@
 import re
 from itertools import takewhile
 
-from whydied.diagnose.frames import layer
+from whydied.diagnose.frames import bare_function, layer
 from whydied.model.stack import Frame, Stack, base_name
 
 COLLECTOR = re.compile(r"gc_collect|_?PyGC_Collect|_Py_RunGC|collect(_with_callback|_generations)?$")
-GLUE = re.compile(r"(\w+ )?(pybind11::|nanobind::|boost::python::|pyo3::|std::|core::|__Pyx_|execute_native_thread)")
-"""Calls of quite different functions pass through these."""
 _LONGEST_NAME = 80
 
 
@@ -62,9 +60,7 @@ def name_of(frame: Frame) -> str:
         return f"{frame.function} ({place_of(frame)})"
     if frame.function is None:
         return f"a function of {base_name(frame.path) or 'unknown code'}"
-    name = frame.function.replace("(anonymous namespace)::", "")
-    while not name.startswith("<") and (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", name)) != name:
-        name = shorter
+    name = bare_function(frame.function)
     return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
 
 

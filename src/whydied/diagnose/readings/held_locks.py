@@ -4,7 +4,8 @@ import re
 
 from whydied.diagnose import attribution
 from whydied.diagnose.clues import Clues
-from whydied.diagnose.readings.calls import GLUE, code_frames, find, name_of, native_call, place_of, runtime_frames
+from whydied.diagnose.frames import is_glue
+from whydied.diagnose.readings.calls import code_frames, find, name_of, native_call, place_of, runtime_frames
 from whydied.diagnose.readings.waits import has_timeout, state_of
 from whydied.model.death import Death
 from whydied.model.reading import Reading, ReadingKind
@@ -108,7 +109,7 @@ def _where(death: Death, thread: int) -> str:
 
 
 def _native_function(stack: Stack) -> Stack:
-    own = (frame for frame in code_frames(native_call(stack)) if not GLUE.match(frame.function or ""))
+    own = (frame for frame in code_frames(native_call(stack)) if not is_glue(frame))
     return tuple(filter(None, [attribution.inside(tuple(own))]))
 
 

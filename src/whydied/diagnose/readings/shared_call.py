@@ -1,8 +1,8 @@
 """Several threads inside one native function as one of them died."""
 
 from whydied.diagnose.clues import Clues
-from whydied.diagnose.frames import layer
-from whydied.diagnose.readings.calls import GLUE, code_frames, name_of, native_call, place_of, python_caller
+from whydied.diagnose.frames import is_glue, layer
+from whydied.diagnose.readings.calls import code_frames, name_of, native_call, place_of, python_caller
 from whydied.diagnose.readings.waits import state_of
 from whydied.model.death import Death
 from whydied.model.reading import Reading
@@ -45,7 +45,7 @@ def _in_one_function(death: Death, own: Stack, working: list[Thread]) -> Reading
 def _functions(stack: Stack) -> set[tuple[str | None, str]]:
     """Less the one that a native thread began in, where each thread of a pool spends its life."""
     frames = code_frames(native_call(stack))
-    named = [(frame.module, frame.function) for frame in frames if frame.function and not GLUE.match(frame.function)]
+    named = [(frame.module, frame.function) for frame in frames if frame.function and not is_glue(frame)]
     return set(named if any(frame.kind == "python" for frame in stack) else named[:-1])
 
 
