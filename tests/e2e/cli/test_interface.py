@@ -10,9 +10,9 @@ from paths import ROOT
 def test_the_manual_shows_what_the_example_prints(project, build):
     readme, manual = ((ROOT / name).read_text() for name in ("README.md", "docs/run.md"))
     example = ROOT / "examples/resample"
-    for file in [*example.glob("*.py"), example / "pytest.ini"]:
+    for file in [*example.glob("*.py"), example / "pytest.ini", example / "resample.cpp"]:
         shutil.copy(file, project.path)
-    shutil.copy(build("libresample.so", "-shared", "-fPIC", example / "resample.cpp"), project.path)
+    shutil.copy(build("libresample.so", "-shared", "-fPIC", project.path / "resample.cpp"), project.path)
     result = project.run(*re.search(r"`whydied run -- (.*?)`", manual)[1].split())
 
     def essence(text):

@@ -201,7 +201,8 @@ def test_a_race_is_shown_by_taking_turns(project, build):
     project.write("test_it.py", source)
     _, conclusion = investigate(project, "pytest", "test_it.py")
 
-    assert (conclusion["kind"], lines(conclusion)) == ("race", ["index.update()"])
+    assert conclusion["kind"] == "race"
+    assert lines(conclusion) == ["if (__sync_add_and_fetch(&inside, 1) > 1) abort();", "index.update()"]
     assert "lock" in conclusion["fix"]
 
 
