@@ -21,6 +21,7 @@ from whydied.experiment.deps.environments import NO_DOWNLOADS
 from whydied.experiment.deps.pythons import python_at
 from whydied.experiment.fixes import interpreters, releases, settings
 from whydied.experiment.fixes.changed_packages import find_release
+from whydied.experiment.hypotheses import holders
 from whydied.experiment.inquiry import Good, Inquiry
 from whydied.experiment.plan import Planner, Source
 from whydied.experiment.reproduce import amplify, first_death, nearby, order, rate
@@ -181,9 +182,11 @@ def verify_counts(before: tuple[int, int], after: tuple[int, int], confidence: f
 
 def investigate(session: Session, good: str | None) -> Findings:
     session.consent_to_side(good)
-    target, before = session.target(), _good(good, session.store) if good else None
+    target, before = session.target(or_leak=True), _good(good, session.store) if good else None
 
     def ask(inquiry: Inquiry) -> Findings:
+        if target.is_leak:
+            return _leak(inquiry)
         inquiry.good = before
         investigation.investigate(inquiry)
         if not (inquiry.known.reproducer or inquiry.known.explanation):
@@ -191,6 +194,17 @@ def investigate(session: Session, good: str | None) -> Findings:
         return result_of(inquiry)
 
     return session.conduct("investigate", before and before.side, target, ask, share=SHARE_IN_AN_INVESTIGATION)
+
+
+def _leak(inquiry: Inquiry) -> Findings:
+    Planner(inquiry, [holders.steps]).run()
+    known, death = inquiry.known, inquiry.death
+    conclusion = conclude(known, death, inquiry.target.directory, ()) if known.hoard else None
+    findings = FindingWriter(known, death, inquiry.lab.confidence).all()
+    if not findings:
+        _raise_errors(inquiry, "holders")
+    reasons = still_open(known) or (() if findings else ("Its growth cannot be measured on this system.",))
+    return Findings(findings=findings, conclusion=conclusion, open=reasons)
 
 
 def result_of(inquiry: Inquiry) -> Findings:

@@ -38,7 +38,7 @@ class Planner:
         while not self._until():
             steps = [step for source in self._sources for step in source(self._inquiry) if self._is_open(step)]
             room = 0 if lab.stopped else max(lab.seconds_left, 0)
-            fitting = [step for step in steps if _OPTIMISM * step.seconds <= room]
+            fitting = [step for step in steps if self._fits(step, room)]
             if not fitting:
                 self._give_up(steps)
                 return
@@ -50,6 +50,10 @@ class Planner:
     def _is_open(self, step: Step) -> bool:
         key = step.topic, step.detail
         return key not in self._done or self._undecided.get(key, self._workload) != self._workload
+
+    def _fits(self, step: Step, room: float) -> bool:
+        """One that was paused may need only a few more trials."""
+        return _OPTIMISM * step.seconds <= room or (room > 0 and (step.topic, step.detail) in self._spent)
 
     @property
     def _workload(self) -> Workload | None:

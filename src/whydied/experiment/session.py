@@ -16,7 +16,7 @@ from whydied.diagnose.run import diagnose
 from whydied.experiment.checkout import builds, survey
 from whydied.experiment.commands import pasteable
 from whydied.experiment.inquiry import Inquiry
-from whydied.experiment.target import Target, in_order_of, target_from_run
+from whydied.experiment.target import Target, in_order_of, target_from_leak, target_from_run
 from whydied.experiment.trials.jobs import MOST_JOBS
 from whydied.experiment.trials.lab import Budget, Display, Lab, design_of
 from whydied.experiment.trials.local import Executor, LocalExecutor
@@ -58,12 +58,13 @@ class Session:
     display: Callable[[], AbstractContextManager[Display]]
     """Entered before the first trial, and left before the last ones are ended."""
 
-    def target(self) -> Target:
+    def target(self, *, or_leak: bool = False) -> Target:
         if self.command is not None:
             return self.command if self.run is None else in_order_of(one_log(self.run), self.command)
         name, number = run_and_death(self.run)
         evidence = load_run(self.store.find(name)) if name else self._latest_death()
-        target = target_from_run(evidence, self.wishes, number)
+        leak = target_from_leak(evidence, self.wishes) if or_leak else None
+        target = leak or target_from_run(evidence, self.wishes, number)
         if self.run and target.foreign:
             tests = target.spec.replay.tests
             order = [f"with only these tests, in this order: {some(tests)}"] if tests else []
@@ -211,7 +212,7 @@ def _close(inquiry: Inquiry, result: Findings) -> Findings:
     is_settled &= result.conclusion is None or result.conclusion.fix is not None
     return replace(
         result,
-        death=target.death,
+        death=None if target.is_leak else target.death,
         run=run.name if run else None,
         stopped=None if is_settled else lab.stopped,
         trials=lab.spent,

@@ -16,7 +16,7 @@ from whydied.diagnose.roles import Family
 from whydied.diagnose.run import diagnose
 from whydied.diagnose.run.group_kill import with_presumed_ending
 from whydied.model import InputError
-from whydied.model.death import Death, Leak, Report
+from whydied.model.death import Cause, Death, Leak, Report, Suspect
 from whydied.model.journal import Journal
 from whydied.model.log import Log
 from whydied.model.run import Ending, Evidence, Interpreter, Package
@@ -32,6 +32,7 @@ from whydied.supervise.launch.launcher import original_environment
 PATIENCE = 600.0
 """Seconds without progress after which a trial counts as hung, when the user has named no time."""
 _SHORTEST_HANG = 10.0
+_EXHAUSTION: dict[str, Cause] = {"memory": "out-of-memory", "files": "file-descriptor-exhaustion"}
 
 PLACES = {"PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "QT_PLUGIN_PATH"}
 _NOT_THE_RUNS = {"DISPLAY", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER", "PYTEST_VERSION"}
@@ -53,6 +54,11 @@ class Target:
     evidence: Evidence | None = None
     number: int = 1
     """The death's place among those of its run."""
+
+    @property
+    def is_leak(self) -> bool:
+        """Nothing died, and `death` only stands for where the growth leads."""
+        return self.death is not None and self.report is not None and not self.report.deaths
 
     @property
     def name(self) -> str | None:
@@ -194,6 +200,29 @@ def target_from_run(evidence: Evidence, wishes: RunSpec, number: int = 1) -> Tar
     ending = next(each for each in evidence.all(Ending) if (each.pid, each.time) == (death.pid, death.time))
     place = Family(evidence).place(ending)
     journal = place.runner if place.runner and not place.runner.cut else None
+    target = _in_its_setting(evidence, report, death, journal, wishes, number)
+    return dataclasses.replace(target, history=place.history(ending))
+
+
+def target_from_leak(evidence: Evidence, wishes: RunSpec) -> Target | None:
+    """For a run that leaked memory or descriptors, and did not die. Its death is the one that it was heading for."""
+    report = diagnose(evidence)
+    leaks = [leak for leak in report.leaks if leak.test and leak.resource in _EXHAUSTION]
+    if report.deaths or not leaks:
+        return None
+    runners = (each for each in evidence.journals if each.worker == leaks[0].worker and not each.cut)
+    journal = next((each for each in runners if any(test.id == leaks[0].test for test in each.tests)), None)
+    if journal is None:
+        return None
+    death = Death(cause=_EXHAUSTION[leaks[0].resource], suspects=(Suspect(str(leaks[0].test), "leaked most"),))
+    target = _in_its_setting(evidence, report, death, journal, wishes, 1)
+    return dataclasses.replace(target, history=tuple(test.id for test in journal.tests))
+
+
+def _in_its_setting(
+    evidence: Evidence, report: Report, death: Death, journal: Journal | None, wishes: RunSpec, number: int
+) -> Target:
+    started = evidence.started
     is_here = os.path.isdir(started.directory) and not evidence.foreign
     # A stranger's command gets none of our secrets.
     unmask: Callable[[str], str] = str if evidence.foreign else partial(restored, run=evidence.name)
@@ -221,7 +250,6 @@ def target_from_run(evidence: Evidence, wishes: RunSpec, number: int = 1) -> Tar
         report=report,
         death=death,
         journal=journal,
-        history=place.history(ending),
         foreign=evidence.foreign,
         evidence=evidence,
         number=number,

@@ -39,7 +39,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         return
     if any(each.change.kind in PYTHONS and each.verdict == "cured" for each in known.all(Compared)):
         return
-    has_fix, is_inside = known.remedy and known.remedy.change.kind in FIXES, _is_in_interpreter(inquiry)
+    has_fix = known.remedy and known.remedy.change.kind in FIXES
+    is_inside = _is_in_interpreter(inquiry) and not (found and found.kind in ("shutdown", "race"))
     is_young = version.micro == 0
     worths: dict[Choice | Version, float] = {}
     if (good := _good_version(inquiry)) and good != version and not known.curing_releases:

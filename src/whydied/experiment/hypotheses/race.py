@@ -16,16 +16,19 @@ from whydied.experiment.commands import slowed
 from whydied.experiment.fixes.settings import among_suspects
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.settings import ONE_THREAD, SettingGroup, usual_suspects
-from whydied.experiment.trials.oracle import death_in
+from whydied.experiment.trials.oracle import count_in, death_in
 from whydied.model.death import Death
 from whydied.model.explanations import PoolRace, Race
 from whydied.model.facts import Change, Compared, Fact, Reproducer
 from whydied.model.finding import Culprit
 from whydied.model.stack import Frame, Stack, base_name
+from whydied.model.trial import TrialSpec, Workload
 from whydied.model.watch import Watch
 
 _STARTS_THREADS = re.compile(r"/(threading|futures/thread|multiprocessing/pool)\.py$")
 _SLOWDOWN = 4
+_GLANCE = 2
+_FOR_RACES = ("the tests in a loop", "frequent thread switches")
 _ITS_POOL = "one thread in the pool that was at work"
 
 
@@ -54,8 +57,8 @@ def _take_turns(inquiry: Inquiry, best: Reproducer, lines: Stack) -> Iterator[Fa
     places = tuple((line.path, line.line or 0) for line in lines)
     packages = (owner.package,) if owner and owner.package else ()
     # Tracing changes the timing, so both sides are traced.
-    control = replace(slowed(inquiry.spec_of(best), _SLOWDOWN), watch=Watch(follow=places, packages=packages))
     turns = Watch(serial=places, packages=packages)
+    best, control = _traced(inquiry, best, Watch(follow=places, packages=packages), turns)
     change = Change("lock", tuple(map(Culprit, packages)), lambda spec: replace(spec, watch=turns))
     result = inquiry.compare(change, best, control=control)
     if result.verdict == "persists" and result.has_lapsed:
@@ -75,6 +78,22 @@ def _take_turns(inquiry: Inquiry, best: Reproducer, lines: Stack) -> Iterator[Fa
             inside=shared or (found.inside if found else attribution.inside(death.stack)),
             reading=reading,
         )
+
+
+def _traced(inquiry: Inquiry, best: Reproducer, watch: Watch, turns: Watch) -> tuple[Reproducer, TrialSpec]:
+    """The control of the comparison. Tracing makes many a race rare, so that is provoked if it helps."""
+    lab, can_provoke = inquiry.lab, best.workload.tests and not best.workload.provokers
+    controls: dict[Workload, TrialSpec] = {}
+    for provokers in (best.workload.provokers, *([(name,) for name in _FOR_RACES] if can_provoke else [])):
+        spec = inquiry.spec(workload := replace(best.workload, provokers=provokers), best.death)
+        spec = controls[workload] = replace(slowed(spec, _SLOWDOWN), watch=watch)
+        if lab.look(replace(spec, watch=turns)).deaths:  # or else its time says how soon a control counts as hung
+            break
+        lab.look(spec, _GLANCE, until=lambda _: False)
+        if count_in(lab.trials_of(spec)[:_GLANCE], best.death).is_steady:
+            break
+    chosen = max(controls, key=lambda each: count_in(lab.trials_of(controls[each])[:_GLANCE], best.death).deaths)
+    return dataclasses.replace(best, workload=chosen), controls[chosen]
 
 
 def _pool_steps(inquiry: Inquiry, best: Reproducer) -> Iterator[Step]:

@@ -66,4 +66,5 @@ class Collisions:
         return found
 
     def _may_be_collision(self, death: Death) -> bool:
-        return not (may_be_damage(death) or (self._reference and is_same_bug(self._reference, death)))
+        is_known = self._reference and is_same_bug(self._reference, death)
+        return not (is_known or may_be_damage(death) or death.signal in ("SIGSEGV", "SIGILL"))  # a race has many forms

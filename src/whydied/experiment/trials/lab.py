@@ -4,7 +4,7 @@ import hashlib
 import math
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from random import Random
@@ -29,7 +29,7 @@ from whydied.search.statistics import rate_of
 from whydied.store.trial_log import TrialLog
 
 _RETRIES = 2
-_LEAST_PATIENCE = 15.0
+_LEAST_PATIENCE, _LEAST_MEASURED_PATIENCE = 15.0, 5.0
 _STALLED = 10
 """A trial has stalled once it makes no progress for this many times the whole time that it should take."""
 _LONG_TRIAL = 20.0
@@ -139,6 +139,8 @@ class Lab:
             self._trials[each.design, each.purpose].append(each.trial)
         self._uncounted = {id(each.trial) for each in log.resumed}
         self._slow: set[str] = set()
+        self._survivals: dict[Hashable, float] = {}
+        """The longest, in seconds, for each pace."""
         self._collisions: Collisions | None = None
         self._durations: deque[float] = deque(maxlen=20)
         self._approximations: dict[str, list[str]] = defaultdict(list)
@@ -238,6 +240,7 @@ class Lab:
                     waiting.appendleft(job.place)
                 elif trial.problem is None:
                     found[job.place] = self._add(job.design, trial, cursor)
+                    self._note_pace(job.spec, trial)
                 elif trial.lasting or failures[job.place] >= _RETRIES:
                     error = error or Invalid(trial, job.spec)
                 else:
@@ -277,16 +280,19 @@ class Lab:
         running[executor.submit(timed)] = _Running(place, spec, design, patience, self.clock())
 
     def _patience(self, spec: TrialSpec, design: str) -> float | None:
-        """A hang timeout that is shorter than the spec's. Where the user has set none, the trial's price does."""
-        given, is_slow = spec.run.hang_timeout or 0, design in self._slow
-        if spec.keep_in:
-            return None
-        if self.deadlock_patience and self.deadlock_patience < given and not is_slow:
-            return self.deadlock_patience
-        if given != PATIENCE or not spec.seconds:
-            return None
-        usual = max(_LEAST_PATIENCE, _STALLED * max(spec.seconds, self.price(spec))) * (_STALLED if is_slow else 1)
-        return usual if usual < given else None
+        """A hang timeout that is shorter than the spec's: from how long its like took, or else from its price."""
+        given, usual = spec.run.hang_timeout or 0, math.inf
+        if survived := self._survivals.get(_pace(spec)):
+            usual = max(_LEAST_MEASURED_PATIENCE, _STALLED * survived)
+        elif given >= PATIENCE and spec.seconds:
+            usual = max(_LEAST_PATIENCE, _STALLED * max(spec.seconds, self.price(spec)))
+        usual = usual * _STALLED if design in self._slow else min(usual, self.deadlock_patience or math.inf)
+        return usual if usual < given and not spec.keep_in else None
+
+    def _note_pace(self, spec: TrialSpec, trial: Trial) -> None:
+        if not (trial.deaths or trial.failed or trial.untested or trial.victim == "skipped"):
+            one_round = max(trial.seconds - (spec.run.conditions.loop or 0), 0.1)
+            self._survivals[_pace(spec)] = max(one_round, self._survivals.get(_pace(spec), 0))
 
     def _is_doubtful(self, job: _Running, trial: Trial, was_accompanied: bool, repeats: Trial | None) -> bool:
         """Whether another trial may have disturbed this one, which is then run again by itself."""
@@ -356,6 +362,12 @@ def design_of(spec: TrialSpec) -> str:
     """A digest of what a trial runs, wherever the checkout lies."""
     text = codec.encode(replace(spec, seconds=0, keep_in=None, directory=""), order="deterministic")
     return hashlib.blake2b(text.replace(codec.encode(f"{spec.directory}/")[1:-1], b""), digest_size=8).hexdigest()
+
+
+def _pace(spec: TrialSpec) -> Hashable:
+    """What decides how long a trial takes, whatever its releases and variables."""
+    run = spec.run
+    return run.command, run.replay.tests, run.conditions, run.check_memory, bool(spec.watch), spec.script
 
 
 def _result(future: Future[Trial]) -> Trial:

@@ -20,8 +20,8 @@ def does(found: Hoard) -> str:
     if growth.is_in_one_go:
         return f"takes more {what} than the process may have{', in one test' if found.test else ''}"
     if site.holder:
-        return f"keeps {what} in {_root(site.holder)}, until the process has none left"
-    return f"leaks {what}{' that no Python object holds' if site.is_unheld else ''}, until the process has none left"
+        return f"keeps {what} in {_root(site.holder)}"
+    return f"leaks {what}{' that no Python object holds' if site.is_unheld else ''}"
 
 
 def evidence(found: Hoard) -> Iterator[str]:
