@@ -30,6 +30,7 @@ from whydied.experiment.settings import usual_suspects
 from whydied.experiment.shrink import shrinking
 from whydied.experiment.shrink.script_file import ScriptFile
 from whydied.experiment.shrink.trials import Trials, is_small_enough
+from whydied.experiment.since import since
 from whydied.experiment.target import Target
 from whydied.model import InputError
 from whydied.model.facts import Compared, Compiled, Count, Fact, Order, Reported, Reproducer, Since, Skipped
@@ -41,6 +42,7 @@ from whydied.model.side import Side
 from whydied.model.trial import Findings, Workload
 from whydied.report.facts.conclusion import conclude, ruled_out, still_open
 from whydied.report.facts.findings import FindingWriter
+from whydied.report.facts.notes import describe_since
 from whydied.store.masking import Masker
 from whydied.store.run import load_run
 from whydied.store.sides import load_side
@@ -187,6 +189,9 @@ def investigate(session: Session, good: str | None) -> Findings:
     def ask(inquiry: Inquiry) -> Findings:
         if target.is_leak:
             return _leak(inquiry)
+        if changed := since(target):
+            inquiry.lab.say(describe_since(changed))
+            inquiry.known.facts.append(changed)
         inquiry.good = before
         investigation.investigate(inquiry)
         if not (inquiry.known.reproducer or inquiry.known.explanation):

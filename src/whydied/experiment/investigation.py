@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from whydied.experiment import good_run, since
+from whydied.experiment import good_run
 from whydied.experiment.fixes import changed_packages, interpreters, isolation, releases, settings, switches, whole_run
 from whydied.experiment.hypotheses import (
     binaries,
@@ -78,7 +78,7 @@ _FIXES: tuple[Source, ...] = (
 def investigate(inquiry: Inquiry) -> None:
     """Leaves what it learns in `inquiry.known`."""
     if find_a_death(inquiry):
-        Planner(inquiry, (since.steps, *_TO_A_REPRODUCER, *_EXPLANATIONS, *_FIXES)).run()
+        Planner(inquiry, (*_TO_A_REPRODUCER, *_EXPLANATIONS, *_FIXES)).run()
 
 
 def find_a_reproducer(inquiry: Inquiry, is_small_enough: Callable[[], bool] = bool) -> None:

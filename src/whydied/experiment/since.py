@@ -6,21 +6,10 @@ from contextlib import suppress
 
 from whydied.diagnose.changes import changes, side_of
 from whydied.experiment.checkout import builds, interpreter, sources
-from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.target import Target
 from whydied.model.facts import Since
 from whydied.model.side import Side
-from whydied.report.facts.notes import describe_since
 from whydied.supervise.host.packages import list_packages
-
-
-def steps(inquiry: Inquiry) -> Iterator[Step]:
-    def look() -> Iterator[Since]:
-        if found := since(inquiry.target):
-            inquiry.lab.say(describe_since(found))
-            yield found
-
-    yield Step("death", look, detail="since")
 
 
 def since(target: Target) -> Since | None:

@@ -171,10 +171,10 @@ def test_sockets_in_a_list(project):
 
 
 def test_a_leak_that_killed_nothing_is_traced_too(project):
-    project.write("app.py", "def work(number, seen):\n    seen.append(b'x' * 2_000_000)")
+    project.write("app.py", "kept = []\ndef work(number, seen):\n    kept.append(b'x' * 2_000_000)")
     project.write("test_it.py", SUITE)
     project.run("pytest", "-q", "test_it.py")
     result = project.whydied("investigate", "1")
 
     assert (result.status, result.json["death"]) == (0, None)
-    assert ("allocated", "seen.append(b'x' * 2_000_000)") in lines(result.json["conclusion"])
+    assert ("allocated", "kept.append(b'x' * 2_000_000)") in lines(result.json["conclusion"])

@@ -8,12 +8,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from whydied.diagnose.identity import may_be_damage, racing_lines
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.provokers import LOOP_SECONDS, PROVOKERS
 from whydied.experiment.trials.lab import Invalid
 from whydied.experiment.trials.oracle import count_in, death_in
 from whydied.experiment.workload import testing_time
-from whydied.model.facts import Fact, Provoked, Reproducer
+from whydied.model.facts import CleanCheck, Fact, Provoked, Reproducer
 from whydied.model.trial import TrialSpec
 
 _SURE = 0.7
@@ -38,6 +39,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     if seen.is_steady or seen.rate > _SURE:
         return
     timed = [test for test in tests or () if test != inquiry.death.test or inquiry.death.cause != "hang"]
+    is_checked = inquiry.known.suspected_bug or inquiry.known.latest(CleanCheck) or racing_lines(inquiry.death)
+    saving = 1 if may_be_damage(inquiry.death) and not is_checked else _SAVING  # the checker may make it certain
     for name, provoker in PROVOKERS.items():
         workload = replace(best.workload, provokers=(name,))
         spec = inquiry.spec(workload, best.death)
@@ -47,7 +50,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
             run = partial(_try, inquiry, best, name)
             so_far = count_in(inquiry.lab.trials_of(spec), best.death)  # if the step was paused
             says = None if so_far.trials else f"It dies only sometimes, so trying it with {name}."
-            worth = _DELIVERS if so_far.deaths else _SAVING * suits * (1 - seen.rate)
+            worth = _DELIVERS if so_far.deaths else saving * suits * (1 - seen.rate)
             yield Step("provoke", run, worth, inquiry.seconds(spec, _GLANCE), says, workload)
 
 

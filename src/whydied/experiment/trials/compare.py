@@ -20,7 +20,7 @@ from whydied.search.oracle import dies
 Arm = Literal["control", "changed"]
 
 _CHANGED: Arm = "changed"
-_DEATHS_DUE = 2.0
+_DEATHS_DUE = 2.7
 """A change is compared only if it first survives the trials in which this many deaths were due."""
 _MOST_SCREENS = 40
 _MAY_RAISE: tuple[ChangeKind, ...] = ("upgrade", "requirement", "python", "bounds")

@@ -141,7 +141,9 @@ def _unexplained(known: Knowledge, death: Death, directory: str) -> Explanation:
     )
     owner = attribution.owner(death.stack, directory) if is_direct else None
     is_passing = owner and attribution.is_carrier(owner) and death.cause in ("memory-fault", "bus-error")
-    may_be_pythons = any(each.change.name == "other-heap" for each in known.all(Compared))
+    pythons = [each for each in known.all(Compared) if each.change.kind in facts.PYTHONS]
+    may_be_pythons = any(each.change.name == "other-heap" or each.verdict == "undecided" for each in pythons)
+    may_be_pythons |= any(each.topic == "python" and each.seconds for each in known.all(facts.Skipped))
     stuck = racing_lines(death) if death.cause == "hang" else ()
     return Explanation(
         kind="unknown",
@@ -176,7 +178,7 @@ def _as_rebuilt(found: Explanation, rebuilt: facts.Rebuilt) -> Explanation:
 
 def _where(known: Knowledge, found: Explanation) -> WhereToFix | None:
     remedy = known.remedy
-    if remedy and remedy.change.kind == "wheel":
+    if (remedy and remedy.change.kind == "wheel") or (isinstance(found, Mismatch) and found.where == "environment"):
         return "environment"
     if known.curing_python:
         return "interpreter"

@@ -31,7 +31,8 @@ def evidence(found: Hoard) -> Iterator[str]:
         lead = f"For {_place(site)}: " if found.blamed > 1 else ""
         if site.types:
             kinds = ", ".join(
-                f"{'about ' if number > _COUNTED else ''}{number:,} {name}" for name, number in site.types.items()
+                f"{'about ' if number > _COUNTED else ''}{number:,} of type {name}"
+                for name, number in site.types.items()
             )
             yield f"{lead}{'Alive' if growth.resource == 'memory' else 'Open'} from there: {kinds}."
         if site.holder:
