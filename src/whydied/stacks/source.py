@@ -54,6 +54,8 @@ class Sources:
         if is_cython and not _is_newer(file, frame.path) and (quote := cython.quote_above(self._lines(file), number)):
             frame = replace(frame, file=quote.file, line=quote.line, code=quote.code)
             file, number = next(filter(os.path.isfile, cython.possible_paths(quote.file, file)), ""), quote.line
+        elif is_cython and file.endswith(".pyx") and not os.path.exists(file):
+            file = self._named_by_directive(frame, file, number)
         if not (lines := self._lines(file)):
             return frame
         name = cython.own_name(frame.function, lines, number) if frame.function and is_cython else frame.function
@@ -61,6 +63,13 @@ class Sources:
             return replace(frame, function=name, file=file, code=None, is_stale=True)
         code = frame.code or "".join(lines[number - 1 : number]).strip()
         return replace(frame, function=name, file=file, code=code if 0 < len(code) <= _LONGEST_LINE else None)
+
+    def _named_by_directive(self, frame: Frame, file: str, number: int) -> str:
+        """A #line directive's path is from the root of the package, and the compiler has put its own folder first."""
+        parts, function = file.strip("/").split("/"), frame.function or ""
+        names = ("/".join(parts[start:]) for start in range(len(parts)))
+        paths = filter(os.path.isfile, (path for name in names for path in cython.possible_paths(name, frame.path)))
+        return next((path for path in paths if cython.own_name(function, self._lines(path), number) != function), "")
 
     def _lines(self, path: str) -> list[str]:
         if path not in self._files:

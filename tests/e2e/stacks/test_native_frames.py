@@ -91,8 +91,8 @@ def test_a_source_that_is_newer_than_its_library_is_not_quoted(project):
     assert warning.startswith("grid.cpp is newer than libgrid.so")
 
 
-@pytest.mark.parametrize("edited", [False, True])
-def test_cython_has_the_line_and_name_of_its_source(project, edited):
+@pytest.mark.parametrize(("directive", "edited"), [("", False), ("", True), ('#line 2 "hist/_core.pyx"', False)])
+def test_cython_has_the_line_and_name_of_its_source(project, directive, edited):
     source = project.write("src/hist/_core.pyx", "def fill_all(int k):\n    counts[k] += 1\n")
     generated = """
         extern "C" {
@@ -102,12 +102,13 @@ def test_cython_has_the_line_and_name_of_its_source(project, edited):
          * def fill_all(int k):
          *     counts[k] += 1             # <<<<<<<<<<<<<<
         */
+          DIRECTIVE
           __pyx_v_counts[__pyx_t_1] += 1;
         }
         void __pyx_pw_4hist_5_core_3fill_all() { __pyx_pf_4hist_5_core_2fill_all(0, 7); }
         }
         """
-    compile_in(project, "build/_core.cpp", generated, "core.so")
+    compile_in(project, "build/_core.cpp", generated.replace("DIRECTIVE", directive), "core.so")
     if edited:
         edit_later(source)
 
