@@ -26,10 +26,11 @@ from whydied.experiment.deps.uv import find_uv, one_line
 from whydied.experiment.trials.build import run_build
 from whydied.model import InputError
 from whydied.model.facts import BuildKind
-from whydied.model.stack import Stack
+from whydied.model.stack import Frame, Stack
 from whydied.model.trial import TrialSpec
 from whydied.model.wording import brief, some
 from whydied.probe import loaded, rebuilt
+from whydied.stacks.source import Sources
 
 _FLAGS: dict[BuildKind, str] = {
     "debug": "-g -Og",
@@ -89,6 +90,7 @@ class Rebuild:
         self.folder = Path(os.path.realpath(cache_folder("rebuilds")), f"{kind}-{key}")
         self.source = self.folder / "source"
         self._root = self.source / project.root.relative_to(project.top)
+        self._build_folder = self._root / "build" / "whydied"
 
     def make(self, *, downloads: bool, say: Callable[[str], None], check: Callable[[], None]) -> None:
         """Raises InputError with the reason, as a clause. `check` stops it by raising."""
@@ -110,14 +112,26 @@ class Rebuild:
         """Our build of one of the user's libraries."""
         return _namesake(library, map(str, (self.folder / "wheel").rglob("*.so*")))
 
+    def with_code(self, stack: Stack) -> Stack:
+        """A sanitizer may give a file as the compiler was given it, from the folder in which that ran."""
+
+        def found(frame: Frame) -> Frame:
+            paths = (os.path.normpath(each / (frame.file or "")) for each in (self._build_folder, self._root))
+            return replace(frame, file=next(filter(os.path.isfile, paths), frame.file))
+
+        return Sources().with_code([found(frame) if self._has(frame) else frame for frame in stack])
+
+    def _has(self, frame: Frame) -> bool:
+        return frame.kind == "native" and Path(frame.path).is_relative_to(self.folder)
+
     def as_users(self, stack: Stack, theirs: Stack) -> Stack:
         """With the user's own files for those of the copy. `theirs` has a frame of each library that they load."""
         libraries, frames = {frame.path: frame for frame in reversed(theirs)}, []
         for frame in stack:
             if (name := os.path.relpath(frame.file or "/", self.source)) in self.project.files:
                 frame = replace(frame, file=str(self.project.top / name))
-            if frame.module and Path(frame.module).is_relative_to(self.folder):
-                library = libraries.get(_namesake(frame.module, libraries) or "", theirs[0])
+            if self._has(frame):
+                library = libraries.get(_namesake(frame.path, libraries) or "", theirs[0])
                 frame = replace(
                     library,
                     function=frame.function,
@@ -204,7 +218,7 @@ class Rebuild:
 
     def _settings(self, downloads: bool) -> dict[str, str]:
         """The build folder is kept, since it holds what Cython generated."""
-        backend, settings = self.project.backend, {"build-dir": str(self._root / "build" / "whydied")}
+        backend, settings = self.project.backend, {"build-dir": str(self._build_folder)}
         if backend.startswith("mesonpy"):
             return settings | ({} if downloads else {"setup-args": "--wrap-mode=nodownload"})
         if backend.startswith("scikit_build_core.build"):

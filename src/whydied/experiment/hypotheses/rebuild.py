@@ -35,7 +35,7 @@ from whydied.model.explanations import Complained, MemoryBug, OutOfBounds
 from whydied.model.facts import BuildKind, CleanCheck, Count, Fact, Order, Rebuilt, Reproducer
 from whydied.model.signals import CRASHES
 from whydied.model.stack import Frame, Stack
-from whydied.model.trial import Trial, TrialSpec
+from whydied.model.trial import TrialSpec
 from whydied.read.crash.checkers import read_complaints
 from whydied.report.facts.rebuild import BUILDS
 from whydied.stacks import elf
@@ -143,7 +143,9 @@ def _try_build(inquiry: Inquiry, build: Rebuild, best: Reproducer, fact: Rebuilt
     as_users = partial(build.as_users, theirs=(fact.library, *inquiry.target.libraries))
     death = next(iter(trial.deaths), None)
     death = death and replace(death, stack=as_users(death.stack), bug=death.bug and death.bug.with_stacks(as_users))
-    complaints = [each.with_stacks(as_users) for each in _complaints(trial)]
+    complaints = [
+        each.with_stacks(build.with_code).with_stacks(as_users) for each in read_complaints(trial.checker_log)
+    ]
     fact = dataclasses.replace(fact, count=_count(inquiry, spec), command=inquiry.command(_uncaptured(spec)))
     lines = _lines_of(inquiry, best.death, death) if death else ()
     yield from _judge(inquiry, fact, complaints, death, lines)
@@ -156,13 +158,9 @@ def _try_valgrind(inquiry: Inquiry, best: Reproducer, fact: Rebuilt) -> Iterator
     inquiry.lab.say("It cannot be rebuilt, so running it under valgrind.")
     inquiry.lab.pause_at = float("inf")
     trial = inquiry.lab.look(slowed(spec, _UNDER_VALGRIND))
-    complaints = [each.with_stacks(inquiry.target.owners.annotate) for each in _complaints(trial)]
+    complaints = [each.with_stacks(inquiry.target.owners.annotate) for each in read_complaints(trial.checker_log)]
+    complaints = [each.with_stacks(Sources().with_code) for each in complaints]
     yield from _judge(inquiry, dataclasses.replace(fact, has_run_valgrind=True), complaints, None, ())
-
-
-def _complaints(trial: Trial) -> Iterator[Complaint]:
-    with_code = Sources().with_code
-    return (each.with_stacks(with_code) for each in read_complaints(trial.checker_log))
 
 
 def _count(inquiry: Inquiry, spec: TrialSpec) -> Count:
