@@ -84,6 +84,10 @@ class Complaint(Struct, frozen=True, kw_only=True):
         return self.tool.endswith("Sanitizer")
 
     @property
+    def is_race(self) -> bool:
+        return len(self.sites) > 1
+
+    @property
     def all_sites(self) -> tuple[Site, ...]:
         return (*self.sites, *([self.bug.freed] if self.bug and self.bug.freed else []))
 

@@ -116,3 +116,26 @@ def test_without_a_build_the_rest_of_the_answer_stands(extension, project, setup
     assert finding["verdict"] == "inconclusive"
     assert reason in finding["summary"]
     assert "-fsanitize=address" in finding["command"]
+
+
+@needs("valgrind")
+def test_valgrind_stands_in_where_there_is_no_backend(extension, project):
+    above = "void dirty() { volatile long x = 1L << 40; }\nlong peek() { long *volatile p;\nreturn *p; }"
+    extension.build("dirty(); n = peek();", "-g -O0", above)
+    for name in ("setup.py", "pyproject.toml"):
+        (project.path / name).unlink()
+    conclusion, finding = extension.investigate()
+
+    assert (conclusion["kind"], conclusion["lines"][0]["code"]) == ("uninitialized", "return *p; }")
+    assert "setup.py" in finding["summary"]
+
+
+def test_threads_in_the_library_call_for_threadsanitizer(extension):
+    spoil = "shared = (long *)(1L << 40); for (;;) usleep(1000); }"
+    above = f"long fine, *volatile shared = &fine;\nvoid *spoil(void *_) {{\n{spoil}"
+    body = "pthread_t other; pthread_create(&other, 0, spoil, 0); while (shared == &fine);\nn = *shared;"
+    extension.build(body, "-g -O0", above)
+    conclusion, _ = extension.investigate()
+
+    assert conclusion["kind"] == "race"
+    assert spoil in [line["code"] for line in conclusion["lines"]]

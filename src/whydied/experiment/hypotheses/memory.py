@@ -89,7 +89,7 @@ def _looking_past(inquiry: Inquiry) -> MemoryCheck:
     bugs = [each.death.bug for each in inquiry.known.all(AlsoSeen) if each.death.bug]
     paddings = [each for each in inquiry.known.all(Compared) if each.change.kind == "padding"]
     sizes = {int(size.name) for each in paddings if each.verdict == "persists" for size in each.change.culprits}
-    return MemoryCheck(tolerate="reads" if any(map(_is_over_read, bugs)) else None, spare=tuple(sorted(sizes)))
+    return MemoryCheck(tolerate="reads" if any(map(is_over_read, bugs)) else None, spare=tuple(sorted(sizes)))
 
 
 def _trials(inquiry: Inquiry, workload: Workload, check: MemoryCheck) -> list[Trial]:
@@ -121,7 +121,7 @@ def _look(inquiry: Inquiry, checked: Workload, tried: int) -> Iterator[Fact]:
                 return
         return
     assert stopped.bug is not None
-    if _is_over_read(stopped.bug) and not _is_in_same_call(stopped.bug, inquiry.death):
+    if is_over_read(stopped.bug) and not _is_in_same_call(stopped.bug, inquiry.death):
         yield AlsoSeen(death=stopped)  # it changes nothing, so it cannot kill elsewhere
         return
     lab.say(f"The memory checker stopped {stopped.test or 'it'}: {stopped.summary}.")
@@ -135,7 +135,7 @@ def _look(inquiry: Inquiry, checked: Workload, tried: int) -> Iterator[Fact]:
     yield dataclasses.replace(explain(inquiry, found.death.bug, found), is_shown=is_the_death)
 
 
-def _is_over_read(bug: Bug) -> bool:
+def is_over_read(bug: Bug) -> bool:
     return bug.kind == "overflow" and bug.access == "read"
 
 

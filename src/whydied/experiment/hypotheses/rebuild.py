@@ -24,6 +24,7 @@ from whydied.experiment.commands import slowed, value_in, with_variables
 from whydied.experiment.deps.installation import Installation
 from whydied.experiment.deps.project import Project
 from whydied.experiment.deps.rebuild import Rebuild, build_line
+from whydied.experiment.hypotheses.memory import is_over_read
 from whydied.experiment.hypotheses.memory_bugs import explain
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.trials.lab import Invalid
@@ -102,7 +103,7 @@ def _kinds(inquiry: Inquiry, library: Frame) -> list[BuildKind]:
         return ["address"]
     if found is None and may_be_damage(death):
         company = [thread for thread in death.threads if any(each.path == library.path for each in thread.stack)]
-        return ["address", "thread"] if company and can_see_races else ["address"]
+        return ["thread", "address"] if company and can_see_races else ["address"]
     return [*debug, "address"] if debug and found is None and death.cause != "hang" else debug
 
 
@@ -143,9 +144,8 @@ def _try_build(inquiry: Inquiry, build: Rebuild, best: Reproducer, fact: Rebuilt
     as_users = partial(build.as_users, theirs=(fact.library, *inquiry.target.libraries))
     death = next(iter(trial.deaths), None)
     death = death and replace(death, stack=as_users(death.stack), bug=death.bug and death.bug.with_stacks(as_users))
-    complaints = [
-        each.with_stacks(build.with_code).with_stacks(as_users) for each in read_complaints(trial.checker_log)
-    ]
+    complaints = [each.with_stacks(build.with_code) for each in read_complaints(trial.checker_log)]
+    complaints = [each.with_stacks(as_users) for each in complaints]
     fact = dataclasses.replace(fact, count=_count(inquiry, spec), command=inquiry.command(_uncaptured(spec)))
     lines = _lines_of(inquiry, best.death, death) if death else ()
     yield from _judge(inquiry, fact, complaints, death, lines)
@@ -216,7 +216,7 @@ def _explain(inquiry: Inquiry, complaint: Complaint, death: Death | None, fact: 
     if bug:
         bug = replace(bug, used=Site(test, stacks[0]))
         lines = explain(inquiry, bug, None).lines
-    is_race, is_shown = complaint.tool == "ThreadSanitizer", _is_the_death(inquiry, complaint, death)
+    is_race, is_shown = complaint.is_race, _is_the_death(inquiry, complaint, death)
     return Complained(
         kind=bug.kind if bug else "race" if is_race else "unknown",
         is_shown=is_shown,
@@ -232,22 +232,20 @@ def _explain(inquiry: Inquiry, complaint: Complaint, death: Death | None, fact: 
 
 
 def _is_the_death(inquiry: Inquiry, complaint: Complaint, death: Death | None) -> bool:
-    """One that did not stop the process names no test or call, so it has only its native function to go by."""
+    """`death` is the trial's."""
     original, found, bug = inquiry.death, inquiry.known.explanation, complaint.bug
-    dying = [original, *([death] if death and not complaint.has_stopped and _is_same_call(original, death) else [])]
-    functions = {frame.function for each in dying if (frame := _own_frame(inquiry, each.stack))} - {None}
-    is_in_function = any((f := _own_frame(inquiry, site.stack)) and f.function in functions for site in complaint.sites)
-    if complaint.tool == "ThreadSanitizer":
-        is_known = found is not None and found.kind == "race"
-        return death is not None and death.test == original.test and (is_known or is_in_function)
-    if bug is None or not (may_be_damage(original) or _is_overflow(inquiry)):
+    if complaint.is_race and found and found.kind == "race":
+        return death is not None and death.test == original.test
+    if not (bug or complaint.is_race) or not (may_be_damage(original) or _is_overflow(inquiry)):
         return False
-    if not (death and complaint.has_stopped):
-        return is_in_function and not strikes_anyone(original)
+    if not (death and complaint.has_stopped):  # it names no test or call, so only its native function can tell
+        dying = [original, *([death] if death and _is_same_call(original, death) else [])]
+        functions = {frame.function for each in dying if (frame := _own_frame(inquiry, each.stack))} - {None}
+        frame = _own_frame(inquiry, complaint.sites[0].stack)
+        return frame is not None and frame.function in functions and not strikes_anyone(original)
     order = inquiry.known.latest(Order)
-    is_harmless = bug.kind == "overflow" and bug.access == "read"  # it changes nothing, so it cannot kill elsewhere
     is_needed = order is not None and order.verdict == "found" and death.test in order.culprits
-    return _is_same_call(original, death) or (is_needed and not is_harmless)
+    return _is_same_call(original, death) or (is_needed and bug is not None and not is_over_read(bug))
 
 
 def _is_overflow(inquiry: Inquiry) -> bool:

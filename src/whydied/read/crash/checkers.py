@@ -15,7 +15,7 @@ _ACCESS = re.compile(r"^(READ|WRITE) of size", re.MULTILINE)
 _LOCAL = re.compile(r"\[(\d+), (\d+)\) '(.+?)'.* <== Memory access at offset (\d+)")
 _GLOBAL = re.compile(r"is located \d+ bytes (to the right of|after) global variable '(.+?)' .* of size (\d+)")
 _OF_VARIABLES: dict[str, BugKind] = {"buffer-(over|under)flow": "overflow", "stack-use-after": "use-after-free"}
-_ERROR = re.compile(r"<error>.*?</error>", re.DOTALL)
+VALGRIND_ERROR = re.compile(r"<error>.*?</error>", re.DOTALL)
 _BLOCK = re.compile(r"is ([\d,]+) bytes (inside|after|before) a block of size ([\d,]+) (free|alloc)'d")
 _VALGRINDS: dict[str, Access] = {"InvalidRead": "read", "InvalidWrite": "write", "InvalidFree": "free"}
 
@@ -24,15 +24,17 @@ def read_complaints(log: str) -> Iterator[Complaint]:
     for report in _START.split(log)[1:]:
         if headline := _HEADLINE.search(report.partition("\n")[0]):
             yield _sanitizers(headline[1], headline[2], report)
-    for text in _ERROR.findall(log):
+    for text in VALGRIND_ERROR.findall(log):
         with suppress(ElementTree.ParseError):
             yield from _valgrinds(ElementTree.fromstring(text))
 
 
 def _sanitizers(tool: str, message: str, report: str) -> Complaint:
     if tool == "ThreadSanitizer":
-        sites = (read_site(report, heading) for heading in (" of size ", "  Previous "))
-        return Complaint(tool="ThreadSanitizer", message=message, sites=tuple(filter(None, sites)))
+        now, before = (read_site(report, heading) or Site() for heading in (" of size ", "  Previous "))
+        bug = Bug(kind="use-after-free", used=now, freed=before) if "use-after-free" in message else None
+        sites = (now, before) if "race" in message else (now,)
+        return Complaint(tool="ThreadSanitizer", message=message, sites=sites, bug=bug)
     used = read_site(report, tool) or Site()
     if tool == "runtime error":
         bug = Bug(kind="overflow", used=used) if re.match(r"index -?\d+ out of bounds", message) else None
