@@ -4,10 +4,12 @@ import json
 import os
 import re
 import shutil
+import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlparse
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -15,7 +17,6 @@ from packaging.utils import canonicalize_name
 
 from whydied.experiment.checkout import is_environment
 from whydied.experiment.deps.installation import Installation, cache_folder
-from whydied.experiment.deps.settings import read_toml
 from whydied.model import InputError
 from whydied.model.stack import Frame
 from whydied.model.wording import size
@@ -31,7 +32,7 @@ class Project:
     def __init__(self, library: Frame, directory: str, python: Installation) -> None:
         self.python, self.version = python, library.version
         self.root, self.is_editable = _root(library, directory, python)
-        system = read_toml(self.root / "pyproject.toml").get("build-system", {})
+        system = _build_system(self.root)
         self.backend: str = system.get("build-backend", "setuptools.build_meta:__legacy__")
         self.backend_path: list[str] = system.get("backend-path", [])
         self._requires: list[str] = system.get("requires", ["setuptools"])
@@ -87,7 +88,16 @@ def _root(library: Frame, directory: str, python: Installation) -> tuple[Path, b
 
 
 def _can_be_built(folder: Path) -> bool:
-    return (folder / "setup.py").is_file() or "build-system" in read_toml(folder / "pyproject.toml")
+    return (folder / "setup.py").is_file() or bool(_build_system(folder))
+
+
+def _build_system(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(tomllib.loads((folder / "pyproject.toml").read_text("utf-8")).get("build-system", {}))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{folder / 'pyproject.toml'} cannot be read: {error}") from None
 
 
 def _walk(folder: str, closed: frozenset[str]) -> Iterator[os.DirEntry[str]]:

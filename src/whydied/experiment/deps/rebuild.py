@@ -19,6 +19,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from whydied.experiment.checkout import is_environment
 from whydied.experiment.commands import value_in, with_variables
 from whydied.experiment.deps.installation import cache_folder, digest, prune
 from whydied.experiment.deps.project import Project
@@ -37,6 +38,7 @@ _FLAGS: dict[BuildKind, str] = {
     "address": "-g -Og -fsanitize=address,undefined",
     "thread": "-g -Og -fsanitize=thread",
 }
+_COMPILERS = {"CC": "cc", "CXX": "c++"}
 _MORE_FLAGS = "-fno-omit-frame-pointer -fno-sanitize=vptr,alignment -U_FORTIFY_SOURCE"
 _WRAPPER = """#!/bin/sh
 for word; do
@@ -184,8 +186,7 @@ class Rebuild:
         missing, settings = project.missing_requirements(), self._settings(downloads)
         if missing and not downloads:
             raise InputError(f"its build needs {some(missing)}, which --no-downloads forbids fetching")
-        python = os.path.dirname(os.path.dirname(project.python.executable))
-        theirs = (str(project.top), os.path.realpath(python))
+        theirs = (str(project.top), *filter(is_environment, [os.path.realpath(project.python.prefix)]))
         protected = [each for each in dict.fromkeys(theirs) if not self.folder.is_relative_to(each)]
         for is_isolated in [True] if missing else [False, True] if downloads else [False]:
             for name in ("source", "dist", "wheel", "bin"):
@@ -231,8 +232,8 @@ class Rebuild:
         variables["PATH"] = f"{os.path.dirname(self.project.python.executable)}{os.pathsep}{variables.get('PATH', '')}"
         (self.folder / "bin").mkdir()
         # Cargo's build scripts run without the sanitizer's runtime, so the C that a crate brings goes unchecked.
-        for name in () if self._is_rust else ("CC", "CXX"):
-            wrapper = self.folder / "bin" / os.path.basename(_compiler(name)[-1])
+        for name in () if self._is_rust else _COMPILERS:
+            wrapper = self.folder / "bin" / _COMPILERS[name]
             compiler = shlex.join(_compiler(name))
             wrapper.write_text(_WRAPPER.format(compiler=compiler, flags=f"{_FLAGS[self.kind]} {_MORE_FLAGS}"))
             wrapper.chmod(0o755)
@@ -302,7 +303,7 @@ def _namesake(library: str, others: Iterable[str]) -> str | None:
 
 
 def _compiler(variable: str) -> list[str]:
-    return os.environ.get(variable, "").split() or [{"CC": "cc", "CXX": "c++"}[variable]]
+    return os.environ.get(variable, "").split() or [_COMPILERS[variable]]
 
 
 def _output(*command: str) -> str:
