@@ -245,11 +245,12 @@ class Rebuild:
         return variables | _CARGO | _QUICK_CARGO | {"ASAN_OPTIONS": "detect_leaks=0"} | ({} if downloads else _OFFLINE)
 
     def _error_in(self, log: Path) -> str:
-        """The compiler's first error, or else the last line that names any."""
+        """The compiler's first error, or the network's, or else the last line that names any."""
         lines = log.read_bytes().replace(bytes(self.source) + b"/", b"").strip().splitlines() or [b"no output"]
         compilers = [line for line in lines if re.search(rb":\d+: (fatal )?error|error\[E", line)]
+        network = [line for line in lines if re.search(rb"(?i)network|resolve host|connection|name resolution", line)]
         others = [line for line in lines if re.search(rb"(?i)error\b|fail", line)]
-        return brief(one_line((compilers or others[::-1] or lines[::-1])[0]))
+        return brief(one_line((compilers or network or others[::-1] or lines[::-1])[0]))
 
     def _unpack(self, wheel: Path) -> None:
         with zipfile.ZipFile(wheel) as archive:

@@ -19,6 +19,10 @@ _TO_KEEP_SYMBOLS = {
     "setuptools": "build it with CFLAGS=-g CXXFLAGS=-g, and take any -g0 or -s out of its flags",
 }
 _BY_HAND = {"debug": "-g", "address": "-g -fsanitize=address", "thread": "-g -fsanitize=thread"}
+_TO_RUN = {
+    "address": "LD_PRELOAD=$(cc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0",
+    "thread": "LD_PRELOAD=$(cc -print-file-name=libtsan.so)",
+}
 
 
 def verdict(fact: Rebuilt) -> Verdict:
@@ -43,6 +47,8 @@ def notes(fact: Rebuilt) -> Iterator[str]:
         yield f"It ran under valgrind instead, which saw {'a' if fact.complaint else 'no'} bug in your code."
     if fact.error and fact.command is None and (fact.kind != "debug" or not fact.is_stripped):
         yield f"To build it by hand, compile and link it with {_BY_HAND[fact.kind]}."
+    if fact.error and fact.kind in _TO_RUN:
+        yield f"Tests run on such a build only with {_TO_RUN[fact.kind]}."
     if fact.is_stripped:
         how = _TO_KEEP_SYMBOLS.get((fact.backend or "").partition(".")[0], "compile it with -g, and do not strip it")
         yield f"Your {module_name(fact.library)} has no debug information. To keep it, {how}."
