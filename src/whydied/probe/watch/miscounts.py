@@ -8,9 +8,12 @@ from __future__ import annotations
 
 import gc
 import inspect
+import linecache
 import sys
 from collections import Counter
-from types import FrameType
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType, FrameType
 
 from .cycles import is_miscounted
 from .notes import is_projects
@@ -28,6 +31,18 @@ _SPARE = 100
 _MOST_OBJECTS, _MOST_NEIGHBOURS, _MOST_LOOKS = 40, 1000, 300
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _COPIES_LOCALS = sys.version_info < (3, 13)
+_EXECUTED = "<string>"
+
+
+@lru_cache(maxsize=None)
+def _source_of(code: CodeType, module: str | None) -> str | None:
+    """Suites share tests between classes by passing a file's text to exec(), which forgets the file's name."""
+    if code.co_filename != _EXECUTED:
+        return code.co_filename
+    beside = map(str, Path(module).parent.glob("*.py")) if module and is_projects(module) else ()
+    start = f"def {code.co_name}("
+    files = [path for path in beside if linecache.getline(path, code.co_firstlineno).lstrip().startswith(start)]
+    return files[0] if len(files) == 1 else None
 
 
 class MiscountWatcher(Tracer):
@@ -43,7 +58,7 @@ class MiscountWatcher(Tracer):
         self._first = 0
 
     def wants(self, path: str) -> bool:
-        return is_projects(path)
+        return is_projects(path) or path == _EXECUTED
 
     def test_begins(self, test: str) -> None:
         self._first, self._looks = len(self._held), 0
@@ -55,6 +70,8 @@ class MiscountWatcher(Tracer):
     def on_event(self, frame: FrameType, event: str, argument: Any) -> None:
         if event == "exception" or frame.f_code.co_flags & _SUSPENDS or self._looks > _MOST_LOOKS:
             return
+        if (path := _source_of(frame.f_code, frame.f_globals.get("__file__"))) is None:
+            return
         self._adopt(frame)
         surplus = self._surplus(frame)
         place, callees, lowest = self._frames.pop(id(frame), (("", 0, ""), [], {}))
@@ -63,8 +80,8 @@ class MiscountWatcher(Tracer):
                 lowest[index] = number
                 self._suspects.setdefault(index, (place, callees))
         if event == "line":
-            place = frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name
-            self._frames[id(frame)] = place, Statement(frame).callees(), lowest
+            place = path, frame.f_lineno, frame.f_code.co_name
+            self._frames[id(frame)] = place, Statement(frame, path).callees(), lowest
 
     def _adopt(self, frame: FrameType) -> None:
         near = list(frame.f_locals.values())

@@ -38,8 +38,8 @@ def _nodes(path: str, line: int) -> list[ast.AST]:
 class Statement:
     """The statement that a frame is at."""
 
-    def __init__(self, frame: FrameType) -> None:
-        self._path = frame.f_code.co_filename
+    def __init__(self, frame: FrameType, path: str | None = None) -> None:
+        self._path = path or frame.f_code.co_filename
         self._nodes = _nodes(self._path, frame.f_lineno)
         self._names = {**frame.f_globals, **frame.f_locals}
 
