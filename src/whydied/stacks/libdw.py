@@ -8,7 +8,7 @@ import ctypes
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_ssize_t, c_uint, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
 from whydied.read import symbols
@@ -42,14 +42,14 @@ _NextThread = CFUNCTYPE(c_int, _P, _P, _P)
 _GetThread = CFUNCTYPE(c_bool, _P, c_int, _P, _P)
 _ReadMemory = CFUNCTYPE(c_bool, _P, _ADDRESS, POINTER(c_uint64), _P)
 _SetRegisters = CFUNCTYPE(c_bool, _P, _P)
-_OnFrame = CFUNCTYPE(c_int, _P, _P)
+_OnEach = CFUNCTYPE(c_int, _P, _P)
 
 _begin = _function("dwfl_begin", _P, _P)
 _end = _function("dwfl_end", None, _P)
 _report_elf = _function("dwfl_report_elf", _P, _P, c_char_p, c_char_p, c_int, _ADDRESS, c_bool)
 _report_end = _function("dwfl_report_end", c_int, _P, _P, _P)
 _attach_state = _function("dwfl_attach_state", c_bool, _P, _P, c_int, _P, _P)
-_thread_frames = _function("dwfl_getthread_frames", c_int, _P, c_int, _OnFrame, _P)
+_thread_frames = _function("dwfl_getthread_frames", c_int, _P, c_int, _OnEach, _P)
 _set_registers = _function("dwfl_thread_state_registers", c_bool, _P, c_int, c_uint, _P)
 _set_pc = _function("dwfl_thread_state_register_pc", None, _P, _ADDRESS)
 _frame_pc = _function("dwfl_frame_pc", c_bool, _P, _P, _P)
@@ -63,6 +63,10 @@ _compile_directory = _function("dwfl_line_comp_dir", c_char_p, _P)
 _unit = _function("dwfl_module_addrdie", _P, _P, _ADDRESS, _P)
 _scopes = _function("dwarf_getscopes", c_int, _P, _ADDRESS, _P)
 _enclosing_scopes = _function("dwarf_getscopes_die", c_int, _P, _P)
+_functions = _function("dwarf_getfuncs", c_ssize_t, _P, _OnEach, _P, c_ssize_t)
+_has_pc = _function("dwarf_haspc", c_int, _P, _ADDRESS)
+_child = _function("dwarf_child", c_int, _P, _P)
+_sibling = _function("dwarf_siblingof", c_int, _P, _P)
 _tag = _function("dwarf_tag", c_int, _P)
 _attribute = _function("dwarf_attr_integrate", _P, _P, c_uint, _P)
 _as_string = _function("dwarf_formstring", c_char_p, _P)
@@ -117,9 +121,12 @@ class Module:
         return [place._replace(file=place.file and _resolved(place.file, folder)) for place in places]
 
     def _inlined_calls(self, address: int) -> Iterator[SourceLine]:
-        bias, innermost, scopes, files = c_uint64(), POINTER(_Die)(), POINTER(_Die)(), _P()
+        bias, found, scopes, files = c_uint64(), POINTER(_Die)(), POINTER(_Die)(), _P()
         unit = _unit(self._handle, address, byref(bias))
-        if not unit or _scopes(unit, address - bias.value, byref(innermost)) <= 0:
+        if not unit:
+            return
+        pc = address - bias.value
+        if (innermost := found if _scopes(unit, pc, byref(found)) > 0 else _nested_scope(unit, pc)) is None:
             return
         _files(unit, byref(files), None)
         for index in range(_enclosing_scopes(innermost, byref(scopes))):
@@ -173,7 +180,7 @@ class Dwfl:
             addresses.append(pc.value - (not exact.value))
             return len(addresses) >= most
 
-        _thread_frames(self._dwfl, 1, _OnFrame(on_frame), None)
+        _thread_frames(self._dwfl, 1, _OnEach(on_frame), None)
         return addresses
 
     def _read_memory(self, dwfl: int, address: int, result: Any, _: None) -> bool:
@@ -199,6 +206,24 @@ def _resolved(file: str, folder: str) -> str:
     """A compiler notes the path that it was given. A build that hides its own folder leaves that relative."""
     path = os.path.join(folder, file) if os.path.isabs(folder) else file
     return os.path.realpath(path) if os.path.isabs(path) else os.path.normpath(path)
+
+
+def _nested_scope(unit: int, pc: int) -> Any:
+    """GCC describes the body of an OpenMP loop inside a function that does not cover it, where libdw does not look."""
+    found = []
+
+    def on_function(function: int, _: None) -> int:
+        if _has_pc(function, pc) > 0:
+            found.append(_Die.from_buffer_copy(_Die.from_address(function)))
+        return len(found)
+
+    _functions(unit, _OnEach(on_function), None, 0)
+    while found and _child(found[-1], child := _Die()) == 0:
+        while _has_pc(child, pc) <= 0:
+            if _sibling(child, child) != 0:
+                return found[-1]
+        found.append(child)
+    return found[-1] if found else None
 
 
 def _read_build_id(module: int) -> str | None:

@@ -62,7 +62,8 @@ def _count(inquiry: Inquiry, found: MemoryBug, spec: TrialSpec) -> Iterator[Memo
         return
     owner = attribution.sole_owner(native_callees(inquiry.target, seen.callees)[:1]) or found.owner
     is_own = owner and attribution.is_own_native(owner, inquiry.target.directory)
-    found = dataclasses.replace(found, owner=owner, where="project" if is_own else None, test=seen.test)
+    # The function that frees the object only does as the count says.
+    found = dataclasses.replace(found, owner=owner, where="project" if is_own else None, test=seen.test, inside=None)
     yield _with_miscount(found, seen.stack[0])
 
 
