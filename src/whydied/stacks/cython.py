@@ -47,4 +47,5 @@ def own_name(function: str, source: list[str], number: int) -> str:
     if function.startswith("__pyx_pymod_exec"):
         return "<module>"
     names = (match[1] for line in reversed(source[:number]) if (match := _DEFINITION.match(line)))
-    return next((name for name in names if function.endswith(name) or function.startswith("__pyx_gb_")), function)
+    symbol = re.split(r"[(.]", function)[0]  # a compiler names the body of a parallel loop after its function
+    return next((name for name in names if symbol.endswith(name) or symbol.startswith("__pyx_gb_")), function)

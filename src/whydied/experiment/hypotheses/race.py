@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.settings import ONE_THREAD, SettingGroup, usual_suspects
 from whydied.experiment.trials.oracle import count_in, death_in
 from whydied.model.death import Death
-from whydied.model.explanations import PoolRace, Race
+from whydied.model.explanations import MemoryBug, PoolRace, Race
 from whydied.model.facts import Change, Compared, Fact, Reproducer
 from whydied.model.finding import Culprit
 from whydied.model.stack import Frame, Stack, base_name
@@ -106,7 +107,7 @@ def _pool_steps(inquiry: Inquiry, best: Reproducer) -> Iterator[Step]:
         return
     cures = (each for each in inquiry.known.all(Compared) if each.verdict == "cured" and each.change.kind == "settings")
     if proof := next((each for each in cures if each.change.name in (_ITS_POOL, *ONE_THREAD)), None):
-        yield Step("race", lambda: [_pool_race(inquiry, death, proof)], detail="pool race")
+        yield Step("race", lambda: [_pool_race(inquiry, death, deaths, proof)], detail="pool race")
     groups = [each for each in usual_suspects(inquiry.target, inquiry.spec_of(best)) if each.name in ONE_THREAD]
     if groups and not proof:
         says = "A native thread pool was at work, so: does it die with one thread?"
@@ -136,7 +137,22 @@ def _team_size(death: Death) -> int:
     return len(team) if any(all(frame.kind == "native" for frame in stack) for stack in team) else 0
 
 
-def _pool_race(inquiry: Inquiry, death: Death, proof: Compared) -> PoolRace:
+def _racing_native_lines(inquiry: Inquiry, deaths: list[Death]) -> Stack:
+    """A race also kills at lines that only meet its damage. So: where the checker stopped it, and where most died."""
+
+    def lines_on(stacks: Iterable[Stack]) -> list[Frame]:
+        return [line for stack in stacks for line in attribution.native_lines(stack, inquiry.target.directory)]
+
+    uses = (each.bug.used for each in inquiry.known.all(MemoryBug))
+    checked = lines_on(site.stack for site in uses if site and site.test == inquiry.death.test)
+    lines = lines_on(each.stack for each in deaths)
+    counts = Counter((line.source, line.line) for line in lines)
+    return attribution.distinct(
+        [*checked[:1], max(lines, key=lambda line: counts[line.source, line.line], default=None)]
+    )
+
+
+def _pool_race(inquiry: Inquiry, death: Death, deaths: list[Death], proof: Compared) -> PoolRace:
     return PoolRace(
         kind="race",
         proof=proof,
@@ -144,9 +160,9 @@ def _pool_race(inquiry: Inquiry, death: Death, proof: Compared) -> PoolRace:
         owner=inquiry.target.owner(death.stack),
         where=attribution.whose(death.stack, inquiry.target.directory),
         test=death.test,
-        lines=(
-            *attribution.native_lines(death.stack, inquiry.target.directory),
-            *attribution.with_roles(("called", attribution.dying_lines(death))),
+        lines=attribution.with_roles(
+            ("used", _racing_native_lines(inquiry, deaths)),
+            ("called", next(filter(None, map(attribution.dying_lines, [death, *deaths])), ())),
         ),
         inside=attribution.inside(death.stack),
     )

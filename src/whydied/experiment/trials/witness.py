@@ -81,7 +81,8 @@ def _differences(before: list[Trial], after: list[Trial], kind: ChangeKind, call
     # A parameter may choose another implementation, such as one in pure Python.
     if all(lasts) and kind == "sibling" and calls and not any(_native(lasts[0]) <= _native(each) for each in calls):
         yield Flaw("misses-call")
-    if (package := call.package) and package.distribution:
+    # The probe notes only what is loaded from site-packages, where the project's own code need not be.
+    if (package := call.package) and package.distribution and not package.in_project:
         ours, theirs = (_loaded(trials, package) for trials in (before, after))
         if (ours | {package.kind}) - theirs and _seen(after, "loaded"):
             yield Flaw("misses-package", package.distribution)
