@@ -304,8 +304,7 @@ def simulate(world, seconds=None, width=2, say=lambda text: None):
     lab.reference = target.death
     inquiry = Inquiry(lab, Store(Path(ROOT)), target)
     inquiry.catalog, inquiry.other_python = machinery, Pythons(world.bug.is_free_threaded)
-    # This shell's settings would be suspects, and this machine's Python is not the world's.
-    with patch.dict("os.environ", clear=True), patch("whydied.experiment.since.since", return_value=None):
+    with patch.dict("os.environ", clear=True):  # this shell's settings would be suspects
         investigate(inquiry)
     result, bug = result_of(inquiry), world.bug
     said = result.conclusion
