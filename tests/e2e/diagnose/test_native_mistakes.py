@@ -177,3 +177,21 @@ def test_a_panic_has_its_text_and_line_without_debug_information(project, strate
     assert result.json["conclusion"]["kind"] == "uncaught-exception"
     assert "no rows" in result.json["conclusion"]["summary"]
     assert result.json["conclusion"]["lines"][0]["code"] == 'panic!("no rows");'
+
+
+def test_the_line_of_a_parallel_loop_is_found_behind_what_was_inlined_into_it(project, build):
+    source = project.write(
+        "loop.cpp",
+        """
+        static inline void add(volatile int *total, int i) { *total = i; }
+        extern "C" void sum(volatile int *total) {
+        #pragma omp parallel for
+          for (int i = 0; i < 100; i++)
+            add(total, i);
+        }
+        """,
+    )
+    library = build("libloop.so", "-shared", "-fPIC", "-fopenmp", "-O2", source)
+    stack = project.run("python", "-c", f"import ctypes; ctypes.CDLL({str(library)!r}).sum(None)").death["stack"]
+
+    assert [frame["line"] for frame in stack[:2]] == [1, 5]
