@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 
 WHYDIED = str(Path(sys.executable).with_name("whydied"))
@@ -40,11 +40,11 @@ def installed_whydied() -> str:
     return str(python.with_name("whydied"))
 
 
-def run(command: Sequence[str], folder: Path) -> float:
+def run(command: Sequence[str], folder: Path, variables: Mapping[str, str] = ENVIRONMENT) -> float:
     """Seconds of wall time, with the output going to a file as it does in CI."""
     with open(folder / "output.txt", "wb") as output:
         start = time.perf_counter()
-        subprocess.run(command, cwd=folder, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        subprocess.run(command, cwd=folder, env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         return time.perf_counter() - start
 
 
@@ -79,6 +79,6 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(map(str, row)), "|")
+    for row in chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
     print(flush=True)

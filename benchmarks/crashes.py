@@ -35,8 +35,8 @@ class Result(NamedTuple):
     seconds: float
 
 
-def read_truths() -> dict[str, dict[str, Any]]:
-    paths = sorted(CRASHES.glob("*/truth.toml"))
+def read_truths(folder: Path = CRASHES) -> dict[str, dict[str, Any]]:
+    paths = sorted(folder.glob("*/truth.toml"))
     return {path.parent.name: DEFAULTS | tomllib.loads(path.read_text()) for path in paths}
 
 
@@ -103,8 +103,8 @@ def investigate(name: str, truth: Mapping[str, Any], venv: Path, budget: str, ke
     return Result(*score(report.get("conclusion") or {}, truth), report.get("trials"), seconds)
 
 
-def median(values: list[float]) -> str:
-    return f"{round(statistics.median(values), 1):g}" if values else "-"
+def median(values: list[float], digits: int = 1) -> str:
+    return f"{round(statistics.median(values), digits):g}" if values else "-"
 
 
 def main() -> None:

@@ -1,0 +1,3 @@
+from ._core import count, winner
+
+__all__ = ["count", "winner"]

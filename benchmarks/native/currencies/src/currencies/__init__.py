@@ -1,0 +1,3 @@
+from ._core import display, register
+
+__all__ = ["display", "register"]

@@ -1,0 +1,3 @@
+from ._core import checksum
+
+__all__ = ["checksum"]

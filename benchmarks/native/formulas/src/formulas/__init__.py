@@ -1,0 +1,3 @@
+from ._core import evaluate, last_error
+
+__all__ = ["evaluate", "last_error"]

@@ -1,0 +1,3 @@
+from ._core import Route, Stop
+
+__all__ = ["Route", "Stop"]

@@ -1,0 +1,3 @@
+from ._core import coverage
+
+__all__ = ["coverage"]

@@ -1,0 +1,3 @@
+from ._core import Layout
+
+__all__ = ["Layout"]

@@ -1,0 +1,3 @@
+from ._core import Spool
+
+__all__ = ["Spool"]
