@@ -51,7 +51,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         if is_race or (may_be_damage(death) and not known.explanation):
             says = "Does native code use Python without the GIL? Its debug allocator checks that."
             seconds = inquiry.seconds(inquiry.spec_of(best))
-            yield Step("gil", partial(_check_the_gil, inquiry, best), 0.2 if is_race else 0.02, seconds, says)
+            yield Step("gil", partial(_check_the_gil, inquiry, best), 1 if is_race else 0.02, seconds, says)
 
 
 def _seen(inquiry: Inquiry, death: Death, reading: Reading, *, is_shown: bool = True) -> Explanation:
