@@ -19,7 +19,7 @@ from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.settings import ONE_THREAD, SettingGroup, usual_suspects
 from whydied.experiment.trials.oracle import count_in, death_in
 from whydied.model.death import Death
-from whydied.model.explanations import MemoryBug, PoolRace, Race
+from whydied.model.explanations import MemoryBug, PoolRace, Race, WithoutGil
 from whydied.model.facts import Change, Compared, Fact, Reproducer
 from whydied.model.finding import Culprit
 from whydied.model.stack import Frame, Stack, base_name
@@ -34,6 +34,8 @@ _ITS_POOL = "one thread in the pool that was at work"
 
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
+    if isinstance(inquiry.known.explanation, WithoutGil):
+        return  # taking turns would only hide that
     reproducers = [each for each in (inquiry.known.plain_reproducer, inquiry.known.reproducer) if each]
     if reproducers and (lines := _lines(inquiry)):
         best = min(reproducers, key=inquiry.seconds_to_compare)
