@@ -110,8 +110,8 @@ def test_a_hit_is_told_while_the_run_goes_on(project):
         ("add_to_slack", (), ("overflow", "write", 1608)),
         ("read_slack", ("--check-no-slack",), ("overflow", "read", 100)),
         ("follow_pointer_from_slack", (), ("overflow", "read", None)),
-        ("follow_unwritten", (), ("uninitialized", "read", None)),
-        ("call_unwritten", (), ("uninitialized", "read", None)),
+        ("follow_unwritten", (), ("uninitialized", "read", 9016)),
+        ("call_unwritten", (), ("uninitialized", "read", 9016)),
         ("follow_wild", (), None),
     ],
 )
