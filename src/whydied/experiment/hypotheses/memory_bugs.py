@@ -21,6 +21,13 @@ def tests_of(bug: Bug) -> list[str]:
     return [site.test for site in (bug.freed, bug.used) if site and site.test]
 
 
+def _guilty_test(bug: Bug) -> str | None:
+    """The collector runs in whichever test comes next."""
+    if bug.freed_by == "collector" and not is_miscounted(bug):
+        return bug.allocated.test if bug.allocated else None
+    return next(iter(tests_of(bug)), None)
+
+
 def explain(inquiry: Inquiry, bug: Bug, seen_in: Reproducer | None) -> MemoryBug:
     target, own_line = inquiry.target, attribution.own_line
     used, freed, made = (site.stack if site else () for site in (bug.used, bug.freed, bug.allocated))
@@ -44,7 +51,7 @@ def explain(inquiry: Inquiry, bug: Bug, seen_in: Reproducer | None) -> MemoryBug
         seen_in=seen_in,
         owner=owner,
         where=_where(inquiry, bug, kind, owner),
-        test=next(iter(tests_of(bug)), None if seen_in else inquiry.death.test),
+        test=_guilty_test(bug) or (None if seen_in else inquiry.death.test),
         lines=attribution.distinct([*native, *lines], most=None),
         inside=(None if native else attribution.inside(freed)) or attribution.inside(used),
     )
