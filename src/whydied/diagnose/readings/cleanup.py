@@ -102,6 +102,8 @@ def _is_destructor(frame: Frame) -> bool:
 
 def daemon_at_shutdown(clues: Clues) -> Reading | None:
     death, stack = clues.death, clues.death.stack
+    if any("at interpreter shutdown, possibly due to daemon threads" in line for line in death.said):
+        return Reading("daemon-at-shutdown", "Another thread held the lock of a file that the shutdown had to flush.")
     is_main = death.thread is not None and death.thread == death.pid
     if is_main or death.cause == "hang" or not stack or _is_leaving(stack):
         return None

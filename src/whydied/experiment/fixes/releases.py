@@ -29,6 +29,9 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     packages = candidates(inquiry.target, known)
     if found and found.owner and not attribution.is_carrier(found.owner):
         packages = [each for each in packages if not attribution.is_carrier(each)]
+    is_misuse = found is not None and found.where == "project"
+    if is_misuse:  # the package that is misused may have learned to bear it, and no other can help
+        packages = packages[:1]
     for rank, package in enumerate(packages):
         worth = (0.1 if attribution.is_carrier(package) and rank else 0.8) / (1 + rank)
         run, name = UpgradeSearch(inquiry, best, package, "upgrade").run, package.distribution
@@ -39,7 +42,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         packages
         and not has_fix
         and inquiry.good is None
-        and not (found and found.kind == "lifetime" and found.where == "project")
+        and not is_misuse
         and inquiry.death.cause != "bus-error"  # no release brings back a mapped file's data
         and any(each.package.distribution == packages[0].distribution for each in tried)
     ):

@@ -13,7 +13,7 @@ from whydied.diagnose.run.lingering_threads import started_by_hand
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.model.explanations import AtShutdown
 from whydied.model.facts import Order, Reproducer
-from whydied.model.run import Survivors
+from whydied.model.run import Survivor, Survivors
 from whydied.model.stack import Frame, Stack
 from whydied.model.watch import Watch
 from whydied.stacks.source import Sources
@@ -39,7 +39,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
 def _in_a_thread(inquiry: Inquiry, order: Order | None) -> AtShutdown:
     """The tracer saw each thread start. But a library's thread works for any test, so only a search can blame one."""
     death, target = inquiry.death, inquiry.target
-    test, creator = thread_origin(inquiry)
+    is_bystander = death.thread == death.pid  # it met what another thread had left half done
+    test, creator = _left_running(inquiry) if is_bystander else thread_origin(inquiry)
     is_needed = order is not None and (order.verdict == "alone" if test is None else test in order.culprits)
     is_blamed = is_needed or started_by_hand(creator) is not None
     started = attribution.own_line(creator) if is_blamed else None
@@ -47,7 +48,7 @@ def _in_a_thread(inquiry: Inquiry, order: Order | None) -> AtShutdown:
     return AtShutdown(
         kind="shutdown",
         owner=target.owner(death.stack) or target.owner(creator),
-        where=attribution.whose(death.stack, target.directory),
+        where="project" if is_bystander and started else attribution.whose(death.stack, target.directory),
         test=test if is_blamed else None,
         lines=attribution.with_roles(("started", starts), ("called", attribution.own_lines(death.stack))),
         inside=attribution.inside(death.stack),
@@ -75,14 +76,26 @@ def _in_a_hook(inquiry: Inquiry, best: Reproducer) -> Iterator[AtShutdown]:
 
 def thread_origin(inquiry: Inquiry) -> tuple[str | None, Stack]:
     """The test in which the thread that died was started, and the stack that started it."""
-    target, death = inquiry.target, inquiry.death
+    return next((origin for thread, origin in _origins(inquiry) if thread.id == inquiry.death.thread), (None, ()))
+
+
+def _left_running(inquiry: Inquiry) -> tuple[str | None, Stack]:
+    """The same for the threads that the project's code left running into the exit, if all have one origin."""
+    tests = inquiry.target.journal.tests if inquiry.target.journal else []
+    last = max((test.end or 0 for test in tests), default=0)
+    left = {
+        origin for thread, origin in _origins(inquiry) if (thread.ended or last) >= last and started_by_hand(origin[1])
+    }
+    return left.pop() if len(left) == 1 else (None, ())
+
+
+def _origins(inquiry: Inquiry) -> Iterator[tuple[Survivor, tuple[str | None, Stack]]]:
+    target = inquiry.target
     for event in target.evidence.all(Survivors) if target.evidence else ():
-        for thread in event.threads:
-            if (event.pid, thread.id) == (death.pid, death.thread):
-                test = target.journal.position(thread.born).test if target.journal else None
-                creator = event.creators[thread.creator] if thread.creator is not None else ()
-                return test.id if test else None, target.owners.annotate(creator)
-    return None, ()
+        for thread in event.threads if event.pid == inquiry.death.pid else ():
+            test = target.journal.position(thread.born).test if target.journal else None
+            creator = event.creators[thread.creator] if thread.creator is not None else ()
+            yield thread, (test.id if test else None, target.owners.annotate(creator))
 
 
 def _maker(started: Frame) -> Frame | None:

@@ -74,7 +74,7 @@ class Instrumenter(ast.NodeTransformer):
 
     def _rewrite(self, tree: ast.AST, path: str) -> None:
         self._path = path
-        ast.fix_missing_locations(self.visit(tree))
+        self.visit(tree)  # fix_missing_locations would give the imports that pytest adds an end before their start
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
