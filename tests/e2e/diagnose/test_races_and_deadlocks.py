@@ -134,3 +134,25 @@ def test_work_in_flight_at_the_exit_is_not_blamed_on_the_first_user_of_the_pool(
 
     assert pick(conclusion, "kind", "test") == ("shutdown", "test_it.py::test_slow")
     assert "started" not in [line["role"] for line in conclusion["lines"]]
+
+
+def test_a_daemon_thread_that_holds_a_files_lock_at_the_exit_is_named(project):
+    source = """
+        import atexit, io, sys, threading
+        writing = threading.Event()
+        class Stuck(io.RawIOBase):
+            def writable(self): return True
+            def write(self, data): writing.set(); threading.Event().wait()
+        def test_first(): pass
+        def test_reports():
+            sys.__stdout__ = file = io.BufferedWriter(Stuck(), 1)
+            threading.Thread(target=file.write, args=[b"text"], daemon=True).start()
+            writing.wait()
+        atexit.register(lambda: setattr(sys, "stdout", sys.__stdout__))
+        def test_last(): pass
+    """
+    project.write("test_it.py", source)
+    conclusion = investigate(project, "--budget", "1")
+
+    assert pick(conclusion, "kind", "where_to_fix", "test") == ("shutdown", "project", "test_it.py::test_reports")
+    assert "daemon=True" in conclusion["lines"][0]["code"]

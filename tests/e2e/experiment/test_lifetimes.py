@@ -16,6 +16,8 @@ def lines(conclusion):
 
 def test_a_callback_that_nothing_keeps(project):
     source = """
+        "With a docstring, pytest adds its own imports further down."
+
         import ctypes, pathlib
         from native import lib
         def test_it():

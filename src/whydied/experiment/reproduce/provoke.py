@@ -11,16 +11,17 @@ from msgspec.structs import replace
 from whydied.diagnose.identity import may_be_damage, racing_lines
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.provokers import LOOP_SECONDS, PROVOKERS
+from whydied.experiment.trials.compare import trials_needed
 from whydied.experiment.trials.lab import Invalid
 from whydied.experiment.trials.oracle import count_in, death_in
 from whydied.experiment.workload import testing_time
-from whydied.model.facts import CleanCheck, Fact, Provoked, Reproducer
+from whydied.model.facts import CleanCheck, Count, Fact, Provoked, Reproducer
 from whydied.model.trial import TrialSpec
 
 _SURE = 0.7
 _GLANCE, _STEADY, _SAMPLE, _MEASURE = 2, 3, 6, 8
-_SAVING = 4
-"""A provoker that works shortens every later comparison."""
+_MOST_SAVING = 3
+"""A provoker that works shortens every later comparison, by up to this many times what is left."""
 _DELIVERS = 10
 """The worth of going on with a provoker under which it has died."""
 _GAIN = 0.6
@@ -40,7 +41,9 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         return
     timed = [test for test in tests or () if test != inquiry.death.test or inquiry.death.cause != "hang"]
     is_checked = inquiry.known.suspected_bug or inquiry.known.latest(CleanCheck) or racing_lines(inquiry.death)
-    saving = 1 if may_be_damage(inquiry.death) and not is_checked else _SAVING  # the checker may make it certain
+    saving = trials_needed(inquiry.lab, seen) / trials_needed(inquiry.lab, Count(_SAMPLE, _SAMPLE)) - 1
+    is_checkers_turn = may_be_damage(inquiry.death) and not is_checked
+    saving = min(saving, _GAIN if is_checkers_turn else _MOST_SAVING)
     for name, provoker in PROVOKERS.items():
         workload = replace(best.workload, provokers=(name,))
         spec = inquiry.spec(workload, best.death)
@@ -50,7 +53,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
             run = partial(_try, inquiry, best, name)
             so_far = count_in(inquiry.lab.trials_of(spec), best.death)  # if the step was paused
             says = None if so_far.trials else f"It dies only sometimes, so trying it with {name}."
-            worth = _DELIVERS if so_far.deaths else saving * suits * (1 - seen.rate)
+            worth = _DELIVERS if so_far.deaths else saving * suits
             yield Step("provoke", run, worth, inquiry.seconds(spec, _GLANCE), says, workload)
 
 
