@@ -132,8 +132,9 @@ def module_name(frame: Frame) -> str:
     *folders, file = frame.path.replace("\\", "/").split("/")
     if not (match := _EXTENSION.fullmatch(file)):
         return file
-    if frame.package in folders:
-        return ".".join([*folders[-1 - folders[::-1].index(frame.package) :], match[1]])
+    parents = folders[-1 - folders[::-1].index(frame.package) :] if frame.package in folders else []
+    if parents and "build" not in parents:  # a checkout is often named as its package is
+        return ".".join([*parents, match[1]])
     return f"{frame.package}.{match[1]}" if frame.package not in (None, match[1]) else match[1]
 
 

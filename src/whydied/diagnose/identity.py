@@ -59,6 +59,12 @@ def is_same_place(one: Stack, other: Stack) -> bool:
     return _line(one) == _line(other) and (ours == theirs or None in (ours, theirs))
 
 
+def is_same_call(one: Stack, other: Stack) -> bool:
+    """Whether both were in one call, and as far as both tell, in one native library."""
+    libraries = {_stem(frame.path) for stack in (one, other) if (frame := _own_frame(stack))}
+    return _line(one) == _line(other) and len(libraries) < 2
+
+
 def is_same_elsewhere(reference: Death, other: Death) -> bool:
     """For a script that was made of the tests, and so has lines of its own and no test."""
     if reference.cause == "hang" or reference.bug:

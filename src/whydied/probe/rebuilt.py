@@ -28,6 +28,8 @@ class RebuiltFinder:
         ctypes = __import__("_ctypes")
         dlopen, libraries = ctypes.dlopen, {os.path.basename(path): path for path in self._paths if ".so" in path}
         vars(ctypes)["dlopen"] = lambda name, *mode: dlopen(libraries.get(os.path.basename(name or ""), name), *mode)
+        if "ctypes" in sys.modules:  # the probe was first
+            vars(sys.modules["ctypes"])["_dlopen"] = ctypes.dlopen
 
 
 def _main() -> None:

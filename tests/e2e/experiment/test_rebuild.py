@@ -139,3 +139,14 @@ def test_threads_in_the_library_call_for_threadsanitizer(extension):
 
     assert conclusion["kind"] == "race"
     assert spoil in [line["code"] for line in conclusion["lines"]]
+
+
+def test_an_overrun_in_an_earlier_test_counts_once_the_death_is_shown_to_need_that_test(extension, project):
+    above = "char name[32] = {1}; long offset = 1; long values[2];"
+    extension.build(f"{FILL}\nif (!n) n = values[offset];", "-g -O0 -fno-toplevel-reorder", above)
+    project.write("test_it.py", "from _core import work\ndef test_fills(): work(36)\ndef test_reads(): work(0)")
+    words = ("investigate", *FAST, "--no-downloads", "--", "pytest", "test_it.py")
+    conclusion = project.whydied(*words, env=extension.variables).json["conclusion"]
+
+    assert pick(conclusion, "kind", "test") == ("overflow", "test_it.py::test_fills")
+    assert conclusion["lines"][0]["code"] == FILL

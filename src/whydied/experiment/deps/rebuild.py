@@ -63,7 +63,8 @@ _OPTIONS: dict[BuildKind, dict[str, str]] = {
     "address": {
         # Python never frees much of what it allocates, and wheels mix `new` with `free` and hold copies of libraries.
         "ASAN_OPTIONS": f"{_STOP}:detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0"
-        ":detect_odr_violation=0:detect_container_overflow=0:allocator_may_return_null=1",
+        ":detect_odr_violation=0:detect_container_overflow=0:allocator_may_return_null=1"
+        ":detect_stack_use_after_return=1",
         "UBSAN_OPTIONS": "print_stacktrace=1",
         "PYTHONMALLOC": "malloc",
     },

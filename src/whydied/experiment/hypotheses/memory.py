@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from whydied.diagnose.bug import exact_check, is_by_canary
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
-from whydied.diagnose.identity import is_same_place, is_same_report, may_be_damage, racing_lines
+from whydied.diagnose.identity import is_same_call, is_same_place, is_same_report, may_be_damage, racing_lines
 from whydied.experiment.commands import slowed
 from whydied.experiment.hypotheses.memory_bugs import explain, tests_of
 from whydied.experiment.inquiry import Inquiry, Step
@@ -140,9 +140,10 @@ def is_over_read(bug: Bug) -> bool:
 
 
 def _is_in_same_call(bug: Bug, death: Death) -> bool:
-    return bool(
-        bug.used and bug.used.stack and bug.used.test == death.test and is_same_place(bug.used.stack, death.stack)
-    )
+    """A stray write kills in whichever function of that call next reads what it hit."""
+    if not (bug.used and bug.used.stack and bug.used.test == death.test):
+        return False
+    return (is_same_call if bug.access == "write" else is_same_place)(bug.used.stack, death.stack)
 
 
 def _sharpest(inquiry: Inquiry, found: Reproducer) -> Reproducer:

@@ -54,6 +54,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     is_native = death.signal in CRASHES or death.cause == "hang"
     if sys.platform != "linux" or not is_native or death.cause in BYSTANDER_CAUSES or known.reproducer is None:
         return
+    if lead := _needed_lead(inquiry):
+        yield Step("rebuild", partial(_promote, inquiry, lead), detail="needed")
     if any(each.error or each.lines for each in done) or known.curing_releases or known.curing_python:
         return
     library, worth = _suspect(inquiry)
@@ -64,6 +66,19 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         best = known.reproducer if kinds[0] == "debug" else known.plain_reproducer or known.reproducer
         seconds = _build_seconds(inquiry.target.directory) + _SANITIZED * inquiry.seconds(inquiry.spec_of(best))
         yield Step("rebuild", partial(_rebuild, inquiry, library, kinds[0], best), worth, seconds, detail=kinds[0])
+
+
+def _needed_lead(inquiry: Inquiry) -> Complained | None:
+    """A sanitizer's report from before the search showed that the death needs its test."""
+    known = inquiry.known
+    leads = (each for each in known.all(Complained) if each.complaint.has_stopped and not known.explanation)
+    return next((each for each in leads if _is_needed(inquiry, each.complaint, each.test)), None)
+
+
+def _promote(inquiry: Inquiry, lead: Complained) -> Iterator[Fact]:
+    yield dataclasses.replace(lead, is_shown=True)
+    built = (each for each in inquiry.known.all(Rebuilt) if each.complaint == lead.complaint)
+    yield from [dataclasses.replace(each, lines=lead.lines) for each in built]
 
 
 def _suspect(inquiry: Inquiry) -> tuple[Frame | None, float]:
@@ -243,9 +258,14 @@ def _is_the_death(inquiry: Inquiry, complaint: Complaint, death: Death | None) -
         functions = {frame.function for each in dying if (frame := _own_frame(inquiry, each.stack))} - {None}
         frame = _own_frame(inquiry, complaint.sites[0].stack)
         return frame is not None and frame.function in functions and not strikes_anyone(original)
-    order = inquiry.known.latest(Order)
-    is_needed = order is not None and order.verdict == "found" and death.test in order.culprits
-    return _is_same_call(original, death) or (is_needed and bug is not None and not is_over_read(bug))
+    return _is_same_call(original, death) or _is_needed(inquiry, complaint, death.test)
+
+
+def _is_needed(inquiry: Inquiry, complaint: Complaint, test: str | None) -> bool:
+    """Whether it is damage in an earlier test without which the death does not come."""
+    order, bug = inquiry.known.latest(Order), complaint.bug
+    is_damage = bug is not None and not is_over_read(bug) and may_be_damage(inquiry.death)
+    return is_damage and order is not None and order.verdict == "found" and test in order.culprits
 
 
 def _is_overflow(inquiry: Inquiry) -> bool:

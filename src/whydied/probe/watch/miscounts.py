@@ -84,7 +84,8 @@ class MiscountWatcher(Tracer):
             self._frames[id(frame)] = place, Statement(frame, path).callees(), lowest
 
     def _adopt(self, frame: FrameType) -> None:
-        near = list(frame.f_locals.values())
+        near = [*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names)]
+        near = [each for each in near if not inspect.ismodule(each)]
         for _ in range(2):
             near += gc.get_referents(*near[:_MOST_NEIGHBOURS])[:_MOST_NEIGHBOURS]
         known = set(map(id, self._held[self._first :: _SPARE]))

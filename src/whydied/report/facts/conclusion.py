@@ -22,6 +22,7 @@ from whydied.model.explanations import (
     MemoryBug,
     Mismatch,
     NewerPython,
+    OutOfBounds,
     Race,
 )
 from whydied.model.facts import FIXES, WORKAROUNDS, Compared
@@ -313,6 +314,7 @@ def _leads(known: Knowledge, death: Death) -> Iterator[Lead]:
         is_cleared = isinstance(each, MemoryBug) and any(other.bug == each.bug for other in others)
         is_cleared |= isinstance(each, Hoard)  # its finding has the figures
         is_cleared |= isinstance(found, Lifetime) and each.kind == "use-after-free"
+        is_cleared |= isinstance(found, OutOfBounds) and (each.kind, each.test) == ("overflow", found.test)
         is_cleared |= isinstance(each, Mismatch) and _is_refuted(known, each)
         is_cleared |= isinstance(each, Clash | NewerPython) and found is not None and found.kind != "deadlock"
         is_cleared |= isinstance(each, NewerPython) and known.has_wheel(each.build.package)
@@ -328,7 +330,7 @@ def _leads(known: Knowledge, death: Death) -> Iterator[Lead]:
             yield Lead(summary=f"{describe_comparison(result)} That could still be luck.")
     if found is None:
         inputs = known.latest(facts.Inputs)
-        for remark in oddities(inputs) if inputs else ():
+        for remark in oddities(inputs) if inputs and not known.all(MemoryBug) else ():
             yield Lead(summary=remark, kind="bad-input", test=death.test)
         is_no_race = any(each.change.kind == "lock" and each.verdict == "persists" for each in known.all(Compared))
         yield from (

@@ -50,5 +50,7 @@ def notes(fact: Rebuilt) -> Iterator[str]:
     if fact.error and fact.kind in _TO_RUN:
         yield f"Tests run on such a build only with {_TO_RUN[fact.kind]}."
     if fact.is_stripped:
-        how = _TO_KEEP_SYMBOLS.get((fact.backend or "").partition(".")[0], "compile it with -g, and do not strip it")
+        is_rust = any((line.file or "").endswith(".rs") for line in fact.lines)
+        backend = "maturin" if is_rust else (fact.backend or "").partition(".")[0]
+        how = _TO_KEEP_SYMBOLS.get(backend, "compile it with -g, and do not strip it")
         yield f"Your {module_name(fact.library)} has no debug information. To keep it, {how}."
