@@ -12,9 +12,12 @@ def investigate(project, *options):
 
 
 @pytest.fixture
-def compiled(index, build):
+def compiled(build, tmp_path):
+    """A source file in the project's folder would make the library the project's own."""
+
     def compiled(source, *flags):
-        return build("lib.so", "-shared", "-fPIC", index.project.write("lib.cpp", f'extern "C" {{ {source} }}'), *flags)
+        (tmp_path / "lib.cpp").write_text(f'extern "C" {{ {source} }}')
+        return build("lib.so", "-shared", "-fPIC", tmp_path / "lib.cpp", *flags)
 
     return compiled
 
