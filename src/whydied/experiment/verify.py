@@ -169,7 +169,7 @@ def _reproducers(inquiry: Inquiry, after: Target, run: Target, known: Known) -> 
 
 def _failure_instead(before: list[Trial], after: list[Trial], victims: tuple[str, ...]) -> Flaw | None:
     """How a test that died now always fails, unless tests failed before the change as well."""
-    if any(trial.failed for trial in before if not trial.deaths) or not all(trial.failed for trial in after):
+    if any(trial.failed for trial in before if not trial.deaths) or not all(trial.failing for trial in after):
         return None
     return next(
         (Flaw("fails", test, each.failing[test]) for each in after for test in victims if test in each.failing), None

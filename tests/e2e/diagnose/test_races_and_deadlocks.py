@@ -156,3 +156,20 @@ def test_a_daemon_thread_that_holds_a_files_lock_at_the_exit_is_named(project):
 
     assert pick(conclusion, "kind", "where_to_fix", "test") == ("shutdown", "project", "test_it.py::test_reports")
     assert "daemon=True" in conclusion["lines"][0]["code"]
+
+
+def test_a_circle_of_locks_is_no_deadlock_if_one_wait_has_a_timeout(project):
+    source = """
+        import threading
+        first, second, taken = threading.RLock(), threading.RLock(), threading.Event()
+        def back_off():
+            with second: taken.set(); first.acquire(timeout=600)
+        def test_it():
+            with first:
+                threading.Thread(target=back_off).start()
+                taken.wait()
+                second.acquire()
+    """
+    project.write("test_it.py", source)
+
+    assert investigate(project, "--hang-timeout", "2", "--budget", "1")["kind"] == "unknown"

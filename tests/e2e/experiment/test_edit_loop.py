@@ -29,6 +29,9 @@ def test_a_run_is_verified_on_todays_code(investigated):
     investigated.write("test_it.py", "def test_size(): raise ValueError")
     assert investigated.whydied("verify", *QUICKLY).finding["verdict"] == "inconclusive"
 
+    investigated.write("test_it.py", "import pytest\ndef test_size(): pytest.xfail()")
+    assert investigated.whydied("verify", *QUICKLY).finding["verdict"] == "inconclusive"
+
     investigated.write("test_it.py", "import pytest\ndef test_size(): pytest.skip()")
     assert investigated.whydied("verify", *QUICKLY).status == 2
 

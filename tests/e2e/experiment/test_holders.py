@@ -178,3 +178,29 @@ def test_a_leak_that_killed_nothing_is_traced_too(project):
 
     assert (result.status, result.json["death"]) == (0, None)
     assert ("allocated", "kept.append(b'x' * 2_000_000)") in lines(result.json["conclusion"])
+
+
+def test_an_attribute_that_was_named_at_run_time_stays_out_of_the_chain(project):
+    source = """
+        import pathlib, types
+        sessions, token = types.SimpleNamespace(), pathlib.Path("token").read_text()
+        def work(number, seen): vars(sessions).setdefault(token, []).append(b"x" * 2_000_000)
+    """
+    project.write("app.py", source)
+    project.write("token", "Zq7hunter99Plum")
+    project.write("test_it.py", SUITE)
+    project.run("pytest", "-q", "test_it.py")
+    result = project.whydied("investigate", "1")
+
+    assert "app.sessions" in result.json["conclusion"]["summary"]
+    assert b"hunter" not in result.stdout.encode() + project.stored_bytes()
+
+
+def test_a_bounded_cache_that_has_filled_is_no_leak(project):
+    source = (
+        "import functools\n@functools.lru_cache(80)\ndef table(n): return b'x' * 2_000_000\ndef work(n, _): table(n)"
+    )
+    project.write("app.py", source)
+    project.write("test_it.py", SUITE)
+
+    assert project.run("pytest", "-q", "test_it.py").leaks == []

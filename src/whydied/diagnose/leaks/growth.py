@@ -11,6 +11,7 @@ _PYTEST_KEEPS = 16 << 10
 """Bytes that a runner may keep for each test: its reports, and what it captured."""
 _SLIGHT = 1 / 3
 """Of what a typical leaking test left."""
+_PLATEAU = 10
 _NEGLIGIBLE = 1 / 5
 """Of all the growth."""
 
@@ -74,12 +75,14 @@ def module_of(test: str) -> str:
 
 
 def without_plateaus(steps: list[GrowthStep], tests: Sequence[Test | None]) -> list[GrowthStep]:
-    """Growth in the first few cases of a parametrised test, and in none of many more, is a cache or pool filling."""
+    """Growth in the first cases of a parametrised test, and in none of many more, is a cache or pool filling."""
     growing = {id(step.test) for step in steps}
     cases: dict[str, list[bool]] = defaultdict(list)
     for test in filter(None, tests):
         cases[family(test)].append(id(test) in growing)
-    filled = {name for name, grew in cases.items() if not any(grew[sum(grew) :]) and len(grew) >= 3 * sum(grew)}
+    after = {name: grew[sum(grew) :] for name, grew in cases.items()}
+    enough = {name: min(2 * sum(grew), max(_PLATEAU, sum(grew) // 3)) for name, grew in cases.items()}
+    filled = {name for name, rest in after.items() if not any(rest) and len(rest) >= enough[name]}
     return [step for step in steps if step.test is None or family(step.test) not in filled]
 
 

@@ -48,9 +48,11 @@ def stuck_with_the_gil(clues: Clues) -> Reading | None:
     is_spinning = clues.stall and holder in clues.stall.spinning and state != "outside"
     if state in ("lock", "thread") and not has_timeout(stack):
         verb = "waits"
+    elif not _is_its_worker(death, waits[0]):
+        return None  # a loop may be watching a clock or a file, and have nothing to do with the other thread
     elif (is_spinning or find(inner, _YIELDS) is not None) and not _may_have_raced(death, waits):
         verb = "spins"
-    elif (state in ("lock", "thread") or find(inner, _SLEEPS) is not None) and _is_its_worker(death, waits[0]):
+    elif state in ("lock", "thread") or find(inner, _SLEEPS) is not None:
         verb = "polls"
     else:
         return None

@@ -102,7 +102,7 @@ class Rebuild:
         self._preloads  # noqa: B018 (a missing compiler or runtime shows before the build, and not after it)
         try:
             prune(self.folder.parent, _KEEP_DAYS)
-            self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)  # a build's log may hold its secrets
             with (self.folder / "lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if not (self.folder / "site").exists():
@@ -230,6 +230,7 @@ class Rebuild:
 
     def _variables(self, downloads: bool) -> dict[str, str]:
         variables = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_FOR_THE_BUILD)}
+        variables = {name: self._in_the_copy(value) for name, value in variables.items()}
         variables["PATH"] = f"{os.path.dirname(self.project.python.executable)}{os.pathsep}{variables.get('PATH', '')}"
         (self.folder / "bin").mkdir()
         # Cargo's build scripts run without the sanitizer's runtime, so the C that a crate brings goes unchecked.
@@ -244,6 +245,12 @@ class Rebuild:
         if self.project.version:  # the copy has no history to tell it from
             variables.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", self.project.version)
         return variables | _CARGO | _QUICK_CARGO | {"ASAN_OPTIONS": "detect_leaks=0"} | ({} if downloads else _OFFLINE)
+
+    def _in_the_copy(self, value: str) -> str:
+        """A build script may write through a variable that names a folder of the checkout."""
+        name = os.path.relpath(value, self.project.top) if os.path.isabs(value) else os.pardir
+        is_copied = os.pardir not in Path(name).parts and (self.source / name).is_dir()
+        return os.path.normpath(self.source / name) if is_copied else value
 
     def _error_in(self, log: Path) -> str:
         """The compiler's first error, or the network's, or else the last line that names any."""

@@ -21,6 +21,7 @@ from whydied.experiment.trials.lab import Invalid
 from whydied.model.facts import FIXES, PYTHONS, AlsoSeen, Change, CleanCheck, Compared, Flaw, Reproducer
 from whydied.model.finding import Culprit
 from whydied.model.side import Side
+from whydied.model.signals import CRASHES
 from whydied.model.spec import MOST_SPARED, MemoryCheck
 from whydied.model.stack import base_name
 from whydied.read.packages.entry import parse_version
@@ -140,7 +141,11 @@ def _doubt(inquiry: Inquiry, python: Python) -> str | None:
     own = inquiry.other_python
     if own.is_free_threaded and not python.is_free_threaded:
         return "gil-hides"
-    return "other-builds" if _runs_other_native_code(inquiry) and not own.has_same_abi(python) else None
+    if not _runs_other_native_code(inquiry):
+        return None
+    if not own.has_same_abi(python):
+        return "other-builds"
+    return "other-layout" if inquiry.death.signal in CRASHES and not _is_in_interpreter(inquiry) else None
 
 
 def _runs_other_native_code(inquiry: Inquiry) -> bool:

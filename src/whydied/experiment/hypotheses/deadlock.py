@@ -34,6 +34,8 @@ def _from_the_stacks(inquiry: Inquiry, reading: Reading) -> Iterator[Deadlock]:
         locked = [stack for stack in stacks[1:] if state_of(stack) == "lock" and not has_timeout(stack)]
         if has_timeout(death.stack) and len(locked) < 2:
             return
+    if any(state_of(stack) == "lock" and has_timeout(stack) for stack in stacks):
+        return  # that thread will give up, and may then release what it holds
     with_gil = [by_id[wait.holder] for wait in waits if wait.lock == "GIL"][:1]
     owners, lines = list(map(inquiry.target.owner, with_gil or stacks)), attribution.own_lines(*stacks)
     is_projects = all(owner is None or attribution.is_own_native(owner, inquiry.target.directory) for owner in owners)

@@ -195,7 +195,8 @@ def _names_the_bug(inquiry: Inquiry, dropped: Dropped) -> bool:
 def _explain(inquiry: Inquiry, dropped: Dropped) -> Lifetime:
     death, bug = inquiry.death, _freed(inquiry)
     is_in_finalizer = bug is None and bool(finalizers(death.stack))
-    used = () if is_in_finalizer else attribution.dying_lines(death)
+    native = attribution.native_lines(death.stack, inquiry.target.directory)[:1]
+    used = () if is_in_finalizer else (*native, *attribution.dying_lines(death))
     owner = dropped.owner or inquiry.target.owner(_disposal(inquiry))
     return Lifetime(
         kind="lifetime",

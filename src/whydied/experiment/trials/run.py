@@ -104,7 +104,7 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
         failed=report.run.tests.get("failed", 0),
         victim=validity.outcome_of(spec.victim, evidence) if spec.victim else None,
         untested=validity.untested(spec.watched, evidence),
-        failing=validity.failing(spec.watched, evidence),
+        failing=validity.failing((*filter(None, [spec.victim]), *spec.watched), evidence),
         unprobed=not any(journal.tests for journal in evidence.journals),
         executable=report.run.executable,
         guarded=report.run.guarded,

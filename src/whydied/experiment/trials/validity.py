@@ -81,10 +81,13 @@ def untested(tests: tuple[str, ...], evidence: Evidence) -> dict[str, Excuse]:
 
 
 def failing(watched: tuple[str, ...], evidence: Evidence) -> dict[str, str]:
-    """The tests that failed, each with the start of its message. Of very many, the watched ones come first."""
-    failed = [test for journal in evidence.journals for test in journal.tests if test.outcome == "failed"]
-    failed.sort(key=lambda test: without_group(test.id) not in map(without_group, watched))
-    return {without_group(test.id): (test.failure or "").partition("\n")[0] for test in failed[:_MOST_FAILING]}
+    """The tests that failed, with the start of each message. The watched come first, and their xfails count too."""
+    tests, names = [test for journal in evidence.journals for test in journal.tests], set(map(without_group, watched))
+    failed = [test for test in tests if test.outcome == "failed"]
+    failed.sort(key=lambda test: without_group(test.id) not in names)
+    found = {without_group(test.id): (test.failure or "").partition("\n")[0] for test in failed[:_MOST_FAILING]}
+    expected = {without_group(test.id) for test in tests if test.outcome == "xfailed"}
+    return dict.fromkeys(sorted(names & expected), "an expected failure") | found
 
 
 def _excuse(executions: list[Test]) -> Excuse | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import re
 import sys
 import time
 import types
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _PATIENCE = 10
 """Seconds of processor time."""
 _SAMPLE = 200
+_MOST_SOURCE = 4 << 20
 _LONGEST_CHAIN = 9
 _DEAD_ENDS = frozenset({str, bytes, int, float, types.FrameType})
 _NO_HIDDEN_POINTERS = frozenset(
@@ -129,6 +131,8 @@ class Heap:
             if 2 * sum(len(other) > depth and other[depth] is each for other in paths) > len(paths)
         ]
         name, keeper, line, key = self._roots[root]
+        if key and not _is_in_source(key, str(keeper)):
+            name, key = name.replace(key, "[...]"), ""
         place = keeper, line, key
         links = [(name, name_of(type(path[0]))), *_links(path)]
         for depth, each in enumerate(shared):
@@ -186,6 +190,22 @@ def _attributes(value: object) -> dict[str, object]:
         return {}
 
 
+def _is_in_source(name: object, file: str) -> bool:
+    """Of that file or the project's. An attribute whose name was made at run time may be a secret."""
+    modules = [each for each in list(sys.modules.values()) if type(each) is types.ModuleType]
+    files = [path for path in (str(vars(each).get("__file__")) for each in modules) if is_projects(path)]
+    return any(str(name).encode(errors="replace") in _words_in(path) for path in (file, *files))
+
+
+@lru_cache(maxsize=None)
+def _words_in(path: str) -> frozenset[bytes]:
+    try:
+        with open(path, "rb") as file:
+            return frozenset(re.findall(rb"[\w\x80-\xff]+", file.read(_MOST_SOURCE)))
+    except OSError:
+        return frozenset()
+
+
 def _function_in(value: object) -> types.FunctionType | None:
     """The function itself, or the one that a cache wraps."""
     inner = _attributes(value).get("__wrapped__", value)
@@ -202,7 +222,8 @@ def _attribute(parent: object, child: object, grandchild: object) -> str:
     attributes = _attributes(parent)
     is_namespace = child is attributes or (issubclass(type(parent), type) and type(child) is dict)
     wanted = grandchild if is_namespace else child
-    names = [key for key, value in attributes.items() if value is wanted]
+    file = _file_of(parent if issubclass(type(parent), type) else type(parent))
+    names = [key for key, value in attributes.items() if value is wanted and _is_in_source(key, file)]
     for kind in type(parent).__mro__:
         for key, slot in vars(kind).items():
             if type(slot) is types.MemberDescriptorType and getattr(parent, key, None) is wanted:

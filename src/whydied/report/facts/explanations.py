@@ -238,8 +238,8 @@ def _complained(found: facts.Complained) -> Sentences:
 def _lifetime(found: facts.Lifetime, death: Death) -> Sentences:
     dropped = found.dropped
     what = f"{'an' if dropped.type[0] in 'AEIOaeio' else 'a'} {dropped.type}"
-    advice = f"Keep a reference to the {dropped.type} for as long as native code can use it."
-    when = "while native code still needs it"
+    advice = f"Keep the {dropped.type} alive for as long as that. If nothing should need it, look at its finalizer."
+    when = "while native code still needs it, or something that goes with it"
     if found.is_in_finalizer:
         when = "while its finalizer still has to wait" if death.cause == "hang" else "while it is still in use"
         advice = f"Stop or close what uses the {dropped.type} before it is dropped, or keep a reference until then."

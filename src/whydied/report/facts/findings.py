@@ -348,7 +348,9 @@ class FindingWriter:
         factor = floor(10 * fact.rarer + 1e-6) / 10  # down, so that it stays true
         comparison = f", and at least {factor:g} times lower than before" if factor > 1 else ""
         summary = f"{answer} The rate that remains is at most {upper_limit(finding.rate)}{comparison}."
-        if fact.verdict == "not-reproduced":
+        if fact.after.is_steady:
+            summary = answer
+        elif fact.verdict == "not-reproduced":
             summary = "It did not die before the change either, so there is nothing to compare."
         elif fact.failure:
             summary = f"It no longer dies, but may not get as far as the crash: {describe_flaw(fact.failure)}."

@@ -248,6 +248,9 @@ _NOTES: dict[str, Callable[..., str]] = {
     "other-builds": lambda: (
         "That also changes the ABI and the build of each extension, so it does not show the bug to be Python's."
     ),
+    "other-layout": lambda: (
+        "The fault is not in Python's own code, and another build may only lay memory out so that it goes unnoticed."
+    ),
     "other-heap": lambda: "Another heap layout may only hide damage, which the memory checker has not ruled out.",
     "clean-runs": lambda runs: f"{count(runs, 'more clean run')} would settle it, if you decide on that number now.",
 }
