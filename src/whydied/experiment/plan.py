@@ -17,6 +17,7 @@ _LARGEST_SHARE = 0.6
 """Of the time left, which one step may take while others wait."""
 _OPTIMISM = 0.5
 """Prices are estimates, and a step that fails ends early. So one is begun if this share of its price fits."""
+_FAR_QUICKER = 0.4
 _WORTH_TELLING = 0.15
 """A step that is worth less is not missed when there is no time for it."""
 
@@ -31,12 +32,14 @@ class Planner:
         """Each with the reproducer that it had. It is offered again once there is another."""
         self._spent: dict[Hashable, float] = {}
         """By the steps that have been paused."""
+        self._paused: dict[Hashable, Step] = {}
         self._facts: dict[Hashable, list[Fact]] = {}
 
     def run(self) -> None:
         lab, steps = self._lab, list[Step]()
         while not self._until():
-            steps = [step for source in self._sources for step in source(self._inquiry) if self._is_open(step)]
+            offered = (step for source in self._sources for step in source(self._inquiry) if self._is_open(step))
+            steps = list(map(self._resumed, offered))
             room = 0 if lab.stopped else max(lab.seconds_left, 0)
             fitting = [step for step in steps if self._fits(step, room)]
             if not fitting:
@@ -50,6 +53,11 @@ class Planner:
     def _is_open(self, step: Step) -> bool:
         key = step.topic, step.detail
         return key not in self._done or self._undecided.get(key, self._workload) != self._workload
+
+    def _resumed(self, step: Step) -> Step:
+        """A paused step keeps the reproducer that it had, and so its trials, unless another is far quicker."""
+        paused = self._paused.get((step.topic, step.detail))
+        return step._replace(run=paused.run) if paused and step.seconds > _FAR_QUICKER * paused.seconds else step
 
     def _fits(self, step: Step, room: float) -> bool:
         """One that was paused may need only a few more trials."""
@@ -70,6 +78,7 @@ class Planner:
         known.facts[:] = [fact for fact in known.facts if id(fact) not in stale]
         facts = self._facts[key] = []
         start = lab.clock()
+        self._paused.pop(key, None)
         lab.pause_at, workload = start + turn, self._workload
         if step.says:
             lab.say(step.says)
@@ -80,6 +89,7 @@ class Planner:
                     known.facts.append(fact)
                 self._done.add(key)
         except Paused:
+            self._paused[key] = step
             self._spent[key] = self._spent.get(key, 0) + lab.clock() - start
         except InputError as error:
             if self._inquiry.target.death is None:

@@ -135,7 +135,7 @@ def test_a_plain_crash_gets_no_kind(project):
 
     assert pick(conclusion, "kind", "package", "fix") == ("unknown", None, None)
     assert "Ruled out" in result.stdout
-    assert result.json["trials"] <= 8
+    assert result.json["trials"] <= 11
 
 
 def test_a_wild_pointer_that_the_checker_misses_rules_out_no_overflow(project):

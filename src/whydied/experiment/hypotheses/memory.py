@@ -64,7 +64,8 @@ def _looks(inquiry: Inquiry, plain: Reproducer | None) -> Iterator[Step]:
         near = (ring for ring in rings_of(inquiry) if ring.workload.tests and ring.workload.files is not None)
         workloads |= {r.workload: 0.6 * r.prior for r in near if inquiry.spec(r.workload).seconds < most} | workloads
     rate = inquiry.count(plain).rate if plain else 0.3
-    value = 0.2 if plain and racing_lines(death) else 2  # a race explains the damage that it does
+    # A race explains the damage that it does. Otherwise one hit names the kind, the test and the line.
+    value = 0.2 if plain and racing_lines(death) else 4 if is_damage else 2
     for workload, prior in workloads.items():
         checks = {} if is_clean else {base: prior}
         if checks and (workload.tests is None or testing_time(inquiry.target, workload.tests) > _LONG_TESTS):

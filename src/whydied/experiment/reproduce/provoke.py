@@ -69,7 +69,7 @@ def _try(inquiry: Inquiry, plain: Reproducer, name: str) -> Iterator[Fact]:
         for trials in range(_GLANCE, _SAMPLE + 1, _GLANCE):
             lab.look(spec, trials, until=lambda _: False)
             seen = count_in(lab.trials_of(spec), plain.death)
-            if 2 * seen.deaths < seen.trials:
+            if 2 * seen.deaths < seen.trials + (trials == _SAMPLE):  # of many provokers, one gets half by luck
                 return
     except Invalid:
         return

@@ -359,7 +359,10 @@ class FindingWriter:
             summary=summary,
             p_value=fact.p_value if fact.before.deaths or fact.after.deaths else None,
             spent=fact.before.trials + fact.after.trials,
-            tallies=(self._tally("before", fact.before), self._tally("after", fact.after)),
+            tallies=(
+                *([self._tally("before", fact.before)] if fact.before.trials else []),
+                self._tally("after", fact.after),
+            ),
             notes=tuple(map(describe_note, fact.notes)),
         )
 
