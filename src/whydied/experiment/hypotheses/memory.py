@@ -155,7 +155,9 @@ def _sharpest(inquiry: Inquiry, found: Reproducer) -> Reproducer:
     light = replace(check, light=True) if (bug.size or 0) > _SMALL_OBJECT else check
     named = tuple(test for test in workload.tests or inquiry.target.durations if test in tests_of(bug))
     narrow = replace(workload, tests=named, files=()) if named else workload
-    tries = 2 if found.count.is_steady else inquiry.tries_to_die(found)
+    plain = inquiry.known.plain_reproducer  # one hit says nothing of how often it comes
+    flaky = [each for each in (found, plain) if each and not inquiry.count(each).is_steady]
+    tries = max(map(inquiry.tries_to_die, flaky), default=2)
 
     def report_in(trial: Trial) -> Death | None:
         return next((death for death in trial.deaths if death.bug and is_same_report(bug, death.bug)), None)

@@ -44,6 +44,7 @@ from whydied.report.facts.notes import (
 )
 
 _MOST_LEADS = 5
+_OPEN = ("undecided", "different")
 
 
 def conclude(known: Knowledge, death: Death, directory: str, history: Sequence[str]) -> Conclusion:
@@ -143,7 +144,7 @@ def _unexplained(known: Knowledge, death: Death, directory: str) -> Explanation:
     owner = attribution.owner(death.stack, directory) if is_direct else None
     is_passing = owner and attribution.is_carrier(owner) and death.cause in ("memory-fault", "bus-error")
     pythons = [each for each in known.all(Compared) if each.change.kind in facts.PYTHONS]
-    may_be_pythons = any(each.change.name == "other-heap" or each.verdict == "undecided" for each in pythons)
+    may_be_pythons = any(each.change.name == "other-heap" or each.verdict in _OPEN for each in pythons)
     may_be_pythons |= any(each.topic == "python" and each.seconds for each in known.all(facts.Skipped))
     stuck = racing_lines(death) if death.cause == "hang" else ()
     return Explanation(
