@@ -89,7 +89,7 @@ def compare(
         if dies(screen, _CHANGED, screens_needed(seen)):
             verdict = "persists"
         elif (
-            flaw := missed_call(lab, control, changed, change.kind, call, screen.raised)
+            flaw := missed_call(lab, control, changed, change.kind, call, screen.raised, is_steady=seen.is_steady)
         ) and change.kind not in WORKAROUNDS:
             verdict = "invalid"
         elif change.kind in RELEASES and (file := _file_that_cures(lab, control, changed, reference, seen)):

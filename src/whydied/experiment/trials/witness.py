@@ -15,7 +15,8 @@ from whydied.model.stack import Frame
 from whydied.model.trial import Trial, TrialSpec
 from whydied.model.watch import Observation, Watch
 
-_TRIES = 2
+_TRIES, _TRIES_IF_FLAKY = 2, 6
+"""A flaky death may come of arguments that vary, and two trials of the control may agree on them by chance."""
 _SAME_CODE: tuple[ChangeKind, ...] = (
     "lock",
     "padding",
@@ -45,7 +46,14 @@ def watching(spec: TrialSpec, line: Frame | None) -> TrialSpec:
 
 
 def missed_call(
-    lab: Lab, control: TrialSpec, changed: TrialSpec, kind: ChangeKind, call: Call, raised: Flaw | None
+    lab: Lab,
+    control: TrialSpec,
+    changed: TrialSpec,
+    kind: ChangeKind,
+    call: Call,
+    raised: Flaw | None,
+    *,
+    is_steady: bool,
 ) -> Flaw | None:
     """Only what the control does in each of its trials is asked of the change.
 
@@ -59,7 +67,7 @@ def missed_call(
     if kind in _SAME_CODE or not (call.line or call.package):
         return raised
     specs = [watching(each, call.line) for each in (control, changed)]
-    for tries in range(1, _TRIES + 1):
+    for tries in range(1, (_TRIES if is_steady else _TRIES_IF_FLAKY) + 1):
         lab.run([spec for spec in specs if len(lab.trials_of(spec)) < tries])
         before, after = (lab.trials_of(spec)[:tries] for spec in specs)
         if raised and not _seen(after, "reached"):
