@@ -108,7 +108,8 @@ def _display() -> Iterator[Display]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with progress() as display:
         yield display
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not leave trials running
+        for number in (signal.SIGINT, signal.SIGTERM):  # a late one must not leave trials running, or lose the answer
+            signal.signal(number, signal.SIG_IGN)
 
 
 def finish(

@@ -36,6 +36,10 @@ class Planner:
         self._facts: dict[Hashable, list[Fact]] = {}
 
     def run(self) -> None:
+        with self._lab.until_stopped():  # Ctrl-C may also come between two steps
+            self._run()
+
+    def _run(self) -> None:
         lab, steps = self._lab, list[Step]()
         while not self._until():
             offered = (step for source in self._sources for step in source(self._inquiry) if self._is_open(step))
