@@ -39,6 +39,7 @@ _LONG_TESTS = 2.0
 """Seconds, from which a light pass comes first."""
 _SMALL_OBJECT = 512
 _MOST_SIZES = 3
+_TRIES_FOR_A_LINE = 16
 
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
@@ -163,9 +164,11 @@ def _sharpest(inquiry: Inquiry, found: Reproducer) -> Reproducer:
         return next((death for death in trial.deaths if death.bug and is_same_report(bug, death.bug)), None)
 
     options = (replace(narrow, check=light), replace(narrow, check=check), replace(workload, check=check))
+    is_worth_more = is_by_canary(bug) and plain is None  # there is no line yet, and no sign that it always comes
     for option in (each for each in dict.fromkeys(options) if each != workload):
+        most = max(tries, _TRIES_FOR_A_LINE) if is_worth_more and option == options[0] else tries
         with suppress(Invalid):
-            if stopped := report_in(inquiry.lab.look(inquiry.spec(option, found.death), tries, report_in)):
+            if stopped := report_in(inquiry.lab.look(inquiry.spec(option, found.death), most, report_in)):
                 return inquiry.reproducer(option, stopped)
     return found
 
