@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from whydied.experiment.commands import with_arguments
-from whydied.experiment.fixes.releases import is_worth_fixing
+from whydied.experiment.fixes.releases import is_worth_avoiding
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.settings import option
 from whydied.experiment.workload import whole
@@ -23,7 +23,7 @@ _LEAVING_OUT = {"process": "--deselect", "import": "--ignore"}
 def steps(inquiry: Inquiry) -> Iterator[Step]:
     """They change which tests share a process, so only the whole command can show that they help."""
     known = inquiry.known
-    if known.reproducer is None or known.remedy or inquiry.target.journal is None or not is_worth_fixing(inquiry):
+    if known.reproducer is None or known.remedy or inquiry.target.journal is None or not is_worth_avoiding(inquiry):
         return
     if known.hoard:
         return

@@ -56,6 +56,11 @@ def is_worth_fixing(inquiry: Inquiry) -> bool:
     return not (is_outside or inquiry.known.curing_python or is_in_own_code(inquiry))
 
 
+def is_worth_avoiding(inquiry: Inquiry) -> bool:
+    """A workaround also helps with a bug of the project's, for as long as nothing explains that."""
+    return is_worth_fixing(inquiry) or (inquiry.known.explanation is None and is_in_own_code(inquiry))
+
+
 def is_in_own_code(inquiry: Inquiry) -> bool:
     """Whether the bug lies in the project's own native code. Where it only dies there, a good run may know better."""
     found, death, target = inquiry.known.explanation, inquiry.death, inquiry.target

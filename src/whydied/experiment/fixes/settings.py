@@ -7,7 +7,7 @@ from pathlib import Path
 
 from whydied.diagnose.readings.waits import state_of
 from whydied.experiment.candidates import own_files
-from whydied.experiment.fixes.releases import is_in_own_code, is_worth_fixing
+from whydied.experiment.fixes.releases import is_worth_avoiding
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.settings import Setting, SettingGroup, changed, differences, usual_suspects
 from whydied.experiment.trials.compare import screens_needed
@@ -17,8 +17,7 @@ from whydied.model.run import Evidence
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
     best = inquiry.known.reproducer
-    is_unexplained = inquiry.known.explanation is None and is_in_own_code(inquiry)  # a setting may still be a clue
-    if best is None or inquiry.known.remedy or inquiry.known.hoard or not (is_worth_fixing(inquiry) or is_unexplained):
+    if best is None or inquiry.known.remedy or inquiry.known.hoard or not is_worth_avoiding(inquiry):
         return
     seconds = inquiry.seconds_to_compare(best)
     if inquiry.good and (good := inquiry.good.run):
