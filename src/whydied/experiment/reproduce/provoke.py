@@ -40,7 +40,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     if seen.is_steady or seen.rate > _SURE:
         return
     timed = [test for test in tests or () if test != inquiry.death.test or inquiry.death.cause != "hang"]
-    is_checked = inquiry.known.suspected_bug or inquiry.known.latest(CleanCheck) or racing_lines(inquiry.death)
+    is_checked = best.workload.check or inquiry.known.latest(CleanCheck) or racing_lines(inquiry.death)
     saving = trials_needed(inquiry.lab, seen) / trials_needed(inquiry.lab, Count(_SAMPLE, _SAMPLE)) - 1
     is_checkers_turn = may_be_damage(inquiry.death) and not is_checked
     saving = min(saving, _GAIN if is_checkers_turn else _MOST_SAVING)
@@ -54,7 +54,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
             so_far = count_in(inquiry.lab.trials_of(spec), best.death)  # if the step was paused
             says = None if so_far.trials else f"It dies only sometimes, so trying it with {name}."
             worth = _DELIVERS if so_far.deaths else saving * suits
-            yield Step("provoke", run, worth, inquiry.seconds(spec, _GLANCE), says, workload)
+            yield Step("provoke", run, worth, inquiry.seconds(spec, _GLANCE), says, (name, bool(workload.check)))
 
 
 def _measure(inquiry: Inquiry, spec: TrialSpec) -> list[Fact]:
