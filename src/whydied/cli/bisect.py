@@ -6,10 +6,13 @@ from typing import Any
 import click
 
 from whydied.cli.experiment import TargetCommand, experiment_options, finish, session_from
+from whydied.cli.help import statuses
 from whydied.experiment import experiments
 
+_STATUSES = statuses("It has an answer, which may be that nothing here matters.", "It has no answer.")
 
-@click.group()
+
+@click.group(epilog="Each exits 0 with an answer, 1 without one, and 2 on bad options or input.")
 def command() -> None:
     """Find what a death depends on.
 
@@ -23,28 +26,31 @@ def command() -> None:
     """
 
 
-@command.command(cls=TargetCommand)
+@command.command(cls=TargetCommand, common=["--budget", "--jobs", "--json"], statuses=_STATUSES)
 @click.argument("run", required=False)
 @experiment_options()
 def tests(json_path: Path | None, **options: Any) -> None:
     """Find which earlier tests the death needs.
 
+    A CI log before -- COMMAND gives the order of the tests.
+
     \b
     Examples:
       whydied bisect tests
       whydied bisect tests --budget 1h -- python runtests.py
+      whydied bisect tests ci.log -- pytest
     """
     finish(experiments.bisect_tests(session_from(options)), json_path)
 
 
-@command.command(cls=TargetCommand)
+@command.command(cls=TargetCommand, common=["--good", "--newer", "--bad", "--budget", "--json"], statuses=_STATUSES)
 @click.argument("run", required=False)
-@click.option("--good", metavar="X", help="A run, a package list, a lock file or a date.")
+@click.option("--good", metavar="WHEN", help="A run, package list, lock file or date from before it died.")
 @click.option("--newer", is_flag=True, help="Find the first newer release that fixes it.")
-@click.option("--bad", metavar="Y", help="The same, but not a date. By default, the target's environment.")
+@click.option("--bad", metavar="WHEN", help="A run or list with which it dies. By default, what is installed.")
 @experiment_options()
 def deps(good: str | None, newer: bool, bad: str | None, json_path: Path | None, **options: Any) -> None:
-    """Find which release of which package brought the death, or fixes it.
+    """Find which package release brought the death, or fixes it.
 
     \b
     Examples:
@@ -58,12 +64,14 @@ def deps(good: str | None, newer: bool, bad: str | None, json_path: Path | None,
     finish(experiments.bisect_deps(session, good, bad) if good else experiments.bisect_newer(session), json_path)
 
 
-@command.command(cls=TargetCommand)
+@command.command(cls=TargetCommand, common=["--python", "--budget", "--jobs", "--json"], statuses=_STATUSES)
 @click.argument("run", required=False)
 @click.option("--python", "pythons", metavar="PATH", multiple=True, help="Try this one, in place of the usual ones.")
 @experiment_options()
 def python(pythons: tuple[str, ...], json_path: Path | None, **options: Any) -> None:
-    """Find which release or build of Python survives, with the same packages.
+    """Find which release or build of Python survives.
+
+    Each is tried with the same packages.
 
     \b
     Examples:
@@ -73,7 +81,7 @@ def python(pythons: tuple[str, ...], json_path: Path | None, **options: Any) -> 
     finish(experiments.bisect_python(session_from(options), pythons), json_path)
 
 
-@command.command(cls=TargetCommand)
+@command.command(cls=TargetCommand, common=["--good", "--budget", "--jobs", "--json"], statuses=_STATUSES)
 @click.argument("run", required=False)
 @click.option("--good", metavar="RUN", help="Search what differs from this run, in place of the usual suspects.")
 @experiment_options()
@@ -88,7 +96,7 @@ def env(good: str | None, json_path: Path | None, **options: Any) -> None:
     finish(experiments.bisect_env(session_from(options), good), json_path)
 
 
-@command.command(cls=TargetCommand)
+@command.command(cls=TargetCommand, common=["--good", "--bad", "--build", "--budget", "--json"], statuses=_STATUSES)
 @click.argument("run", required=False)
 @click.option("--good", metavar="REF", help="A commit from before it died. By default, that of the last good run.")
 @click.option("--bad", metavar="REF", help="By default, the commit of the run, or HEAD.")

@@ -3,8 +3,10 @@
 import click
 from click.shell_completion import get_completion_class
 
+from whydied.cli.help import Command, statuses
 
-@click.command()
+
+@click.command(cls=Command, statuses=statuses("The script was printed."))
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def command(context: click.Context, shell: str) -> None:

@@ -5,13 +5,18 @@ import shutil
 
 import click
 
+from whydied.cli.help import Command
 from whydied.diagnose.run import diagnose
 from whydied.model import InputError
 from whydied.store.run import load_run, run_and_death
 from whydied.store.store import Store
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(
+    cls=Command,
+    statuses={"gdb's": "Once gdb has started.", "2": "There is no such core, or no gdb."},
+    context_settings={"allow_interspersed_args": False},
+)
 @click.argument("run", required=False)
 @click.argument("arguments", nargs=-1, metavar="[GDB OPTION]...")
 def command(run: str | None, arguments: tuple[str, ...]) -> None:

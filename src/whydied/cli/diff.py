@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from whydied.cli.help import Command, statuses
 from whydied.cli.options import json_option
 from whydied.cli.output import is_stdout, save_json
 from whydied.diagnose.changes import caveats, changes
@@ -16,7 +17,7 @@ from whydied.store.sides import load_side
 from whydied.store.store import Store
 
 
-@click.command()
+@click.command(cls=Command, statuses=statuses("Both sides were read, whether or not they differ."))
 @click.argument("good")
 @click.argument("bad")
 @json_option

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from whydied.cli.help import Command, statuses
 from whydied.cli.options import json_option
 from whydied.cli.output import is_stdout, save_json
 from whydied.model import FORMAT
@@ -11,7 +12,7 @@ from whydied.report.text import printable
 from whydied.supervise.host.doctor import check_machine
 
 
-@click.command()
+@click.command(cls=Command, statuses=statuses("The checks were made, whatever they found."))
 @json_option
 def command(json_path: Path | None) -> None:
     """Say what this machine lets us see, and how to see more.

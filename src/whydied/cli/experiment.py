@@ -1,7 +1,9 @@
 """What every experiment's command does: turn its options into a session, and print the result."""
 
+import os
 import re
 import shlex
+import shutil
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +14,19 @@ from typing import Any, NoReturn
 
 import click
 
-from whydied.cli.options import SECONDS, F, hang_option, imitation_options, json_option, option_group, take_imitation
+from whydied.cli.help import Command
+from whydied.cli.options import (
+    SECONDS,
+    Count,
+    F,
+    capture_option,
+    hang_option,
+    imitation_options,
+    json_option,
+    option_group,
+    take_imitation,
+    under,
+)
 from whydied.cli.output import is_stdout, save_json
 from whydied.cli.progress import progress
 from whydied.cli.shell import target_from_line
@@ -25,21 +39,51 @@ from whydied.report import terminal
 from whydied.report.death import StyledLine
 from whydied.report.findings import experiment_lines
 from whydied.report.text import printable
+from whydied.store.run import run_and_death
 from whydied.store.store import Store
 
 _COMMAND = "whydied.command"
 
 
-class TargetCommand(click.Command):
-    """Takes `[RUN]` or `-- COMMAND`. click drops the dashes, which are all that tells the two apart."""
+class TargetCommand(Command):
+    """Takes a run, or a command. click drops the dashes before a command, so that is split off first."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        start = self._first_argument(ctx, args)
+        if start is not None and not ctx.resilient_parsing and _is_program(args[start], has_dashes="--" in args):
+            args = [*args[:start], "--", *args[start:]]
         if "--" in args:
             args, ctx.meta[_COMMAND] = args[: args.index("--")], tuple(args[args.index("--") + 1 :])
         return super().parse_args(ctx, args)
 
+    def _first_argument(self, ctx: click.Context, args: list[str]) -> int | None:
+        """The place of the first word that is neither an option nor the value of one."""
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        takes_value = {flag: not option.is_flag for option in options for flag in option.opts + option.secondary_opts}
+        words = enumerate(args)
+        for index, word in words:
+            if word == "-" or not word.startswith("-"):
+                return index
+            if word.partition("=")[0] not in takes_value:
+                break  # the dashes, or a word for click to make sense of
+            if takes_value.get(word):
+                next(words, None)
+        return None
+
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return ["[OPTIONS]", "[RUN | [LOG] -- COMMAND]"]
+        return ["[OPTIONS]", "[RUN | [--] COMMAND...]"]
+
+
+def _is_program(word: str, *, has_dashes: bool) -> bool:
+    """As against a run, a bundle, or the log that may stand before the dashes. Any of those may be executable."""
+    name = run_and_death(word)[0] or word
+    if Store().is_run(name) or (has_dashes and os.path.isfile(name)):
+        return False
+    if shutil.which(word) or re.match(r"\w+=", word):
+        return True
+    if has_dashes or os.path.exists(name):
+        return False
+    raise InputError(f'{word} is not a recorded run, nor a program that can be run. See "whydied list".')
 
 
 def _budget(context: click.Context, parameter: click.Parameter, text: str | None) -> Budget:
@@ -60,27 +104,34 @@ def _confidence(context: click.Context, parameter: click.Parameter, value: float
 
 
 def experiment_options(budget: str | None = None) -> Callable[[F], F]:
+    trial_option = under("Trials")
     return option_group(
-        click.option("--confidence", type=float, default=0.95, show_default=True, callback=_confidence),
-        click.option(
+        trial_option(
             "--budget",
             metavar="TIME|N",
             default=budget,
             show_default=True,
             callback=_budget,
-            help="Stop after this long, as in 30m, or after this many trials.",
+            help="Stop after this long, as in 10m, or after this many trials.",
         ),
-        click.option(
-            "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Run N trials at once.  [default: one a core]"
+        trial_option("--jobs", type=Count(1, 1024), help="Run N trials at once.  [default: one a core]"),
+        trial_option(
+            "--confidence",
+            type=float,
+            metavar="P",
+            default=0.95,
+            show_default=True,
+            callback=_confidence,
+            help="How sure an answer must be.",
         ),
-        click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."),
-        click.option("--fresh", is_flag=True, help="Start anew rather than resume an unfinished experiment."),
-        click.option("--yes", "-y", is_flag=True, help="Run what a bundle names without asking."),
-        click.option("--downloads/--no-downloads", default=True, help="Whether to fetch releases and debug files."),
-        click.option("--trace/--no-trace", default=True, help="Whether trials use ptrace."),
-        click.option("--keep-core", is_flag=True, help="Store the first trial that dies as a run, with its core."),
+        trial_option("--fresh", is_flag=True, help="Start anew rather than resume an unfinished experiment."),
+        trial_option("--downloads/--no-downloads", default=True, help="Fetch no releases and no debug files."),
+        trial_option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."),
+        trial_option("--yes", "-y", is_flag=True, help="Run what a bundle names without asking."),
         hang_option,
         imitation_options,
+        capture_option("--trace/--no-trace", default=True, help="Do without ptrace, and so without native frames."),
+        capture_option("--keep-core", is_flag=True, help="Store the first trial that dies as a run, with its core."),
         json_option,
     )
 

@@ -6,14 +6,18 @@ from typing import Any
 import click
 
 from whydied.cli.config import defaults_for
+from whydied.cli.help import write_sections
 from whydied.cli.output import complain
 from whydied.probe.protocol import REFUSED
 from whydied.version import __version__
 
-COMMANDS = (
-    *("run", "investigate", "show", "list", "pack", "log", "history", "diff"),
-    *("repro", "bisect", "verify", "shrink", "debug", "doctor", "schema", "completion"),
-)
+_SECTIONS = {
+    "Main commands": ("run", "investigate", "show", "shrink", "log"),
+    "One experiment at a time": ("repro", "bisect", "verify"),
+    "Stored runs": ("list", "pack", "history", "diff", "debug"),
+    "Setting up": ("doctor", "completion", "schema"),
+}
+COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)
 
 
 class _Commands(click.Group):
@@ -27,6 +31,15 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"whydied.cli.{cmd_name}").command
         return command
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        def row(name: str) -> tuple[str, str]:
+            command = self.get_command(ctx, name)
+            return name, command.get_short_help_str(limit=80) if command else ""
+
+        sections = {heading: list(map(row, names)) for heading, names in _SECTIONS.items()}
+        options = [record for each in self.get_params(ctx) if (record := each.get_help_record(ctx))]
+        write_sections(formatter, {**sections, "Options": options})
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -42,7 +55,11 @@ class _Commands(click.Group):
             ctx.exit(REFUSED if ctx.invoked_subcommand == "run" else 2)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Commands,
+    epilog='"whydied COMMAND --help" has its options and exit statuses.',
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="whydied")
 @click.pass_context
 def cli(context: click.Context) -> None:
@@ -51,7 +68,7 @@ def cli(context: click.Context) -> None:
     \b
     Examples:
       whydied run -- pytest -n auto    explain every death in a run
-      whydied investigate              name the bug behind the last one, and verify a fix
+      whydied investigate              name the bug behind the last one
       whydied log ci.log               explain a death from its CI log
     """
     assert isinstance(context.command, click.Group) and context.invoked_subcommand

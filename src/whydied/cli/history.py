@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from whydied.cli.help import Command, statuses
 from whydied.cli.options import json_option
 from whydied.cli.output import complain, is_stdout, save_json
 from whydied.history.groups import study
@@ -16,7 +17,7 @@ from whydied.store.records import read_records
 from whydied.store.store import NoSuchRunError, Store
 
 
-@click.command()
+@click.command(cls=Command, statuses=statuses("Every run and file was read."))
 @click.argument("sources", metavar="[RUN|FILE]...", nargs=-1)
 @click.option("--stored", is_flag=True, help="Add every stored run to those that are named.")
 @json_option

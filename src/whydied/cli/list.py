@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from whydied.cli.help import Command, statuses
 from whydied.cli.options import json_option
 from whydied.cli.output import is_stdout, save_json
 from whydied.diagnose.run import diagnose
@@ -17,7 +18,7 @@ from whydied.store.run import load_run
 from whydied.store.store import Store
 
 
-@click.command()
+@click.command(cls=Command, statuses=statuses("The runs were listed."))
 @json_option
 def command(json_path: Path | None) -> None:
     """List the stored runs, oldest first.

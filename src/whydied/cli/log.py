@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from whydied.cli.help import Command, statuses
 from whydied.cli.options import json_option
 from whydied.cli.output import complain, is_stdout, save_json
 from whydied.model import InputError
@@ -13,7 +14,7 @@ from whydied.report.terminal import log_lines
 from whydied.store.logs import read_logs, report_on
 
 
-@click.command()
+@click.command(cls=Command, statuses=statuses("Every file was read, whether or not it shows a death."))
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--full", is_flag=True, help="Show every frame of every thread, and all the last words.")
 @json_option

@@ -6,11 +6,11 @@ from typing import Any
 import click
 from msgspec import UNSET, UnsetType
 
-from whydied.cli.options import F
+from whydied.cli.options import Count, option_group, under
 from whydied.model.spec import MemoryCheck
 
 _LARGEST = 1 << 47
-_BYTES = click.IntRange(1, _LARGEST)
+_BYTES = Count(1, _LARGEST)
 
 
 def _size_range(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -30,44 +30,44 @@ def _import_names(context: click.Context, option: click.Parameter, names: tuple[
     return names
 
 
-def memory_options(function: F) -> F:
-    option = click.option
-    options = (
-        option("--check-memory", is_flag=True, help="Stop at the first overflow, use after free or bad free."),
-        option("--check-light", is_flag=True, help="Check memory faster, by leaving out Python's small objects."),
-        option(
-            "--check-only-test",
-            multiple=True,
-            metavar="ID",
-            help="Check only the memory that this test, class, file or folder allocates.",
-        ),
-        option(
-            "--check-only-package",
-            multiple=True,
-            callback=_import_names,
-            metavar="NAME",
-            help="Check only the memory that is allocated in calls into this package.",
-        ),
-        option("--check-only-sizes", callback=_size_range, metavar="MIN-MAX", help="Check only blocks of these sizes."),
-        option("--check-underflow", is_flag=True, help="Check memory, with the guard before each block."),
-        option("--check-size", type=_BYTES, metavar="BYTES", help="Check memory, with no slack after this size."),
-        option("--check-no-slack", is_flag=True, help="Check memory, with no slack after native blocks of any size."),
-        option(
-            "--check-tolerate",
-            type=click.Choice(["reads", "all"]),
-            help="Let reads past a block's end pass, or pad all blocks and never stop.",
-        ),
-        option(
-            "--check-spare",
-            type=_BYTES,
-            multiple=True,
-            metavar="BYTES",
-            help="Check memory, but pad blocks of this size and never free them.",
-        ),
-    )
-    for each in reversed(options):
-        function = each(function)
-    return function
+_option = under("Find a memory bug (each turns --check-memory on)")
+
+memory_options = option_group(
+    _option("--check-memory", is_flag=True, help="Stop at the first overflow, use after free or bad free."),
+    _option("--check-light", is_flag=True, help="Go faster, by leaving out Python's small objects."),
+    _option(
+        "--check-only-test",
+        multiple=True,
+        metavar="ID",
+        help="Check only the memory that this test, class, file or folder allocates.",
+    ),
+    _option(
+        "--check-only-package",
+        multiple=True,
+        callback=_import_names,
+        metavar="NAME",
+        help="Check only the memory that is allocated in calls into this package.",
+    ),
+    _option("--check-only-sizes", callback=_size_range, metavar="MIN-MAX", help="Check only blocks of these sizes."),
+    _option("--check-underflow", is_flag=True, help="Catch an access before a block's start, not past its end."),
+    _option(
+        "--check-size", type=_BYTES, metavar="BYTES", help="Catch even a one-byte overflow of blocks of this size."
+    ),
+    _option("--check-no-slack", is_flag=True, help="Catch even a one-byte overflow of any native block."),
+    _option(
+        "--check-tolerate",
+        type=click.Choice(["reads", "all"]),
+        metavar="WHAT",
+        help="With reads, let reads past a block's end pass. With all, pad every block and never stop.",
+    ),
+    _option(
+        "--check-spare",
+        type=_BYTES,
+        multiple=True,
+        metavar="BYTES",
+        help="Pad blocks of this size and never free them.",
+    ),
+)
 
 
 def take_memory_check(options: dict[str, Any]) -> MemoryCheck | UnsetType:

@@ -2,16 +2,36 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+import click
 
 from whydied.model import InputError
 from whydied.report.json import to_json
 from whydied.report.text import printable
 from whydied.store.masking import masked
 
+STDOUT = Path("-")
+BRIEF = "whydied.brief"
+"""The key under which the context remembers `--brief`."""
+
 
 def is_stdout(path: Path | None) -> bool:
-    return str(path) == "-"
+    return path == STDOUT
+
+
+@contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Meanwhile, what we and our children write to stdout goes to stderr."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def save(path: Path, content: bytes) -> None:
@@ -27,8 +47,14 @@ def save(path: Path, content: bytes) -> None:
 
 
 def save_json(path: Path | None, document: object) -> None:
-    if path is not None:
-        save(path, to_json(masked(document)))
+    if path is None:
+        return
+    document = masked(document)  # before any text is cut, since half a secret would not be recognised
+    if click.get_current_context().meta.get(BRIEF):
+        from whydied.report.brief import brief
+
+        document = brief(document)
+    save(path, to_json(document))
 
 
 def complain(error: Exception) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from whydied.cli.help import Command, statuses
 from whydied.cli.options import json_option
 from whydied.cli.output import is_stdout, save_json
 from whydied.model import FORMAT, InputError
@@ -14,9 +15,16 @@ from whydied.store.reports import open_report
 from whydied.store.store import Store
 
 
-@click.command()
+@click.command(cls=Command, statuses=statuses("The bundle was written."))
 @click.argument("run", required=False)
-@click.option("--output", "-o", required=True, metavar="FILE", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--output",
+    "-o",
+    required=True,
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The bundle to write.",
+)
 @click.option("--core", "with_cores", is_flag=True, help="Add the cores that --keep-core kept. They hold secrets.")
 @json_option
 def command(run: str | None, output: Path, with_cores: bool, json_path: Path | None) -> None:

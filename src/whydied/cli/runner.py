@@ -3,11 +3,11 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NoReturn
 
-from whydied.cli.output import save, save_json
+from whydied.cli.output import is_stdout, save, save_json, stdout_reserved
 from whydied.model import InputError
 from whydied.model.death import Report
 from whydied.model.run import Ending, Evidence, Finished, Notice
@@ -22,7 +22,8 @@ from whydied.supervise.recording import record
 
 def run(spec: RunSpec, json_path: Path | None, junit_path: Path | None) -> NoReturn:
     try:
-        evidence = record(spec, store := Store())
+        with stdout_reserved() if is_stdout(json_path) else nullcontext():
+            evidence = record(spec, store := Store())
     except LaunchError as error:
         warn(str(error))
         sys.exit(error.status)

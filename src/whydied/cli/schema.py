@@ -1,11 +1,10 @@
 """whydied schema"""
 
-from pathlib import Path
-
 import click
 import msgspec
 
-from whydied.cli.output import save_json
+from whydied.cli.help import Command, statuses
+from whydied.cli.output import STDOUT, save_json
 from whydied.model import FORMAT
 from whydied.model.death import Report
 from whydied.model.history import History
@@ -13,7 +12,7 @@ from whydied.model.side import Changes
 from whydied.model.trial import Findings
 
 
-@click.command()
+@click.command(cls=Command, statuses=statuses("The schema was printed."))
 def command() -> None:
     """Print the JSON Schema of what --json writes.
 
@@ -30,4 +29,4 @@ def command() -> None:
         "anyOf": documents,
         "$defs": definitions,
     }
-    save_json(Path("-"), schema)
+    save_json(STDOUT, schema)

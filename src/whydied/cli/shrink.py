@@ -6,15 +6,20 @@ from typing import Any
 import click
 
 from whydied.cli.experiment import TargetCommand, experiment_options, finish, session_from
+from whydied.cli.help import statuses
 from whydied.experiment import experiments
 
 
-@click.command(cls=TargetCommand)
+@click.command(
+    cls=TargetCommand,
+    common=["--output", "--budget", "--jobs", "--json"],
+    statuses=statuses("It wrote a script that dies the same way.", "It found none."),
+)
 @click.argument("run", required=False)
 @click.option(
     "--output", "-o", required=True, type=click.Path(path_type=Path), metavar="FILE", help="The script to write."
 )
-@click.option("--sandbox/--no-sandbox", default=True, help="Whether the kernel confines the scripts that are tried.")
+@click.option("--sandbox/--no-sandbox", default=True, help="Try scripts without having the kernel confine them.")
 @click.option("--record-text", is_flag=True, help="Let the script quote text that the tests read. It may be secret.")
 @experiment_options(budget="30m")
 def command(output: Path, json_path: Path | None, sandbox: bool, record_text: bool, **options: Any) -> None:

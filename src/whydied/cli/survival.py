@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 import click
 
-from whydied.cli.options import SIZE, option_group
+from whydied.cli.options import SIZE, Count, option_group, under
 from whydied.model.spec import Survival
 
-_COUNT = click.IntRange(min=1)
+_option = under("Keep the suite running")
 
 
 class _Threads(click.ParamType):  # type: ignore[type-arg]
@@ -22,22 +22,16 @@ class _Threads(click.ParamType):  # type: ignore[type-arg]
 
 
 survival_options = option_group(
-    click.option("--keep-going", is_flag=True, help="Fail a victim, and run the other tests in a fresh process."),
-    click.option(
-        "--retry",
-        type=click.IntRange(0, 100),
-        default=0,
-        metavar="N",
-        help="Keep going, and rerun each victim alone, up to N times.",
-    ),
-    click.option("--recycle", is_flag=True, help="Replace a test process before it reaches a limit."),
-    click.option("--recycle-threads", type=_COUNT, metavar="N", help="Replace one that has N threads."),
-    click.option("--recycle-memory", type=SIZE, metavar="SIZE", help="Replace one that holds this much memory."),
-    click.option("--recycle-files", type=_COUNT, metavar="N", help="Replace one that has N descriptors open."),
-    click.option("--recycle-every", type=_COUNT, metavar="N", help="Replace one that has run N tests."),
-    click.option("--serial", metavar="MARKEXPR", help="Run these tests last, alone, and without thread caps."),
-    click.option("--explain", is_flag=True, hidden=True),  # for `pytest --whydied`
-    click.option("--threads", type=_Threads(), metavar="N|auto", help="Cap native thread pools."),
+    _option("--keep-going", is_flag=True, help="Fail a test that dies, and run the rest in a new process."),
+    _option("--retry", type=Count(0, 100), default=0, help="Keep going, and rerun each test that dies, up to N times."),
+    _option("--recycle", is_flag=True, help="Replace a test process before it reaches a limit."),
+    _option("--recycle-threads", type=Count(), help="Recycle a process that has N threads."),
+    _option("--recycle-memory", type=SIZE, metavar="SIZE", help="Recycle a process that holds this much memory."),
+    _option("--recycle-files", type=Count(), help="Recycle a process that has N descriptors open."),
+    _option("--recycle-every", type=Count(), help="Recycle a process that has run N tests."),
+    _option("--serial", metavar="MARKEXPR", help="Run these tests last, alone, and without thread caps."),
+    _option("--explain", is_flag=True, hidden=True),  # for `pytest --whydied`
+    _option("--threads", type=_Threads(), metavar="N|auto", help="Cap native thread pools."),
 )
 
 

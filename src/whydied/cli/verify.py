@@ -7,11 +7,14 @@ from typing import Any
 import click
 
 from whydied.cli.experiment import experiment_options, finish, session_from
+from whydied.cli.help import Command, statuses
+from whydied.cli.options import under
 from whydied.cli.shell import target_from_line
 from whydied.experiment import experiments
 from whydied.experiment.verify import MOST_RARER, RARER, RARER_BY_COUNTS
 
 MOST_RUNS = 10**7
+_counts_option = under("Judge counts from CI, and run nothing")
 
 
 def _counts(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -32,12 +35,16 @@ def _factor(context: click.Context, parameter: click.Parameter, value: float | N
     return value
 
 
-@click.command()
+@click.command(
+    cls=Command,
+    common=["--before", "--after", "--budget", "--jobs", "--json"],
+    statuses=statuses("The death is fixed.", "It is not, or the trials could not tell."),
+)
 @click.argument("run", required=False)
 @click.option("--before", metavar="CMD", help="A shell line that dies.")
 @click.option("--after", metavar="CMD", help="The same with the fix.")
-@click.option("--before-counts", metavar="K/N", callback=_counts, help="Instead: K deaths in N runs before the fix.")
-@click.option("--after-counts", metavar="K/N", callback=_counts, help="And after it.")
+@_counts_option("--before-counts", metavar="K/N", callback=_counts, help="K deaths in N runs before the fix.")
+@_counts_option("--after-counts", metavar="K/N", callback=_counts, help="K deaths in N runs after it.")
 @click.option(
     "--rarer",
     type=float,

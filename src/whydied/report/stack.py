@@ -28,6 +28,8 @@ class Row(NamedTuple):
     values: str = ""
     is_lead: bool = False
     """It is the user's innermost frame in its language, which is never left out."""
+    depth: int | None = None
+    """A frame's place in the whole stack."""
 
 
 def all_rows(stack: Stack, directory: str) -> list[Row]:
@@ -56,7 +58,7 @@ def folded_rows(stack: Stack, directory: str, most: int = 12) -> list[Row]:
 
 def without_values(rows: list[Row]) -> list[Row]:
     """For rows that stand for several threads, each with values of its own."""
-    return [row._replace(values="") for row in rows]
+    return [row._replace(values="", depth=None) for row in rows]
 
 
 def _with_few_details(rows: list[Row]) -> list[Row]:
@@ -132,7 +134,7 @@ def _rows(shown: list[tuple[int, Frame]], stack: Stack, directory: str, *, short
     for position, (index, frame) in enumerate(shown):
         above = shown[position - 1][1] if position else None
         is_same_module = above is not None and above.module == frame.module and bool(frame.file)
-        yield _row(frame, directory, shorten, not is_same_module)._replace(is_lead=index in leads)
+        yield _row(frame, directory, shorten, not is_same_module)._replace(is_lead=index in leads, depth=index)
         following = shown[position + 1][0] if position + 1 < len(shown) else len(stack)
         for start, first in cycles:
             if start <= index < start + first.cycle <= following:

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import pick
+from harness import functions, pick
 
 CRASH = ("python", "-c", "from native import lib; lib.check_rank(3)")
 
@@ -107,3 +107,15 @@ def test_bad_configuration_stops_the_run(project, line, message):
     assert (result.status, result.stdout) == (125, "")
     assert "pyproject.toml" in result.stderr
     assert message in result.stderr
+
+
+def test_json_on_stdout_is_alone_there_and_may_be_brief(project):
+    result = project.run("pytest", "-vv", "faults.py::test_segfault", options=["--json", "-"], json=False)
+    text = project.whydied("show", "--brief", json=False).stdout
+
+    assert "test session starts" in result.stderr
+    (whole,), (brief,) = json.loads(result.stdout)["deaths"], json.loads(text)["deaths"]
+    assert len(text) < 6000
+    assert pick(brief, "test", "cause", "next") == pick(whole, "test", "cause", "next")
+    assert {"read_header", "test_segfault"} <= set(functions(brief["stack"]))
+    assert len(brief["stack"]) + brief["omitted"]["stack"] == len(whole["stack"])
