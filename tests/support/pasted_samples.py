@@ -59,6 +59,43 @@ CORE_INFO = f"""\
                 #0  0x00007f03 poll (libc.so.6 + 0x90)
 """
 NAMELESS = died("SIGSEGV", "memory-fault", None)
+EVENT = """\
+Faulting application name: python.exe, version: 3.12.1, time stamp: 0x01
+Faulting module name: _core.pyd, version: 0.0.0.0, time stamp: 0x02
+Exception code: 0xc0000005
+Fault offset: 0x0000000000000040
+Faulting application path: C:\\env\\Scripts\\python.exe
+Faulting module path: C:\\env\\Lib\\site-packages\\brisk\\_core.pyd
+"""
+DIALOG = (
+    "Problem Event Name:\tAPPCRASH\n  Application Name:\tpython.exe\n  Fault Module Name:\tStackHash_1\n"
+    "  Exception Code:\tc0000374\n"
+)
+COLLECTING = HEADER.replace("collected 9 items\n", "collecting ... ")
+EXIT_1 = "##[error]Process completed with exit code 1.\n"
+WATCHDOG = f"Timeout (0:05:00)!\n{stack(header='Thread 0x01')}"
+REGRTEST = "0:09:00 load avg: 2.10 [30/90] test_a passed -- running (2): test_b (4 min), test_c (31.0 sec)\n"
+LOADER = "RuntimeError: DataLoader worker (pid 88) is killed by signal: Bus error.\n"
+LOADER_GONE = "RuntimeError: DataLoader worker (pid(s) 88) exited unexpectedly\n"
+SHORTAGE = died("SIGBUS", "shared-memory-exhaustion", None)
+SILENT_ABORT = died("SIGABRT", "unknown", None, said=())
+LOST = f"worker 'gw0' crashed while running '{TWO}'\n"
+
+
+def aborted_through(*functions):
+    frames = enumerate(("abort", *functions))
+    return "Program received signal SIGABRT\n" + "".join(f"#{n}  0x01 in {name} () at a.c:3\n" for n, name in frames)
+
+
+def in_runner(*functions):
+    """A stack that was cut off a few frames into pytest."""
+    frames = "".join(f'  File "{SITE}/_pytest/fixtures.py", line 9 in {name}\n' for name in functions)
+    return DOTS + dump().partition('  File "/src')[0] + frames
+
+
+def at(path):
+    return dump().replace("/src/tests/test_a.py", path)
+
 
 DEATHS = {
     "wrapper": (
@@ -159,6 +196,90 @@ DEATHS = {
     "german": (BEGUN + "\nSpeicherzugriffsfehler (Speicherabzug geschrieben)\n", SEGV),
     "chinese": (BEGUN + "\n段错误 (核心已转储)\n", SEGV),
     "sanitizer": (BEGUN + ASAN, died(None, "heap-corruption")),
+    "panic": (aborted_through("brisk_vpanic", "brisk_panic", "mix"), died("SIGABRT", "failed-check", None)),
+    "glib-assertion": (aborted_through("g_assertion_message", "mix"), died("SIGABRT", "failed-check", None)),
+    "panic-further-out": (aborted_through("mix", "run_or_panic"), SILENT_ABORT),
+    "fatal-signal-handler": (aborted_through("on_fatal_signal", "mix"), SILENT_ABORT),
+    "os-abort": (
+        aborted_through("os_abort").replace("a.c", "./Modules/posixmodule.c"),
+        died("SIGABRT", "unknown", None, summary="Python code called os.abort()"),
+    ),
+    "file-is-no-message": (f"{HEADER}tests/test_a.py Fatal Python error: Aborted\n", SILENT_ABORT),
+    "document-is-no-message": (f"{HEADER}docs/errors.rst Fatal Python error: Aborted\n", SILENT_ABORT),
+    "chatter-is-no-message": ("Running: the checks\n>>> brisk.mix()\nFatal Python error: Aborted\n", SILENT_ABORT),
+    "status-is-no-message": (f"{BEGUN}\nexit code: 0\n{dump('Aborted')}", died("SIGABRT", "unknown", said=())),
+    "complaint-is-a-message": (
+        "loading\nbrisk: cannot mix these\nFatal Python error: Aborted\n",
+        died("SIGABRT", "unknown", None, said=("brisk: cannot mix these",)),
+    ),
+    "victims-output-is-a-message": (f"{BEGUN}step 3\n{dump('Aborted')}", died("SIGABRT", "unknown", said=("step 3",))),
+    "forked-without-a-signal": (
+        f"{REPORT}:-1: running the test CRASHED with signal 0\n{FAILED}",
+        died(None, "early-exit", "test_two", role="child"),
+    ),
+    **{
+        f"worker-line-wrapped-{name}": (LOST.replace(whole, broken), died(None, "unknown", worker="gw0"))
+        for name, whole, broken in (
+            ("early", "crashed ", "crashed\n"),
+            ("before-the-id", "running ", "running\n  "),
+            ("in-the-id", "::test", "::te\nst"),
+        )
+    },
+    "worker-line-cut": (LOST.replace(f" '{TWO}'", f"\n{TWO} PASSED"), died(None, "unknown", None)),
+    "cut-in-setup": (in_runner("call_fixture_func"), died("SIGSEGV", "memory-fault", None, phase="setup")),
+    "cut-in-teardown": (in_runner("_teardown_yield_fixture"), died("SIGSEGV", "memory-fault", None, phase="teardown")),
+    "cut-too-soon-to-tell": (in_runner("execute"), died("SIGSEGV", "memory-fault", None, phase=None)),
+    **{
+        f"path-{name}": (at(f"{root}{file}"), died("SIGSEGV", "memory-fault", f"{file}::test_two"))
+        for name, root, file in (
+            ("on-github", "/home/runner/work/brisk/brisk/", "brisk/tests/test_a.py"),
+            ("on-azure", "/home/vsts/work/1/s/", "api/test/test_a.py"),
+            ("relative", "./", "api/tests/test_a.py"),
+            ("of-bindings", "/opt/brisk/", "python/tests/test_a.py"),
+            ("of-a-user-called-test", "/home/test/brisk/", "tests/test_a.py"),
+        )
+    },
+    "ends-in-collection": (COLLECTING + EXIT_1, died(None, "early-exit", None, phase="collection")),
+    "ends-in-collection-in-a-script": (
+        f"{COLLECTING}ci: no luck\n{EXIT_1}",
+        died(None, "unknown", None, phase="collection"),
+    ),
+    "ends-in-a-timeout-dump": (BEGUN + WATCHDOG, died(None, "hang")),
+    "regrtest-with-workers": (
+        f"{REGRTEST}The job has exceeded the maximum execution time\n",
+        died(None, "hang", None, evidence=("Still running: test_b, test_c",)),
+    ),
+    "event-log": (EVENT, died("SIGSEGV", "memory-fault", None, library="brisk")),
+    "event-log-on-one-line": (EVENT.replace("\n", " ") + "\n", died("SIGSEGV", "memory-fault", None, library="brisk")),
+    "event-log-twice": (EVENT + EVENT.replace("c0000005", "c00000fd"), NAMELESS + died(None, "stack-overflow", None)),
+    "error-dialog": (DIALOG, died(None, "heap-corruption", None, stack=())),
+    "visual-studio": (
+        "Unhandled exception at 0x7F01 (_core.pyd) in python.exe: 0xC0000005: Reading location 0x08.\n",
+        died("SIGSEGV", "memory-fault", None, fault_address="0x8"),
+    ),
+    "hook-with-a-traceback": (
+        DOTS + "Error in sys.excepthook:\n" + TRACEBACK.format("hook.py").replace("<module>", "hook"),
+        died(None, "out-of-memory", None),
+    ),
+    "hook-without-stderr": (
+        DOTS + "\nOriginal exception was:\nobject type name: MemoryError\nlost sys.stderr\n",
+        died(None, "out-of-memory", None),
+    ),
+    "loader-told-twice": (LOADER + "\nwhich led to:\n" * 8 + LOADER_GONE, SHORTAGE),
+    "loader-wrapped": (LOADER.replace("Bus ", "Bus\n"), SHORTAGE),
+    "loader-without-room": (
+        f"RuntimeError: unable to write to file </torch_88_1>: No space left on device (28)\n{LOADER_GONE}",
+        died(None, "shared-memory-exhaustion", None),
+    ),
+    "loader-for-another-reason": (LOADER_GONE, died(None, "unknown", None)),
+    "loaders-in-the-summary": (
+        f"FAILED {TWO} - {LOADER}FAILED {TWO}o - {LOADER}",
+        died("SIGBUS", "shared-memory-exhaustion") + died("SIGBUS", "shared-memory-exhaustion", f"{TWO}o"),
+    ),
+    "two-headlines": (f"{BEGUN}Fatal Python error: Segmentation fault\n\n{dump()}", SEGV),
+    "two-headlines-mixed": (f"{BEGUN}Fatal Python error: {dump('Segmentation fault' * 2)}", SEGV),
+    "fault-then-abort": (BEGUN + dump() + dump("Aborted"), SEGV),
+    "same-dump-in-another-run": (f"{dump()}And on another machine:\n{dump()}", SEGV * 2),
 }
 
 HARMLESS = {
@@ -172,6 +293,13 @@ HARMLESS = {
     "memory-error-in-pip": TRACEBACK.format(f"{SITE}/pip/__main__.py"),
     "limit-in-an-upload": f"{HEADER}{PASSED}Uploading coverage\nToo long with no output (exceeded 10m0s)\n",
     "valgrind-complaint": f"{BEGUN}\n==8== Invalid read of size 8\n==8==    at 0x4A: mix (a.c:3)\nPASSED\n{PASSED}",
+    "event-of-a-browser": EVENT.replace("python.exe", "firefox.exe"),
+    "error-in-collection": f"{COLLECTING}ERROR: file or directory not found: tests\n{EXIT_1}",
+    "collection-left-out": f"{COLLECTING}[...]\n{EXIT_1}",
+    "log-cut-in-collection": COLLECTING,
+    "timeout-dump-then-a-pass": f"{BEGUN}{WATCHDOG}PASSED\n",
+    "limit-after-regrtest": f"{REGRTEST}Total duration: 12 min\nThe job has exceeded the maximum execution time\n",
+    "ignored-memory-error": f"{DOTS}Exception ignored in: <function drop>\nMemoryError\n",
     "core-of-a-browser": CORE_INFO.replace("(python3)", "(firefox)"),
 }
 
@@ -187,6 +315,14 @@ NEXT = {
     f"$ python -m unittest -v m\n{CASES}{CORE}": "python -m unittest -v m.Case.test_b",
     f"$ python case_test.py\n{RUNS}{CORE}": "python case_test.py Case.test_b",
     f"$ python manage.py test shop\n....{CORE}": "python manage.py test shop",
+    f"uv run --frozen pytest checks/ -q\n{CORE}": "uv run --frozen pytest checks/ -q",
+    f"timeout 600 pytest\n{CORE}": "timeout 600 pytest",
+    f"timeout in pytest is no help\n{CORE}": "COMMAND",
+    f"$ ./runtests.py shop\n{CASES}{CORE}": "./runtests.py shop",
+    f"+ bash ci/run_tests.sh fast\n{CASES}{CORE}": "bash ci/run_tests.sh fast",
+    f"$ ./configure\n$ ./build.sh\n{CASES}{CORE}": "python -m unittest m.Case.test_b",
+    f"{REGRTEST}make: *** [test] Terminated\n": "python -m test test_b test_c",
+    "0:00:01 load avg: 0.50 [2/9] test_b -- test_a passed in 40 sec\nKilled\n": "python -m test test_b",
     CORE_INFO: "python3 -m pytest -x",
     CORE: "COMMAND",
 }

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from whydied.diagnose.bug import checked_memory
 from whydied.diagnose.clues import Clues, Verdict
 from whydied.diagnose.exhaustion import describe, group_kill, limit_reached, nearest_limit, oom_kill
-from whydied.diagnose.frames import deepest_cycle, layer
+from whydied.diagnose.frames import bare_function, deepest_cycle, layer
 from whydied.model.death import Cause
 from whydied.model.run import Instruction
 from whydied.model.signals import CRASHES
+from whydied.model.stack import Stack
 from whydied.model.wording import duration
 
 _NULL_PAGE = 1 << 16
@@ -19,10 +20,12 @@ _BUS_ADRALN = 1
 _ALLOCATOR = re.compile(r"(__libc_|_int_|c)?(malloc|free|realloc|calloc)(_printerr|_consolidate)?$|unlink_chunk")
 _WAITING = re.compile(r".*(wait|futex|sleep|poll|select|pause|join|lock|(?<!th)read|recv|accept|syscall)")
 _COMPLAINT = re.compile(
-    r"error|fatal|fail|abort|invalid|illegal|panic|assert|check|corrupt|violat|unable|unexpected|unsupported"
+    r"error|fatal|fail|abort|invalid|illegal|panic|assert|check(?!s|ing)|corrupt|violat|unable|unexpected|unsupported"
     r"|mismatch|exceed|overflow|\b(bad|must|cannot|not|no|out of|too)\b|n't",
     re.IGNORECASE,
 )
+_GIVES_UP = re.compile(r"(?!.*(?:handler|signal)).*(?:panic|fatal|assert(?:ion)?_?(?:fail|mess)|check_?fail)", re.I)
+"""The name of a function whose only job is to report a failure and abort."""
 _INSTRUCTIONS: dict[Instruction | None, tuple[str, str | None]] = {
     "unsupported": (
         "An instruction that this CPU does not have",
@@ -137,7 +140,13 @@ def memory_fault(clues: Clues) -> Verdict | None:
         evidence.append(f"The kernel raised {delivery.signal} for address {delivery.address:#x}.")
     if delivery is None and deepest_cycle(clues.death.stack):
         evidence.append("The Python stack is deeply recursive, so the thread may have run out of stack.")
+    elif delivery is None and _is_cut_in_a_recursion(clues.death.stack):
+        evidence.append("The stack is cut off in a recursion, so the thread may have run out of stack.")
     return Verdict("memory-fault", summary, tuple(evidence))
+
+
+def _is_cut_in_a_recursion(stack: Stack) -> bool:
+    return any(frame.repeats and len(stack) - index < 2 * frame.cycle for index, frame in enumerate(stack))
 
 
 def bus_error(clues: Clues) -> Verdict | None:
@@ -219,17 +228,38 @@ def abort(clues: Clues) -> Verdict | None:
         return Verdict("heap-corruption", "The allocator aborted, as it does when it finds the heap damaged")
     if clues.calls(r"__assert_(fail|rtn)|std::__glibcxx_assert_fail|__stack_chk_fail|__chk_fail|__fortify_fail"):
         return Verdict("failed-check", "A C assertion or a hardening check failed")
+    if is_os_abort(clues.death.stack):
+        return Verdict("unknown", "Python code called os.abort()", advice="Look at the Python line that called it.")
+    if reporter := _reporter_of_failure(clues.death.stack):
+        return Verdict("failed-check", f"Native code stopped itself through {reporter}, as it does when a check fails")
     caller = next((frame for frame in clues.death.stack if layer(frame) != "system"), None)
     by_native_code = caller is not None and caller.kind == "native" and layer(caller) == "code"
-    if by_native_code and _complains(clues.death.said):
+    if by_native_code and complains(" ".join(clues.death.said[-2:])):
         evidence = (f"Its last line was: {clues.death.said[-1]}",)
         return Verdict("failed-check", "Native code called abort(), just after a complaint was printed", evidence)
     summary = "Aborted, and " + ("printed no message that we know" if clues.death.said else "no reason was seen")
     return Verdict("unknown", summary, advice="The code that called abort() is the place to look.")
 
 
-def _complains(lines: tuple[str, ...]) -> bool:
-    return bool(lines) and _COMPLAINT.search(" ".join(lines[-2:])) is not None
+def is_os_abort(stack: Stack) -> bool:
+    caller = next((frame for frame in stack if layer(frame) != "system"), None)
+    return caller is not None and caller.kind == "native" and caller.function in ("os_abort", "os_abort_impl")
+
+
+def _reporter_of_failure(stack: Stack) -> str | None:
+    """The outermost of such functions straight above abort(), since that is the one that the library calls."""
+    found = None
+    for frame in stack:
+        name = bare_function(frame.function or "")
+        if frame.kind == "native" and _GIVES_UP.match(name):
+            found = name
+        elif layer(frame) != "system":
+            break
+    return found
+
+
+def complains(text: str) -> bool:
+    return _COMPLAINT.search(text) is not None
 
 
 def windows_status(clues: Clues) -> Verdict | None:

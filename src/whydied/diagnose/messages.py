@@ -14,7 +14,8 @@ _VERY_LAST = 6
 _LONGEST_LINE = 1000
 _CONTINUED = re.compile(r"panicked at|terminate called after")
 _RUNNER_OUTPUT = re.compile(
-    r"[.FEsxX]*\s*(\[ *\d+%\])?$|[=_!-]{5,}|\S+\.py [.FEsxX]*\s*(\[ *\d+%\])?$|\d+ (passed|failed)|\S+::\S+ ?$"
+    r"[.FEsxX]*\s*(\[ *\d+%\])?$|[=_!-]{5,}|\d+ (passed|failed)|\S+::\S+ ?$"
+    r"|\S+\.(pyx?|rst|md|txt|ipynb)( [.FEsxX]*)?\s*(\[ *\d+%\])?$"
     r"|(Aborted|Killed|Terminated|Segmentation fault|Bus error)( \(core dumped\))?$"
     r"|(\S+::\S+ (ERROR|XPASS)|(\S+::\S+ )?(PASSED|FAILED|(SKIPPED|XFAIL)( \(.*\))?))\s*(\[ *\d+%\])?$"
     r"|bringing up nodes|collect(ed|ing) |Ran \d+ tests? in|OK\b|\w+ \([\w.]+\) \.\.\. (ok)?$"

@@ -22,7 +22,10 @@ SAMPLES = {
         "numpy._core._exceptions._ArrayMemoryError: Unable to allocate 8.00 GiB for an array",
     ],
     "file-descriptor-exhaustion": ["OSError: [Errno 24] Too many open files"],
-    "shared-memory-exhaustion": ["ERROR: Unexpected bus error encountered in worker."],
+    "shared-memory-exhaustion": [
+        "ERROR: Unexpected bus error encountered in worker.",
+        "RuntimeError: unable to write to file </torch_88_1>: No space left on device (28)",
+    ],
     "duplicate-runtime": [
         "OMP: Error #15: Initializing libiomp5.so, but found libomp.so already initialized.",
         "File already exists in database: tensor_shape.proto",
@@ -64,7 +67,10 @@ SAMPLES = {
         "*** Check failure stack trace: ***",
         "Fatal Python error: PyThreadState_Get: the function must be called with the GIL held",
     ],
-    "early-exit": [" ** On entry to DGESV  parameter number  4 had an illegal value"],
+    "early-exit": [
+        ":-1: running the test CRASHED with signal 0",
+        " ** On entry to DGESV  parameter number  4 had an illegal value",
+    ],
 }
 
 

@@ -43,6 +43,24 @@ def test_frames_that_were_left_out_count_as_recursion():
     assert read(f"Program received signal SIGSEGV\n{frames}").deaths[0].cause == "stack-overflow"
 
 
+@pytest.mark.parametrize(
+    ("note", "repeats"), [("[these two lines repeat 45 times]", 47), ("(90 more frames)", 47), ("... and many more", 4)]
+)
+def test_a_note_in_place_of_frames_continues_their_cycle(note, repeats):
+    cycle = '  File "/src/a.py", line 3 in visit\n  File "/src/a.py", line 9 in walk\n'
+    (death,) = read(f"{dump().partition('  File')[0]}{cycle * 2}  {note}\n").deaths
+    assert (death.stack[0].cycle, death.stack[0].repeats) == (2, repeats)
+    assert "recurs" in death.evidence[0]
+    assert len(read(f"{dump()}  (90 more frames)\n").deaths[0].stack) == 4
+
+
+@pytest.mark.parametrize(("outermost", "cause"), [(50_000, "stack-overflow"), (120, "memory-fault")])
+def test_the_number_of_the_outermost_frame_tells_a_recursion(outermost, cause):
+    frames = {0: "visit", 1: "walk", 2: "visit", outermost: "main"}
+    text = "".join(f"#{number}  0x01 in {name} (n=1) at a.c:3\n" for number, name in frames.items())
+    assert read(f"Program received signal SIGSEGV\n{text}").deaths[0].cause == cause
+
+
 @pytest.mark.parametrize("chunk", [3_000, 1 << 20])
 def test_a_stack_longer_than_a_page_stays_whole(chunk):
     frames = "".join(f"#{n}  0x01 in walk () from {SITE}/brisk/_core.so\n" for n in range(3_000))

@@ -23,6 +23,7 @@ INTERRUPT_STATUS = 130
 _SELF_INFLICTED = {"SIGABRT", "SIGILL", "SIGTRAP", None}
 _USUALLY_FATAL = {None, 0xC00000FD, 0xC0000374, 0xC0000409, 0xC000001D, 0xC0000094, 0xC0000006, 0x80000003}
 """faulthandler on Windows reports an exception before any handler has seen it. The others are mostly handled."""
+_RESULT = re.compile(rf"{OUTCOME}|ok$|OK\b|\.{{1,2}}$|[.Fsx]{{4}}")
 _PROMPT = re.compile(r"\$ (?!echo )")
 _MAKE_FAILED = re.compile(r"g?make(?:\[\d+\])?: \*\*\* ")
 LAST_MESSAGE = re.compile(
@@ -66,7 +67,7 @@ class Case(Struct, eq=False):
     @property
     def code(self) -> int | None:
         """A Windows exception that has no signal."""
-        told = self.dump or self.status or self.child
+        told = self.dump or (self.native if self.native and self.native.code else self.status or self.child)
         return told.code if told and told.code and (told.code >= 2**31 or told is self.dump) else None
 
     @property
@@ -108,12 +109,15 @@ def ends_runner(raised: Raised) -> bool:
     """As against a test, a thread or an installer. A traceback that ends a process goes back to its main module."""
     lines = raised.before.lines()
     stack = last_traceback(lines)
-    if lines and lines[-1].text.endswith("Error in sys.excepthook:") and not raised.in_report:
-        return True
-    if raised.is_internal or raised.in_report or not stack:
+    if raised.is_internal or raised.in_report:
         return raised.is_internal
     is_installers = any(re.search(r"[/\\](?:pip|conda|setuptools)[/\\]", frame.path) for frame in stack)
-    return stack[-1].function in ("<module>", "_run_module_as_main") and not is_installers
+    # Python calls the hook only for an exception that nothing caught, and with no memory left the hook fails too.
+    is_uncaught = any(
+        text.endswith(("Error in sys.excepthook:", "Original exception was:")) for _, text in lines[-NEAR:]
+    )
+    reaches_main = bool(stack) and stack[-1].function in ("<module>", "_run_module_as_main")
+    return (is_uncaught or reaches_main) and not is_installers
 
 
 def is_run_again(status: Status, case: Case, session: LoggedSession) -> bool:
@@ -151,6 +155,16 @@ def overlaps(first: Dump, second: Dump) -> bool:
 def continues(first: Dump, second: Dump) -> bool:
     """Py_FatalError prints a dump and aborts, whereupon faulthandler prints another."""
     return second.kind == "headless" or second.is_cut or (bool(first.message) and second.signal == "SIGABRT")
+
+
+def repeats(first: Dump, second: Dump) -> bool:
+    """Whether one process printed both: two threads faulted at once, or its way out of a fault was another."""
+    is_fatal = first.kind == "fatal" or (first.kind == "windows" and first.code in _USUALLY_FATAL)
+    if not is_fatal or second.kind not in ("fatal", "windows") or second.message:
+        return False
+    if any(first.last_line < number < second.line for number, _ in second.before.lines()[-1:]):
+        return False
+    return not (first.current or first.others) or (first.current is not None and first.current == second.current)
 
 
 def confirms(status: Status, case: Case, *, final: bool) -> bool:
@@ -204,6 +218,9 @@ def is_fatal_alone(dump: Dump) -> bool:
             return dump.code in _USUALLY_FATAL
         case "pytest-timeout":  # its signal method only fails the test, and leaves the test's thread out
             return not dump.others or any(t.name == "MainThread" or test_on_stacks([t.stack]) for t in dump.others)
+        case "watchdog":  # it ends the process only if asked to, but a log that ends here shows a hang all the same
+            following = dump.after.lines()
+            return len(following) <= BUFFERED and not any(_RESULT.match(text) for _, text in following)
         case "headless":
             return dump.current is not None and dump.line < NEAR
     return False

@@ -1,7 +1,7 @@
 """Turns one case into the clues that a recorded run would have given, as far as the log has them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple, cast
 
@@ -14,7 +14,15 @@ from whydied.diagnose.frames import DOCTEST, Owners, collapse_recursion, is_test
 from whydied.diagnose.log.case import BUFFERED, Case, is_kernel, is_loader
 from whydied.diagnose.log.gaps import next_steps, unknowns
 from whydied.diagnose.log.last_words import last_words
-from whydied.diagnose.log.victim import function_of, is_wrapper, name_of, test_on_stacks, whole_id
+from whydied.diagnose.log.victim import (
+    FAILED_ID,
+    function_of,
+    is_wrapper,
+    name_of,
+    still_running,
+    test_on_stacks,
+    whole_id,
+)
 from whydied.diagnose.victim_file import victim_file
 from whydied.model.death import Death
 from whydied.model.journal import TEST_PHASES, Phase
@@ -46,6 +54,13 @@ _MARKS = {
     "numba": r"\bNumba workqueue",
     "ray": r"\bray::|src/ray/",
 }
+_INNER_PHASES = {
+    **dict.fromkeys(("call_fixture_func", "pytest_fixture_setup", "_fillfixtures", "_handleClassSetUp"), "setup"),
+    **dict.fromkeys(("_teardown_yield_fixture", "teardown_exact", "_tearDownPreviousClass"), "teardown"),
+    **dict.fromkeys(("perform_collect", "pytest_make_collect_report", "collect_one_node"), "collection"),
+    "pytest_pyfunc_call": "call",
+}
+"""People cut a stack off well before the hook that names the phase."""
 _DOTS = re.compile(
     r"(?:(?P<file>[\w./\\-]+\.py)(?: |$)|(?=[.FEsxXR]))(?P<results>[.FEsxXR]*?)"
     r"(?:(?P<over> *\[ *\d+(?:%|/\d+)\])$|$|Fatal Py|Windows fa|Killed|Abort|Segmentation|Terminated|Bus error"
@@ -68,6 +83,8 @@ def explain_case(case: Case) -> Death:
         collecting=case.dump is not None and case.dump.collecting,
     )
     death = explain(clues)
+    if case.dump and case.dump.kind == "watchdog" and not case.is_confirmed:
+        death = replace(death, summary="It was still running when faulthandler's timeout came, and the log ends there")
     parents = "torch" if is_loader(case) else None if is_kernel(case) else library(waiting)
     named = library_in(death.said) if death.cause != "unknown" else None
     death = _with_place(case, replace(death, library=death.library or parents or named))
@@ -97,8 +114,15 @@ def _unexplained(case: Case, threads: list[Thread], test: Line | None, words: li
         stack=dying.stack,
         thread=dying.id or None,
         threads=tuple(others),
-        evidence=(f"Before that: {case.child.text}",) if case.child and case.role != "child" else (),
+        evidence=tuple(_asides(case, test)),
     )
+
+
+def _asides(case: Case, test: Line | None) -> Iterator[str]:
+    if case.child and case.role != "child":
+        yield f"Before that: {case.child.text}"
+    if not (test or case.child) and (unfinished := still_running(case.first.before)):
+        yield f"Still running: {', '.join(unfinished)}"
 
 
 def _with_place(case: Case, death: Death) -> Death:
@@ -151,8 +175,8 @@ def _test(case: Case, stacks: list[Stack]) -> Line | None:
     if case.victim:
         return case.victim
     first, frame = case.first, test_on_stacks(stacks)
-    running = first.latest if "teardown" in map(phase_on, stacks) else first.running
-    running = running if frame else _announced_late(case) or running
+    running = first.latest if "teardown" in map(_phase_on, stacks) else first.running
+    running = running if frame else _announced_late(case) or running or _named_by_the_report(case)
     if running and first.in_report:
         told = [line for fact in (first, case.child) if fact for line in (Line(0, fact.text), *fact.after.lines())]
         running = whole_id(running, told, case.session.orders.get(None, ()))
@@ -163,6 +187,12 @@ def _test(case: Case, stacks: list[Stack]) -> Line | None:
         return None
     nearby = [*(case.dump or first).after.lines()[:8], *reversed(first.before.lines())]
     return name_of(frame, case.job.get("root"), nearby)
+
+
+def _named_by_the_report(case: Case) -> Line | None:
+    """A parent's report of a child may begin with the test, as in pytest's short summary."""
+    failed = FAILED_ID.match(case.first.text)
+    return Line(case.first.line, failed[1]) if failed else None
 
 
 def _announced_late(case: Case) -> Line | None:
@@ -181,9 +211,15 @@ def _is_stale(running: Line, frame: Frame) -> bool:
     return not shown.startswith(on_stack)
 
 
+def _phase_on(stack: Stack) -> str | None:
+    """A test may ask for a fixture itself, so the outermost sign counts."""
+    signs = (_INNER_PHASES.get(frame.function or "") for frame in reversed(stack) if layer(frame) == "runner")
+    return phase_on(stack) or (None if test_on_stacks([stack]) else next(filter(None, signs), None))
+
+
 def _phase(case: Case, stacks: list[Stack], test: Line | None) -> Phase | None:
     session = case.session
-    if phase := next(filter(None, map(phase_on, stacks)), None):
+    if phase := next(filter(None, map(_phase_on, stacks)), None):
         return cast(Phase, phase)
     if test:
         return "call" if test_on_stacks(stacks) else None

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from whydied.diagnose.frames import layer
 from whydied.diagnose.log.case import Case
-from whydied.diagnose.log.victim import PYTHONS_OWN, test_on_stacks
+from whydied.diagnose.log.victim import PYTHONS_OWN, still_running, test_on_stacks
 from whydied.model.death import Death
+from whydied.model.stack import base_name
 from whydied.read.log.commands import command_in, is_python, program_of, without_settings, words_of
 from whydied.read.log.session import Runner
 from whydied.read.node_ids import bare_name
@@ -40,7 +41,9 @@ def runner_of(case: Case, death: Death) -> Runner | None:
 
 def whole_command(case: Case, death: Death) -> tuple[str, ...]:
     runner = runner_of(case, death)
-    shown = [words for words in _shown(case) if _fits(words, runner)]
+    if not (case.dump or case.child) and (unfinished := still_running(case.first.before)):
+        return ("python", "-m", "test", *unfinished)
+    shown = [words for words in _shown(case) if _fits(words, runner) or _is_on_the_stack(words, death)]
     if shown:
         # The shell that reports the death names only what it started, and not the wrapper that started the shell.
         return next((words for words in shown[1:2] if words[-len(shown[0]) :] == shown[0]), shown[0])
@@ -85,6 +88,12 @@ def _fits(words: Sequence[str], runner: Runner | None) -> bool:
     return runner is None or not is_python(program) or any(re.search("test|check", word) for word in words[1:])
 
 
+def _is_on_the_stack(words: Sequence[str], death: Death) -> bool:
+    """A project's own script may start any runner."""
+    scripts = {base_name(word) for word in words[:3] if word.endswith(".py")}
+    return any(frame.function == "<module>" and base_name(frame.path) in scripts for frame in death.stack[-3:])
+
+
 def _pytest_at(words: Sequence[str]) -> int | None:
     places = (index for index, word in enumerate(words) if program_of(word) in _PYTESTS or word == "-mpytest")
     return next((index for index in places if not index or words[index - 1] != "--with"), None)
@@ -97,7 +106,7 @@ def narrowed(command: tuple[str, ...], death: Death, *, is_exact: bool) -> tuple
         return command
     if (at := _pytest_at(command)) is not None:
         return (*command[: at + 1], *_pytest_arguments(command[at + 1 :], death, is_exact=is_exact))
-    if test and command[1:3] == ("-m", "test"):
+    if test and command[1:3] == ("-m", "test") and test not in command:
         return (*command, "-m", re.split(r"::|\.", test)[-1])
     if not test or "::" in test:
         name = test.rpartition("::")[2]

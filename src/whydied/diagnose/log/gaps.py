@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from whydied.diagnose.causes import is_os_abort
 from whydied.diagnose.log.case import Case, is_loader
 from whydied.diagnose.log.command import narrowed, runner_of, whole_command
 from whydied.diagnose.next_steps import step
@@ -58,7 +59,7 @@ def _step(case: Case, death: Death, command: tuple[str, ...]) -> str:
 
 
 def _is_swallowed(death: Death) -> bool:
-    return death.signal == "SIGABRT" and death.cause == "unknown"
+    return death.signal == "SIGABRT" and death.cause == "unknown" and not is_os_abort(death.stack)
 
 
 def _is_captured(case: Case, death: Death) -> bool:

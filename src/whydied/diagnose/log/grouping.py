@@ -27,10 +27,12 @@ from whydied.diagnose.log.case import (
     is_run_again,
     last_message,
     overlaps,
+    repeats,
     test_of,
     test_passed,
 )
 from whydied.diagnose.log.silent_end import silent_end
+from whydied.diagnose.log.victim import FAILED_ID, still_running
 from whydied.model.signals import CRASHES
 from whydied.read.crash.python_stacks import cut_dump
 from whydied.read.exit_codes import TIMEOUT_STATUS
@@ -64,13 +66,15 @@ class Grouping:
         self._session = LoggedSession()
         self._job: Mapping[str, str] = {}
         self._open: list[Case] = []
+        self._has_lost_workers = False
         self._stackless: list[Dump] = []
         """Headlines whose stacks have yet to come, because another worker's dump came between."""
 
     def add(self, session: LoggedSession, job: Mapping[str, str]) -> None:
         self._session, self._job, self._open = session, dict(job), []
         self._stackless = []
-        if any(isinstance(fact, WorkerDown) for fact in session.facts):
+        self._has_lost_workers = any(isinstance(fact, WorkerDown) for fact in session.facts)
+        if self._has_lost_workers:
             self._adopt_early_dumps()
         for fact in session.facts:
             if isinstance(fact, Dump):
@@ -148,13 +152,19 @@ class Grouping:
         elif self._stackless and is_next_stack(last, dump):
             stackless = self._stackless.pop()
             stackless.current, stackless.stack_lines = dump.current, dump.stack_lines
-        elif last.dump and dump.line - last.end < NEAR and continues(last.dump, dump):
+        elif last.dump and dump.line - last.end < NEAR and (continues(last.dump, dump) or self._repeats(last, dump)):
             last.dump.current = last.dump.current or dump.current
+            last.dump.others = last.dump.others or dump.others
             last.dump.stack_lines = last.dump.stack_lines or dump.stack_lines
             last.dump.last_line = dump.last_line
         else:
             return False
         return True
+
+    def _repeats(self, last: Case, dump: Dump) -> bool:
+        """Workers and forks may well die alike, one after the other."""
+        has_siblings = self._session.has_workers or self._has_lost_workers or has_execnet(last) or is_forked(last)
+        return last.dump is not None and not has_siblings and repeats(last.dump, dump)
 
     def _add_native(self, dump: Dump, last: Case | None) -> None:
         # A debugger is often run on the core in a later step, or on the same crash a second time.
@@ -162,7 +172,8 @@ class Grouping:
         may_repeat = dump.kind == "handler"
         nearest = [last] if last and (may_repeat or not last.native) else []
         for case in self._earlier() if dump.kind in ("debugger", "core") else nearest:
-            if dump.signal in (None, case.signal) or case.signal is None:
+            agrees = dump.code == case.code if dump.code else dump.signal in (None, case.signal)
+            if agrees or not (case.signal or (case.code and dump.kind == "core")):
                 if case.native is None or not case.native.native:
                     dump.signal = dump.signal or (case.native.signal if case.native else None)
                     case.native = dump
@@ -302,10 +313,11 @@ class Grouping:
             self._new(stop, stop=stop)
         if self._went_on(stop.line + NEAR) or session.summary or session.report:
             return
+        has_begun = session.has_begun or still_running(stop.before)
         main = next((case for case in reversed(self._open) if case.role == "main"), None)
         if main and main.signal in ("SIGKILL", "SIGTERM", None) and not self._went_on(main.end):
             main.stop = main.stop or (stop if stop.reason != "cancel" or main.is_hang else None)
-        elif stop.reason != "cancel" and session.has_begun and not (main and main.is_confirmed):
+        elif stop.reason != "cancel" and has_begun and not (main and main.is_confirmed):
             self._new(stop, stop=stop)
 
     def _is_after_tests(self) -> bool:
@@ -337,6 +349,9 @@ def _is_parent_of(status: Status, last: Case) -> bool:
     is_near = status.in_report or status.line - last.end < 100
     if last.down or not (agrees and is_near):
         return False
+    listed = [FAILED_ID.match(fact.text) for fact in (last.first, status)]
+    if listed[0] and listed[1]:
+        return listed[0][1] == listed[1][1]
     is_another_test = last.first.in_report and status.running != last.first.running
     return not is_another_test or status.text.startswith(("FAILED", "ERROR "))
 

@@ -1,9 +1,12 @@
 """Picks a death's last words out of a log, in which everybody's output runs together."""
 
 import re
+from itertools import dropwhile
 
-from whydied.diagnose.log.case import Case
+from whydied.diagnose.causes import complains
+from whydied.diagnose.log.case import Case, is_loader
 from whydied.diagnose.messages import MatchedMessage, recognise, stderr_lines
+from whydied.read.facts import Status
 from whydied.read.log.commands import is_prompted
 from whydied.read.node_ids import NODE_ID, OUTCOME
 from whydied.read.pages import Line
@@ -21,7 +24,8 @@ _CHATTER = re.compile(
     r"|\[gw\d+\] |replacing crashed|Starting test|asyncio: |timeout(?: \w+)?: |hypothesis profile|shell: |env:$|\d+$"
     r"|Running tests under|Found \d+ test|Creating test database|System check ident|Start +\d+: |Test project "
     r"|make(?:\[\d+\])?: (?:Enter|Leav)|Using --randomly|django: |benchmark: |metadata: |\S+ \.\.\. skipped"
-    r"|worker '\w+' crashed while|(?:FAILED|ERROR) \S+\.py::)"
+    r"|worker '\w+' crashed while|(?:FAILED|ERROR) \S+\.py::|\w+ \([\w.]+\)$|.* \.\.\. ?$"
+    r"|\S*sh: (?:line )?\d+: +(?:\d+ )?Abort|.{0,40}\b(?i:exit|return)(?:ed with)? ?(?:code|status)\W+\d+\W*$)"
 )
 _WORKERS_RESULT = re.compile(rf"^\[gw\d+\] (?:\[[ \d/%]+\] )?{OUTCOME} {NODE_ID} +(?=\S)")
 _TEST_NAME = re.compile(rf"^(?:\w+ \([\w.]+\) \.\.\.|(?=\S+\.py::){NODE_ID}) *")
@@ -32,6 +36,8 @@ def last_words(case: Case) -> list[Line]:
         return []
     if case.raised:
         return [Line(case.raised.line, case.raised.text)]
+    if is_loader(case) and (shortage := _lack_of_shared_memory(case)):
+        return [shortage]
     lines = _lines_before(case)
     # Without workers, what came before the end of an earlier test was survived.
     ended = max((index + 1 for index, line in enumerate(lines) if _TEST_ENDED.search(line.text)), default=0)
@@ -44,7 +50,25 @@ def last_words(case: Case) -> list[Line]:
         return everything
     if (afterwards := _message_afterwards(case)) is not None:
         return afterwards
-    return recent[-3:] if case.signal == "SIGABRT" and (case.session.has_begun or case.dump) else []
+    return (
+        _unknown_words(case, recent[-3:]) if case.signal == "SIGABRT" and (case.session.has_begun or case.dump) else []
+    )
+
+
+def _unknown_words(case: Case, lines: list[Line]) -> list[Line]:
+    """Above a death stands whatever the job printed last. It counts if the victim printed it, or if it complains."""
+    first = case.first
+    since = first.running.number if first.running else first.line
+    return list(dropwhile(lambda line: line.number < since and not complains(line.text), lines))
+
+
+def _lack_of_shared_memory(case: Case) -> Line | None:
+    """A worker, its parent and pytest each tell of a loader's death, and any of them may have the reason."""
+    told = [Line(fact.line, fact.text) for fact in (case.first, case.child) if fact]
+    for line in (*told, *reversed(case.first.before.lines()[-_MOST_LINES:])):
+        if (found := _known_message([line])) and found.known.cause == "shared-memory-exhaustion":
+            return line if case.signal in ("SIGBUS", None) else None
+    return None
 
 
 def _lines_before(case: Case) -> list[Line]:
@@ -58,7 +82,8 @@ def _lines_before(case: Case) -> list[Line]:
         lines.append(Line(case.backtrace.line, case.backtrace.text))
     has_own_message = first is case.native or first is case.stop or (case.dump and case.dump.message)
     if not has_own_message:
-        lines.append(Line(first.line, first.text if first is case.child else _glued_to(first.text)))
+        is_parents = isinstance(first, Status) and first.teller == "parent"
+        lines.append(Line(first.line, first.text if is_parents else _glued_to(first.text)))
     lines += [Line(dump.line, text) for dump in (case.dump, case.native) if dump for text in _rows(dump.message)]
     return lines
 

@@ -13,6 +13,10 @@ from whydied.read.pages import Line
 _BROKEN_PIPE_STATUS = 141
 _UNFINISHED = re.compile(r"(?!.*%\]$)(?:\S+\.py(?: |$)|(?!\.\.\.(?: |$))\.[.FEsxX]*(?:$|[^\w/\\.]|[A-Z]))")
 """A line of dots that never got its percentage. Three alone are more likely somebody's ellipsis."""
+_PREAMBLE = re.compile(
+    r"=+ test session starts|platform \w+ --|(?:rootdir|plugins|cachedir|configfile|testpaths|asyncio|timeout): "
+    r"|collect(?:ing \.\.\.|ed \d+ item)"
+)
 _NEXT_STEP = re.compile(
     r"Post job cleanup|Cleaning up orphan|Job succeeded|##\[section\]Finishing|Finished: SUCCESS|: OK \("
     r"|congratulations|Session \S+ was successful|##\[group\]Run "
@@ -37,6 +41,9 @@ def silent_end(session: LoggedSession) -> SilentEnd | None:
     lines = [line for line in lines if not status or line.number <= status.line]
     if _was_signalled(status, lines):
         return None
+    if status and status.code and _stops_before_the_tests(session, lines):
+        # Whoever wrote the lines in between may also have chosen the status.
+        return SilentEnd(status, status if _PREAMBLE.match(lines[-2].text) else None)
     is_midway = _is_midway(session, lines)
     if status and is_midway and status.code == _BROKEN_PIPE_STATUS:  # anywhere else it is a pipeline's
         status.signal, status.code = "SIGPIPE", None
@@ -64,6 +71,16 @@ def _is_midway(session: LoggedSession, lines: list[Line]) -> bool:
     is_unfinished = bool(session.running) or any(_UNFINISHED.match(line.text) for line in lines[:3])
     has_ended = any(line.text.endswith("[100%]") or line.text.startswith("Traceback (") for line in lines)
     return is_unfinished and not has_ended
+
+
+def _stops_before_the_tests(session: LoggedSession, lines: list[Line]) -> bool:
+    """Once it has printed its header, pytest prints a summary too, whatever goes wrong in collection."""
+    if session.progress or session.has_workers or len(lines) < 2:
+        return False
+    others = [text for _, text in lines[:-1] if not _PREAMBLE.match(text)]
+    is_collecting = any(re.fullmatch(r"collecting \.\.\.", text) for _, text in lines)
+    is_explained = any(re.match(r"Traceback \(|ERROR|\w*Error\b|E  |\W*(?:\.\.\.|…|snip)", text) for text in others)
+    return not others or (is_collecting and not is_explained and not recognise(others))
 
 
 def _by_what_follows(

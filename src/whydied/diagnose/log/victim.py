@@ -6,14 +6,22 @@ from collections.abc import Iterable, Sequence
 from whydied.diagnose.frames import DOCTEST, is_test_code, layer, test_frame
 from whydied.model.stack import Frame, Stack
 from whydied.read.node_ids import NODE_ID, OUTCOME, bare_name
-from whydied.read.pages import Line
+from whydied.read.pages import Excerpt, Line
 
 _UNFINISHED_ID = re.compile(rf"({NODE_ID})(?: |$)(?! *{OUTCOME})")
-_FAILED_ID = re.compile(rf"(?:FAILED|ERROR) ({NODE_ID})")
+FAILED_ID = re.compile(rf"(?:FAILED|ERROR) ({NODE_ID})")
 PYTHONS_OWN = re.compile(r"[/\\](?:Lib|python3[\d.t]+)[/\\]test[/\\](test_\w+)")
 """A test of CPython itself."""
 _TEST_FILE = re.compile(r"(^|[/\\])(test[^/\\]*|[^/\\]*_tests?\.py)$")
-_TESTS_FOLDER = re.compile(r"(?:^|/)((?:tests?|testing)/.*)")
+_CHECKOUT = re.compile(
+    r".*?(?:/(?:_?work|__w)/([^/]+)/\1|^[A-Z]:/a/([^/]+)/\2|/(?:_?work|__w|a)/\d+/s|/circleci/(?:project|repo)"
+    r"|/travis/build/[^/]+/[^/]+|/(?:site|dist)-packages|/<<PKGBUILDDIR>>|/github/workspace)/"
+)
+"""Where CI services put a project, and where an installed one lies."""
+_HOME = re.compile(r"(?:[A-Z]:)?/(?:home|Users)/[^/]+")
+_TESTS_FOLDER = re.compile(r"(?<=[^/]/)(?:(?:bindings/)?(?:python|py|src)/)?(?:tests?|testing)/.*|^/tests?/.*")
+_REGRTEST = re.compile(r"(?:\d+:\d\d:\d\d )?load avg: [\d.]+ (?:\[[ \d/]+\] (?P<test>test[\w.]+)(?P<over> [a-z])?)?")
+_REGRTEST_ENDED = re.compile(r"== Tests result|Total duration: |Result: [A-Z]")
 
 
 def test_on_stacks(stacks: Iterable[Stack]) -> Frame | None:
@@ -54,7 +62,7 @@ def whole_id(heading: Line, nearby: Iterable[Line], order: Sequence[str]) -> Lin
     """pytest heads a failure with `Class.test[parameter]`. The file is in its short summary, or its verbose lines."""
     name, bracket, parameters = heading.text.partition("[")
     ending = f"::{name.replace('.', '::')}{bracket}{parameters}"
-    listed = [found[1] for _, text in nearby if (found := _FAILED_ID.match(text))]
+    listed = [found[1] for _, text in nearby if (found := FAILED_ID.match(text))]
     fitting = {test for test in (*listed, *order) if test.endswith(ending)}
     return Line(heading.number, fitting.pop()) if len(fitting) == 1 else heading
 
@@ -69,7 +77,28 @@ def name_of(frame: Frame, root: str | None, nearby: Sequence[Line]) -> Line:
     path = frame.path.replace("\\", "/")
     words = (line.text.partition(" ")[0].partition("::")[0].replace("\\", "/") for line in nearby)
     printed = next((word for word in words if word and path.endswith(f"/{word}")), None)
-    inside = path.removeprefix(root.replace("\\", "/").rstrip("/") + "/") if root else path
-    in_tests = _TESTS_FOLDER.search(path)
-    file = printed or (inside if inside != path else in_tests[1] if in_tests else path.rpartition("/")[2])
-    return Line(0, f"{file}::{frame.function}")
+    return Line(0, f"{printed or _from_the_root(path, root)}::{frame.function}")
+
+
+def _from_the_root(path: str, root: str | None) -> str:
+    """The root is pytest's if the log names it, else the CI service's, and failing that a guess."""
+    if root and path.startswith(root := root.replace("\\", "/").rstrip("/") + "/"):
+        return path.removeprefix(root)
+    if checkout := _CHECKOUT.match(path):
+        return path[checkout.end() :]
+    if re.match(r"(?:\./)?\w[\w.-]*/", path):
+        return path.removeprefix("./")
+    home = _HOME.match(path)
+    in_tests = _TESTS_FOLDER.search(path, home.end() if home else 0)
+    return in_tests[0].lstrip("/") if in_tests else path.rpartition("/")[2]
+
+
+def still_running(before: Excerpt) -> list[str]:
+    """By the last line of CPython's own runner. With workers it lists only those that have run for half a minute."""
+    for _, text in reversed(before.lines()):
+        if _REGRTEST_ENDED.match(text):
+            break
+        if progress := _REGRTEST.match(text):
+            listed = re.findall(r"(test[\w.]+) \(\d", "".join(re.split(r"running(?: \(\d+\))?: ", text)[1:]))
+            return listed or ([progress["test"]] if progress["test"] and not progress["over"] else [])
+    return []

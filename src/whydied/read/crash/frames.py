@@ -36,6 +36,15 @@ def symbol_frame(module: str, symbol: str | None, offset: str | None) -> Frame:
     return Frame("native", symbol or None, module=module, offset=None if symbol else offset)
 
 
+def last_cycle(names: Sequence[object], *, whole: bool = True) -> int:
+    """The length of the cycle in which they end, or zero. If `whole`, it must have gone round twice."""
+    for length in range(1, len(names)):
+        shown = length if whole else 1
+        if names[-shown:] == names[-length - shown : -length]:
+            return length
+    return 0
+
+
 def from_the_fault(frames: Sequence[Frame]) -> Stack:
     """Without the signal handler, in which faulthandler prints its dump and raises the signal again."""
     for index, frame in enumerate(frames[:12]):

@@ -5,13 +5,14 @@ from itertools import islice, takewhile
 
 from whydied.model.stack import Frame
 from whydied.read.crash.asan import read_bug
-from whydied.read.crash.frames import MACH_EXCEPTIONS, MOST_FRAMES, from_the_fault, owner_of
+from whydied.read.crash.frames import MACH_EXCEPTIONS, MOST_FRAMES, from_the_fault, last_cycle, owner_of
 from whydied.read.facts import Dump, Fact, Reader
 from whydied.read.pages import Page
 
 _MOST_LINES_TO_THE_STACK = 60
 _MOST_LINES_OF_A_REPORT = 1_000
 """A sanitizer prints at most 256 frames for each of its three stacks."""
+_DEEPER_THAN_ANY_CHAIN = 1_000
 
 _SANITIZER = re.compile(r"==\d+== ?ERROR: (?!Leak)(\w+Sanitizer):? ([\w-]+)")
 _STOPPED = re.compile(
@@ -88,9 +89,10 @@ def _left_out(entries: list[str], following: str, count: int) -> list[str]:
     if not 0 < count < MOST_FRAMES - len(entries):
         return []
     names = [_frame(entry).function for entry in entries[-16:]]
-    for length in range(1, len(names) // 2 + 1):
-        if names[-length:] == names[-2 * length : -length] and (_frame(following).function or "") in names[-length:]:
-            return (entries[-length:] * (count // length + 1))[:count]
+    is_deep = count > _DEEPER_THAN_ANY_CHAIN
+    length = last_cycle(names) or (last_cycle(names, whole=False) if is_deep else 0)
+    if length and (is_deep or (_frame(following).function or "") in names[-length:]):
+        return (entries[-length:] * (count // length + 1))[:count]
     return []
 
 

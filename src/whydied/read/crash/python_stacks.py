@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 
 from whydied.model.stack import Frame, Stack, Thread
 from whydied.read.crash.faulthandler import COLLECTING, OWN_FAULTS, SIGNALS, WATCHDOG, read_frame
-from whydied.read.crash.frames import MOST_FRAMES, from_the_fault, symbol_frame
+from whydied.read.crash.frames import MOST_FRAMES, from_the_fault, last_cycle, symbol_frame
 from whydied.read.exit_codes import decode
 from whydied.read.facts import Dump, Fact, Reader
 from whydied.read.node_ids import NODE_ID, OUTCOME
@@ -21,7 +21,7 @@ _WIDTHS = (79, 80, 119, 120)
 
 _FATAL = re.compile(r"""(?<!['"`])(Fatal Python error|Windows fatal exception): (\S.*)""")
 _THREAD = re.compile(
-    r"(?:(Current thread|Thread) 0x([0-9a-fA-F]{1,16})(?: \[(.{0,80})\])?|Stack) \(most recent call first"
+    r"(?:(Current thread|Thread) (?:0x([0-9a-fA-F]{1,16})|\S{1,20})(?: \[(.{0,80})\])?|Stack) \(most recent call first"
 )
 _WINDOWS = {
     "access violation": 0xC0000005,
@@ -40,9 +40,11 @@ _FOREIGN = re.compile(
 )
 """Other output, where the reason for a fatal error should be."""
 _REPEATED = re.compile(
-    r"(?=.*(?:repeat|same|times|identical))(?:\W|Previous|repeat|same)[^\d\"]{0,60}(\d{1,6})[^\d\"]{0,60}$",
+    r"(?=.*(?:repeat|same|times|identical|more|like this|recurs))(?:[^\w=]|Previous|repeat|same)"
+    r"[^\d\"]{0,60}(?:(\d{1,6})[^\d\"]{0,60})?$",
     re.IGNORECASE,
 )
+"""Somebody's note in place of frames."""
 _ELISION = re.compile(r"[\[(<]? ?(?:\.\.\.|…|snip)|\[Previous line|\d+$")
 """Or a line's number, copied along with it."""
 _BANNER = re.compile(r"\+{3} Timeout \+{3}")
@@ -150,10 +152,11 @@ def _headline(opening: str, reason: str) -> Dump | None:
         code = int(number[1], 16) if number else next((c for t, c in _WINDOWS.items() if reason.startswith(t)), None)
         signal = decode(code)[0] if code and code >= 2**31 else None
         return None if code is None else Dump(kind="windows", signal=signal, code=None if signal else code)
+    reason = reason.removeprefix(f"{opening}: ")  # two threads can write each piece in turn
     for words, signal in SIGNALS.items():
         if reason.startswith(words):
             # Two workers can die on one line, and dots can follow. A quotation mark or a sentence cannot.
-            rest = reason[len(words) :]
+            rest = reason.removeprefix(words).removeprefix(words)
             is_report = re.match(r"[.FEsx]* *(?:$|\[|Fatal|Thread 0x|Current thread|\S+\.py\b)", rest)
             return Dump(kind="fatal", signal=signal) if is_report else None
     if re.search(r"""\\n|['"][,)\]:]*$| in (?:\w+\.)?(?:std)?(?:err|out)""", reason):
@@ -183,7 +186,7 @@ def _read_threads(dump: Dump, page: Page, start: int) -> int:
         elif frame := _c_frame(line):
             native.append(frame)
         elif threads and (repeated := _REPEATED.match(line)):
-            threads[-1][1].extend(threads[-1][1][-1:] * min(int(repeated[1]), _MOST_REPEATS))
+            threads[-1][1].extend(_left_out(threads[-1][1], repeated))
         elif _begins_a_dump(line):
             break
         elif header := _THREAD.search(line):
@@ -206,6 +209,15 @@ def _read_threads(dump: Dump, page: Page, start: int) -> int:
     dump.native = from_the_fault(native)
     dump.stack_lines = (page.number(first_of_current), page.number(last_of_current)) if first_of_current else ()
     return last
+
+
+def _left_out(frames: list[Frame], note: re.Match[str]) -> list[Frame]:
+    """A note counts rounds or lines. One without a number stands for a few rounds at least."""
+    length = last_cycle(frames[-16:])
+    if not (length or (note[1] and re.search("repeat|same|identical|times", note[0]))):
+        return []
+    cycle, count = frames[-(length or 1) :], min(int(note[1] or 2), _MOST_REPEATS)
+    return cycle * (count if not note[1] or "times" in note[0] else count // max(len(cycle), 1))
 
 
 def _is_own_fault(dump: Dump, line: str, page: Page, end: int) -> bool:

@@ -29,6 +29,9 @@ _RUNNERS = {"pytest", "py.test", "nosetests", "nose2", "trial", "stestr", "djang
 _TOOLS = {"tox", "nox", "make", "gmake", "ctest", "bazel", "hatch", "spin", "meson"}
 _WRAPPERS = {"env", "xvfb-run", "uv", "uvx", "poetry", "pdm", "pipenv", "pixi", "conda", "coverage", "timeout", "nice"}
 _WRAPPERS |= {"mpirun", "mpiexec", "torchrun", "taskset", "dbus-run-session"}
+_OWN_SCRIPT = re.compile(
+    r"(?:.*[/\\])?[\w.-]*(?:test|check)[\w-]*\.(?:sh|bat|ps1)|\./.*\.py|(?:.*/)?run_?tests(?:\.py)?"
+)
 _NO_TESTS = re.compile(r"-m (?:pip|venv|build|installer|ensurepip|compileall)\b|\b(?:install|add|sync|--version|-V)$")
 
 
@@ -81,7 +84,8 @@ def _runs_tests(words: Sequence[str]) -> bool:
         return len(words) > 1 and (words[1].startswith("-") or words[1].endswith(".py"))
     if program in ("make", "gmake", "bazel", "meson", "hatch", "spin"):
         return any(re.search("test|check", word) for word in words[1:])
-    return program in _RUNNERS | _TOOLS or (program.endswith(".py") and words[0].startswith("./"))
+    script = words[1] if program in ("bash", "sh") and len(words) > 1 else words[0]
+    return program in _RUNNERS | _TOOLS or _OWN_SCRIPT.fullmatch(script) is not None
 
 
 def command_in(line: str) -> tuple[str, ...] | None:
@@ -92,9 +96,21 @@ def command_in(line: str) -> tuple[str, ...] | None:
     if not words or (prompt and not line.startswith("# ")):
         return words
     # make repeats its commands with no prompt. A sentence or a list of packages may begin with "pytest" too.
-    rest = without_settings(words)[1:]
+    rest = _past_wrappers(without_settings(words))[1:]
     is_prose = rest and not any(re.search(r"^-\w|^--\w|/|\.py\b|^tests?$", word) for word in rest[:2])
     return None if is_prose or (not rest and len(words) == 1) else words
+
+
+def _past_wrappers(words: Sequence[str]) -> Sequence[str]:
+    """From `pytest` on, in `uv run --frozen pytest` or `timeout 600 pytest`."""
+    for index, word in enumerate(words):
+        if program_of(word) in _RUNNERS or is_python(word):
+            return words[index:]
+        if not (
+            program_of(word) in _WRAPPERS or re.fullmatch(r"run|-.+|\d+[smh]?", word) or words[index - 1][:1] == "-"
+        ):
+            break
+    return words
 
 
 def is_prompted(line: str) -> bool:
@@ -112,6 +128,7 @@ READER = Reader(
         re.compile(rb"python[\d.]{0,5}[dtm]?(?:\.exe)? +(?:-[a-zA-Z]|[^\s.]{0,200}+\.py)"),
         *(b"py.test", b"nosetests", b"coverage run", b"./manage.py", b"django-admin", b"Test output for"),
         *(b"$ tox", b"$ nox", b"$ make ", b"Run tox", b"Run nox", b"Run make ", b"+ tox", b"+ make "),
+        *(b"$ ./", b"+ ./", b"Run ./", b"$ bash ", b"+ bash ", b"Run bash ", b"runtests", b"run_tests"),
     ),
     read,
     unless=re.compile(rb"::|\b(?:DEBUG|INFO|WARNING)\b"),

@@ -1,6 +1,7 @@
 """The lines by which pytest, xdist and unittest mark their course, and CI systems their steps."""
 
 import re
+from itertools import islice
 
 from whydied.read.facts import Fact, Milestone, Reader, WorkerDown
 from whydied.read.pages import Page
@@ -9,7 +10,9 @@ _DOWN = re.compile(
     r"\[(gw\d{1,4})\] node down: Not properly terminated|[Rr]eplacing crashed (?:worker|slave) (gw\d{1,4})$"
     r"|worker (gw\d{1,4}) crashed and worker restarting disabled"
 )
-_CRASHED = re.compile(r"""(?:[Ww]orker|[Ss]lave) '?(gw\d{1,4})'? crashed while running (?:['"](.*))?""")
+_CRASHED = re.compile(r"""(?:[Ww]orker|[Ss]lave) '?(gw\d{1,4})'? crashed while running(?: ['"](.*))?""")
+_UNFINISHED = re.compile(r"""[Ww]orker '?gw\d{1,4}'? crashed(?: while(?: running(?: ['"][^'"]*)?)?)?$""")
+_FINISHED = re.compile(r"""crashed while running (['"])[^\s'"]+::[^\s\[]+(?:\[.*\])?\1$""")
 _QUOTATION = re.compile(r"""(?:SKIPPED|XFAIL|XPASS) \([^)]*$|^(?:SKIPPED|XFAIL|XPASS) |\bassert |reason ?= ?['"]""")
 _COUNT = r"\d+ (?:subtests? )?(?:passed|failed|skipped|deselected|xfailed|xpassed|errors?|warnings?|reruns?)"
 _MILESTONES = re.compile(
@@ -34,6 +37,7 @@ _FAILURES = re.compile(r"\d (?:failed|error)|^FAILED \(", re.MULTILINE)
 
 def read(page: Page, start: int) -> tuple[Fact | None, int]:
     line = page.line(start)
+    line = _unwrapped(line, page, start) if "gw" in line and _UNFINISHED.search(line) else line
     down, crashed = (_DOWN.search(line), _CRASHED.search(line)) if "gw" in line else (None, None)
     if down and not _QUOTATION.search(line[: down.start()]):
         return WorkerDown(worker=down[1] or down[2] or down[3]), start
@@ -55,6 +59,16 @@ def read(page: Page, start: int) -> tuple[Fact | None, int]:
     return Milestone(kind=kind), start  # type: ignore[arg-type]
 
 
+def _unwrapped(line: str, page: Page, start: int) -> str:
+    """xdist's sentence, if the next lines complete it. Inside the id, the break took the place of nothing."""
+    joined = line
+    for _, following in islice(page.lines(start), 1, 4):
+        joined += following if re.search("running ['\"]", joined) else f" {following}"
+        if _FINISHED.search(joined):
+            return joined
+    return line
+
+
 READER = Reader(
     (
         re.compile(rb"=== [a-zA-Z\d]"),
@@ -67,7 +81,7 @@ READER = Reader(
             b"KeyboardInterrupt",
             b"INTERNALERROR>",
             b"] node down: Not",
-            re.compile(rb"crashed (?:worker|slave|while|and w)"),
+            re.compile(rb"crashed(?: worker| slave| while| and w| *\n)"),
         ),
     ),
     read,

@@ -14,6 +14,7 @@ from whydied.read.crash import (
     python_stacks,
     systemd,
     valgrind,
+    windows_events,
 )
 from whydied.read.facts import Command, Dump, Fact, Milestone, Quotation, Reader, Status, Stop, WorkerDown
 from whydied.read.log import commands, runners, statuses
@@ -27,7 +28,10 @@ _REPEAT_HEADING = re.compile(r"[Ll]ast (\d{1,3}) log lines:$|\[[^\]]{1,200}\] RU
 _REPEAT_END = re.compile(r"------$|For full logs, run")
 _MOST_LINES = 100
 _FARTHEST = 16_000
-_CRASH_PARSERS = (python_stacks, native_stacks, apple, handlers, glibc, jvm, valgrind, systemd, library_backtraces)
+_CRASH_PARSERS = (
+    *(python_stacks, native_stacks, apple, handlers, glibc, jvm),
+    *(valgrind, systemd, windows_events, library_backtraces),
+)
 """In order of precedence. A new kind of crash text is a module with a `READER`, and its place here."""
 
 _ASSERTION = re.compile(r"(?:E +|(?:FAILED|ERROR) \S+ - )?(?:assert |AssertionError\b|Failed: (?:nomatch|remains))")

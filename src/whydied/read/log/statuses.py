@@ -67,12 +67,13 @@ _PARENT = [
     re.compile(pattern)
     for pattern in (
         rf"DataLoader worker \(pid (?P<pid>\d{{1,9}})\) is killed by signal: {_TEXT}",
+        r"DataLoader worker \(pid (?P<pid>\d{1,9})\) is killed by signal: (?:(?P<bus>Bus)|(?P<segv>Segmentation))$",
         rf"ERROR: Unexpected {_TEXT} encountered in worker",
         rf"Error: Command .* died with <Signals\.{_NAME}",
         rf"Error: Command .* returned non-zero exit status {_CODE}",
         rf"exit codes of the workers are \{{{_NAME}",
         rf"{REGRTEST}(?:(?=-|\d{{3}}){_CODE})?",
-        r"running the test CRASHED with signal (?P<number>\d{1,2})",
+        r"running the test CRASHED with signal (?:0\b|(?P<number>\d{1,2}))",
         rf"(?:Exception|Error): .{{0,80}}(?:terminated with signal|exited prematurely: signal \d+ \() ?{_NAME}",
         rf"^E +\+ +where {_CODE} = .*\.(?:returncode|exitcode)$",
         r"^(?:E +)?[\w.]*(?:BrokenProcessPool: A |TerminatedWorkerError: A worker)",
@@ -137,6 +138,7 @@ _STOPS = re.compile(
 )
 _RAISED = re.compile(
     r"(?:[\w.]*\.)?_?(?:Array)?MemoryError(?:: |$)|RuntimeError: can't start new thread|OSError: \[Errno 24\] Too many"
+    r"|object type name: MemoryError"
 )
 _TIMED_OUT = re.compile(r"Test +#\d+: (\S+) \.*+\*\*\*Timeout |^TIMEOUT: (@?//\S+) \(")
 _PARAMETERS = re.compile(r"(::[^\s\[]{1,500}+)\[.{0,500}?\](?=\s|$)")
@@ -180,7 +182,7 @@ def _in_translation(line: str) -> Status | None:
 def _status(teller: Teller, found: dict[str, str | None]) -> Status | None:
     told = {key: value for key, value in found.items() if value}
     signal = told.get("name") or DESCRIPTIONS.get(told.get("text", "").lower())
-    signal = signal or next((f"SIG{key.upper()}" for key in ("segv", "ill", "fpe") if key in told), None)
+    signal = signal or next((f"SIG{key.upper()}" for key in ("segv", "bus", "ill", "fpe") if key in told), None)
     signal = signal or SIGNAL_NUMBERS.get(int(told.get("number", 0)))
     code = None
     if digits := told.get("code"):
@@ -222,7 +224,7 @@ STATUSES = Reader(
         *(b"xited unexp", b"Trace/B", b"BrokenProcessPool", b"TerminatedWorkerError", b"***Exception"),
         *(b"illegal hardw", b"core dumped", b" abort  ", b" killed  ", b"zsh: ", b"echo $"),
         *(b".returncode\n", b".exitcode\n", b"segfault at ", b"DeadKernelError", b"Kernel died while"),
-        *(b"appears to have died", b"Kernel crashed", b" (Exit code "),
+        *(b"appears to have died", b"Kernel crashed", b" (Exit code ", b"CRASHED with"),
         *((f"{words} (" if words[0] > "z" else words).encode("ascii", "replace") for words in _TRANSLATED),
     ),
     read_status,
