@@ -65,6 +65,8 @@ class TrialSpec(Struct, frozen=True, kw_only=True):
     """It runs on a scratch build or under valgrind, and so on this machine. Their reports are collected."""
     first: "TrialSpec | None" = None
     """Run that before this one, which then finds the files that it left."""
+    aliases: dict[str, str] = {}
+    """For text above that names a place on this machine, a name that means the same on any."""
 
 
 class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):

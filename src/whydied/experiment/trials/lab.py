@@ -360,8 +360,10 @@ class Lab:
 
 def design_of(spec: TrialSpec) -> str:
     """A digest of what a trial runs, wherever the checkout lies."""
-    text = codec.encode(replace(spec, seconds=0, keep_in=None, directory=""), order="deterministic")
-    return hashlib.blake2b(text.replace(codec.encode(f"{spec.directory}/")[1:-1], b""), digest_size=8).hexdigest()
+    text = codec.encode(replace(spec, seconds=0, keep_in=None, directory="", aliases={}), order="deterministic")
+    for place, alias in (*spec.aliases.items(), (f"{spec.directory}/", "")):
+        text = text.replace(codec.encode(place)[1:-1], alias.encode())
+    return hashlib.blake2b(text, digest_size=8).hexdigest()
 
 
 def _pace(spec: TrialSpec) -> Hashable:
