@@ -23,6 +23,8 @@ from whydied.model.trial import Findings
 from whydied.store.masking import masked
 
 Run = AnyPath | int | None
+Runs = Run | Sequence[AnyPath | int]
+"""Several are bundles of one death, whose trials are pooled."""
 Command = str | Sequence[AnyPath]
 """A shell line, or the words of a command."""
 
@@ -42,6 +44,7 @@ class Options(TypedDict, total=False):
     fresh: bool
     downloads: bool
     trust_bundles: bool
+    bundle: AnyPath | None
     trace: bool
     keep_core: bool
     hang_timeout: float | None
@@ -52,7 +55,7 @@ class Options(TypedDict, total=False):
 
 
 def repro(
-    run: Run = None,
+    run: Runs = None,
     *,
     command: Command | None = None,
     trials: int | None = None,
@@ -66,20 +69,20 @@ def repro(
     return experiments.repro(_session(run, command, options), trials, amplify)
 
 
-def bisect_tests(run: Run = None, *, command: Command | None = None, **options: Unpack[Options]) -> Findings:
+def bisect_tests(run: Runs = None, *, command: Command | None = None, **options: Unpack[Options]) -> Findings:
     """Which earlier tests the death needs."""
     return experiments.bisect_tests(_session(run, command, options))
 
 
 def bisect_env(
-    run: Run = None, *, command: Command | None = None, good: Run = None, **options: Unpack[Options]
+    run: Runs = None, *, command: Command | None = None, good: Run = None, **options: Unpack[Options]
 ) -> Findings:
     """Which setting decides the death: one that differs from the `good` run, or else a usual suspect."""
     return experiments.bisect_env(_session(run, command, options), run_name(good))
 
 
 def bisect_deps(
-    run: Run = None,
+    run: Runs = None,
     *,
     command: Command | None = None,
     good: AnyPath | int | date | None = None,
@@ -96,7 +99,7 @@ def bisect_deps(
 
 
 def bisect_python(
-    run: Run = None, *, command: Command | None = None, pythons: Sequence[AnyPath] = (), **options: Unpack[Options]
+    run: Runs = None, *, command: Command | None = None, pythons: Sequence[AnyPath] = (), **options: Unpack[Options]
 ) -> Findings:
     """Which release or build of Python survives with the same packages: one of `pythons`, or else a usual one."""
     if isinstance(pythons, str | os.PathLike):
@@ -105,7 +108,7 @@ def bisect_python(
 
 
 def bisect_commits(
-    run: Run = None,
+    run: Runs = None,
     *,
     command: Command | None = None,
     good: str | None = None,
@@ -118,7 +121,7 @@ def bisect_commits(
 
 
 def shrink(
-    run: Run = None,
+    run: Runs = None,
     *,
     command: Command | None = None,
     output: AnyPath,
@@ -138,14 +141,14 @@ def verify(before: Command, after: Command, *, rarer: float | None = None, **opt
     return experiments.verify(session, old, new, _line(after), rarer)
 
 
-def verify_run(run: Run = None, *, rarer: float | None = None, **options: Unpack[Options]) -> Findings:
+def verify_run(run: Runs = None, *, rarer: float | None = None, **options: Unpack[Options]) -> Findings:
     """Whether the death of a stored run is gone with today's code."""
     _check_rarer(rarer)
     return experiments.verify_run(_session(run, None, options), rarer)
 
 
 def investigate(
-    run: Run = None, *, command: Command | None = None, good: Run | date = None, **options: Unpack[Options]
+    run: Runs = None, *, command: Command | None = None, good: Run | date = None, **options: Unpack[Options]
 ) -> Findings:
     """The bug behind the death, and a verified fix. With no budget given, it stops after 30 minutes."""
     if "max_trials" not in options:
@@ -167,10 +170,13 @@ class _Callback:
         pass
 
 
-def _session(run: Run, command: Command | None, options: Options) -> Session:
+def _session(run: Runs, command: Command | None, options: Options) -> Session:
     _check(options)
-    name, store = run_name(run), open_store(options.get("store"))
-    if command is not None and name is not None and store.is_run(name):
+    runs = [run] if run is None or isinstance(run, str | int | os.PathLike) else list(run)
+    if not runs:
+        raise InputError("The list of runs is empty.")
+    name, store, bundle = run_name(runs[0]), open_store(options.get("store")), options.get("bundle")
+    if command is not None and name is not None and (runs[1:] or store.is_run(name)):
         raise InputError("Give either a run or a command.")
     imitation = Imitation(
         cpus=options.get("cpus"), max_threads=options.get("max_threads"), max_memory=options.get("max_memory")
@@ -191,6 +197,8 @@ def _session(run: Run, command: Command | None, options: Options) -> Session:
 
     return Session(
         run=name,
+        other_runs=tuple(str(run_name(each)) for each in runs[1:]),
+        output=None if bundle is None else Path(bundle),
         command=None if command is None else _target(command, wishes),
         wishes=wishes,
         store=store,

@@ -29,13 +29,19 @@ class Checkout(msgspec.Struct, frozen=True):
     """A digest of each; None if the folder does not exist."""
     python: str | None
     packages: dict[str, str]
+    path: list[str] = []
+    """Where that Python looks for modules."""
+    builds: list[str] = []
+    """The paths of the code that a rebuild or a reinstallation changes, with no new version to show for it."""
 
 
 def survey(directory: str, python: str | None) -> Checkout:
-    files = {name: digest(os.path.join(directory, name)) for name in sources(directory)}
+    names = sources(directory, re.compile(f"{_SOURCES.pattern}|{_BUILT.pattern}"))
+    files = {name: digest(os.path.join(directory, name)) for name in filter(_SOURCES.search, names)}
     version, path = interpreter(python)
     packages = {package.name: package.version for package in list_packages(path, with_roots=False)}
-    return Checkout(__version__, files if os.path.isdir(directory) else None, version, packages)
+    builds = [*(os.path.join(directory, name) for name in filter(_BUILT.search, names)), *_elsewhere(directory, path)]
+    return Checkout(__version__, files if os.path.isdir(directory) else None, version, packages, path, builds)
 
 
 def mismatches(ours: Checkout, theirs: Checkout) -> Iterator[str]:
@@ -54,13 +60,13 @@ def mismatches(ours: Checkout, theirs: Checkout) -> Iterator[str]:
             yield f"{name} {'differs' if name in theirs.files else 'is missing'}"
 
 
-def builds(directory: str, python: str | None) -> list[str]:
-    """The paths of the code that a rebuild or a reinstallation changes, with no new version to show for it."""
+def _elsewhere(directory: str, modules: list[str]) -> list[str]:
+    """The installers' records, and the code in the other folders that Python or the loader searches."""
     search = (os.environ.get(name, "").split(os.pathsep) for name in ("LD_LIBRARY_PATH", "PYTHONPATH"))
-    path = [os.path.join(directory, each) for each in (*interpreter(python)[1], *chain(*search)) if each]
+    path = [os.path.join(directory, each) for each in (*modules, *chain(*search)) if each]
     found = [record for each in path for record in glob(os.path.join(escape(each), "*.dist-info", "RECORD"))]
-    for folder in dict.fromkeys([directory, *filterfalse(_INSTALLED.search, path)]):
-        found += [os.path.join(folder, name) for name in sources(folder, _BUILT)]
+    for folder in dict.fromkeys(map(os.path.normpath, filterfalse(_INSTALLED.search, path))):
+        found += [os.path.join(folder, name) for name in sources(folder, _BUILT)] if folder != directory else []
     return found
 
 

@@ -32,6 +32,7 @@ from whydied.experiment.shrink.script_file import ScriptFile
 from whydied.experiment.shrink.trials import Trials, is_small_enough
 from whydied.experiment.since import since
 from whydied.experiment.target import Target
+from whydied.experiment.workload import whole
 from whydied.model import InputError
 from whydied.model.facts import Compared, Compiled, Count, Fact, Order, Reported, Reproducer, Since, Skipped
 from whydied.model.finding import Finding, Question
@@ -50,14 +51,18 @@ from whydied.store.store import Store
 
 _LONG_HISTORY = 4
 """Earlier tests that take this many times as long as the victim alone are tried nearest first."""
+_LEAST_POOLED = 20
 SHARE_IN_AN_INVESTIGATION = 0.5
 
 
 def repro(session: Session, trials: int | None, amplified: bool) -> Findings:
     def ask(inquiry: Inquiry) -> list[Fact]:
-        return [amplify.find_amplifier(inquiry)[0] if amplified else rate.find_rate(inquiry, trials)]
+        if amplified:
+            return [amplify.find_amplifier(inquiry)[0]]
+        pooled = inquiry.lab.trials_of(inquiry.spec(whole(inquiry.target)), "rate") if session.pool.series else ()
+        return [rate.find_rate(inquiry, trials or (max(len(pooled), _LEAST_POOLED) if pooled else None))]
 
-    return session.conduct("repro", (trials, amplified), session.target(), _answering("rate", ask))
+    return session.conduct("repro", amplified, session.target(), _answering("rate", ask))
 
 
 def bisect_tests(session: Session) -> Findings:
@@ -76,7 +81,7 @@ def bisect_tests(session: Session) -> Findings:
             workload = best.workload if best and best.workload.tests is not None else workload
         return [] if inquiry.known.latest(Order) else order.find_tests(inquiry, workload, inquiry.death)
 
-    return session.conduct("bisect tests", None, session.target(), _answering("tests", ask))
+    return session.conduct("bisect tests", None, session.target(), _answering("tests", ask), recreates=True)
 
 
 def bisect_env(session: Session, good: str | None) -> Findings:
@@ -92,7 +97,8 @@ def bisect_env(session: Session, good: str | None) -> Findings:
             return settings.among_differences(inquiry, best, before)
         return settings.among_suspects(inquiry, best, usual_suspects(inquiry.target, inquiry.spec_of(best)))
 
-    return session.conduct("bisect env", before and before.started.time, session.target(), _answering("env", ask))
+    topic = before and before.started.time
+    return session.conduct("bisect env", topic, session.target(), _answering("env", ask), recreates=True)
 
 
 def bisect_deps(session: Session, good: str, bad: str | None) -> Findings:
@@ -117,7 +123,7 @@ def bisect_newer(session: Session) -> Findings:
         return []
 
     _require_downloads(session)
-    return session.conduct("bisect deps --newer", None, session.target(), _answering("upgrade", ask))
+    return session.conduct("bisect deps --newer", None, session.target(), _answering("upgrade", ask), recreates=True)
 
 
 def bisect_python(session: Session, paths: Sequence[str]) -> Findings:
@@ -128,7 +134,7 @@ def bisect_python(session: Session, paths: Sequence[str]) -> Findings:
             return []
         return interpreters.among(inquiry, best, given)
 
-    return session.conduct("bisect python", tuple(paths), session.target(), _answering("python", ask))
+    return session.conduct("bisect python", tuple(paths), session.target(), _answering("python", ask), recreates=True)
 
 
 def bisect_commits(session: Session, good: str | None, bad: str | None, build: str | None) -> Findings:
@@ -156,7 +162,7 @@ def shrink(session: Session, output: Path, *, sandbox: bool = True, record_text:
             return []
         return _reported(shrinking.shrink(Trials(inquiry), file, sandbox=sandbox, record_text=record_text))
 
-    return session.conduct("shrink", str(output), target, _answering("shrink", ask), output)
+    return session.conduct("shrink", str(output), target, _answering("shrink", ask), output, recreates=True)
 
 
 def verify(session: Session, before: Target, after: Target, line: str, rarer: float | None) -> Findings:
@@ -189,16 +195,18 @@ def investigate(session: Session, good: str | None) -> Findings:
     def ask(inquiry: Inquiry) -> Findings:
         if target.is_leak:
             return _leak(inquiry)
-        if changed := since(target):
-            inquiry.lab.say(describe_since(changed))
+        if changed := since(inquiry.target):
             inquiry.known.facts.append(changed)
-        inquiry.good = before
+            if not target.foreign:  # a bundle's differences have been told
+                inquiry.lab.say(describe_since(changed))
+        inquiry.good = before or inquiry.good
         investigation.investigate(inquiry)
         if not (inquiry.known.reproducer or inquiry.known.explanation):
             _raise_errors(inquiry, "reproducer")
         return result_of(inquiry)
 
-    return session.conduct("investigate", before and before.side, target, ask, share=SHARE_IN_AN_INVESTIGATION)
+    topic = before and before.side
+    return session.conduct("investigate", topic, target, ask, share=SHARE_IN_AN_INVESTIGATION, recreates=True)
 
 
 def _leak(inquiry: Inquiry) -> Findings:

@@ -2,31 +2,37 @@
 
 import dataclasses
 import os
+import platform
 import re
 import shutil
 from collections.abc import Callable
 from functools import cached_property, partial
 from math import inf
+from pathlib import PurePath, PureWindowsPath
+from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from whydied.diagnose import attribution
-from whydied.diagnose.frames import Owners
+from whydied.diagnose.frames import Owners, is_projects_file
 from whydied.diagnose.roles import Family
 from whydied.diagnose.run import diagnose
 from whydied.diagnose.run.group_kill import with_presumed_ending
+from whydied.experiment.checkout import Checkout, survey
 from whydied.model import InputError
 from whydied.model.death import Cause, Death, Leak, Report, Suspect
 from whydied.model.journal import Journal
 from whydied.model.log import Log
-from whydied.model.run import Ending, Evidence, Interpreter, Package
+from whydied.model.run import Ending, Evidence, Interpreter, Machine, Package
 from whydied.model.spec import Imitation, Replay, RunSpec, Survival
-from whydied.model.stack import Frame, Stack
+from whydied.model.stack import Frame, Stack, base_name
 from whydied.model.trial import TrialSpec
 from whydied.model.wording import count
 from whydied.store.masking import restored
+from whydied.store.relocation import Relocation
 from whydied.supervise.host.environment import is_steering
 from whydied.supervise.host.machine import describe_machine
+from whydied.supervise.host.packages import list_packages
 from whydied.supervise.launch.launcher import original_environment
 
 PATIENCE = 600.0
@@ -35,7 +41,16 @@ _SHORTEST_HANG = 10.0
 _EXHAUSTION: dict[str, Cause] = {"memory": "out-of-memory", "files": "file-descriptor-exhaustion"}
 
 PLACES = {"PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "QT_PLUGIN_PATH"}
+_SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
 _NOT_THE_RUNS = {"DISPLAY", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER", "PYTEST_VERSION"}
+
+
+class Replica(NamedTuple):
+    """A throwaway environment with a bundle's Python and packages."""
+
+    folder: str
+    variables: dict[str, str | None]
+    """Those that activate it. Printed commands leave them out."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,6 +69,19 @@ class Target:
     evidence: Evidence | None = None
     number: int = 1
     """The death's place among those of its run."""
+    replica: Replica | None = None
+    """The environment of its trials, if that is not the user's."""
+
+    @cached_property
+    def checkout(self) -> Checkout:
+        return survey(self.directory, self.python)
+
+    @property
+    def is_from_another_system(self) -> bool:
+        """As when a bundle from Windows is studied on Linux."""
+        return self.foreign and bool(
+            self.evidence and self.evidence.started.machine.system != platform.system().lower()
+        )
 
     @property
     def is_leak(self) -> bool:
@@ -76,7 +104,10 @@ class Target:
     @cached_property
     def owners(self) -> Owners:
         pythons = self.evidence.all(Interpreter) if self.evidence else []
-        return Owners((package for python in pythons for package in python.packages), self.directory)
+        packages = [package for python in pythons for package in python.packages]
+        # The stacks of a bundle's trials lie in this machine's packages.
+        here = list_packages(self.checkout.path, with_roots=True) if self.foreign else ()
+        return Owners([*packages, *here], self.directory)
 
     @cached_property
     def packages(self) -> dict[str, Package]:
@@ -153,13 +184,15 @@ class Target:
 
     @property
     def python(self) -> str | None:
+        if self.replica:
+            return os.path.join(self.replica.folder, "bin", "python")
         recorded = self.report.run.executable if self.report and self.report.run and not self.foreign else None
         return recorded if recorded and os.path.exists(recorded) else guess_python(self.spec.command)
 
     @cached_property
     def is_free_threaded(self) -> bool:
         journals = [self.journal] if self.journal else self.evidence.journals if self.evidence else ()
-        return any(re.search(r"python3\.?\d+t\b", folder) for journal in journals for folder in journal.path)
+        return any(is_free_threaded(journal.path) for journal in journals)
 
     def require_python(self) -> str:
         if (python := self.python) is None:
@@ -177,6 +210,11 @@ class Target:
         return replace(self.given, run=run, victim=victim)
 
 
+def is_free_threaded(path: list[str]) -> bool:
+    """By the folders in which a Python looks for modules."""
+    return any(re.search(r"python3\.?\d+t\b", folder) for folder in path)
+
+
 def guess_python(command: tuple[str, ...]) -> str | None:
     found = shutil.which(command[0])
     program = found and os.path.abspath(found)
@@ -188,7 +226,7 @@ def guess_python(command: tuple[str, ...]) -> str | None:
 
 def target_from_run(evidence: Evidence, wishes: RunSpec, number: int = 1) -> Target:
     """`wishes` holds the options given now, which win over the recorded ones."""
-    evidence = with_presumed_ending(evidence)
+    evidence = with_presumed_ending(_brought_here(evidence))
     report, started = diagnose(evidence), evidence.started
     if not report.deaths:
         raise InputError(f'Run {evidence.name} has no death to study. See "whydied list", or give -- COMMAND.')
@@ -204,8 +242,25 @@ def target_from_run(evidence: Evidence, wishes: RunSpec, number: int = 1) -> Tar
     return dataclasses.replace(target, history=place.history(ending))
 
 
+def target_from_command(evidence: Evidence, wishes: RunSpec) -> Target:
+    """For a bundle that has only the trials of a command."""
+    started = _brought_here(evidence).started
+    if not started.spec.command:
+        raise InputError(f"{evidence.name} is damaged: it has no command.")
+    spec = replace(
+        started.spec,
+        command=_runnable(started.spec.command),
+        trace=started.spec.trace and wishes.trace,
+        hang_timeout=wishes.hang_timeout or started.spec.hang_timeout,
+        imitation=overlay(started.spec.imitation, wishes.imitation),
+    )
+    variables = _restored(started.environment.values, started.directory)
+    return Target(TrialSpec(run=spec, directory=started.directory, variables=variables), foreign=True)
+
+
 def target_from_leak(evidence: Evidence, wishes: RunSpec) -> Target | None:
     """For a run that leaked memory or descriptors, and did not die. Its death is the one that it was heading for."""
+    evidence = _brought_here(evidence)
     report = diagnose(evidence)
     leaks = [leak for leak in report.leaks if leak.test and leak.resource in _EXHAUSTION]
     if report.deaths or not leaks:
@@ -223,7 +278,6 @@ def _in_its_setting(
     evidence: Evidence, report: Report, death: Death, journal: Journal | None, wishes: RunSpec, number: int
 ) -> Target:
     started = evidence.started
-    is_here = os.path.isdir(started.directory) and not evidence.foreign
     # A stranger's command gets none of our secrets.
     unmask: Callable[[str], str] = str if evidence.foreign else partial(restored, run=evidence.name)
     command = tuple(map(unmask, started.spec.command))
@@ -232,7 +286,7 @@ def _in_its_setting(
     survival = started.spec.survival
     spec = replace(
         started.spec,
-        command=command if is_here else _moved(command, started.directory),
+        command=_runnable(command) if evidence.has_moved else command,
         trace=started.spec.trace and wishes.trace,
         keep_core=False,
         keep_status=False,
@@ -244,9 +298,9 @@ def _in_its_setting(
         replay=replace(started.spec.replay, seeds=journal.invocation.seeds if journal else {}),
     )
     recorded = {name: unmask(value) for name, value in started.environment.values.items()}
-    directory = started.directory if is_here else os.getcwd()
+    variables = _restored(recorded, started.directory if evidence.has_moved else None)
     return Target(
-        TrialSpec(run=spec, directory=directory, variables=_restored(recorded, with_places=is_here)),
+        TrialSpec(run=spec, directory=started.directory, variables=variables),
         report=report,
         death=death,
         journal=journal,
@@ -266,19 +320,70 @@ def in_order_of(log: Log, target: Target) -> Target:
     return target.but(run=replace(target.spec, replay=Replay(tests=tests), survival=Survival()))
 
 
-def _moved(command: tuple[str, ...], directory: str) -> tuple[str, ...]:
-    """For a checkout and an environment that are elsewhere now."""
-    program, *arguments = (word.replace(f"{directory}/", "./") if len(directory) > 1 else word for word in command)
-    if not os.path.exists(program) and (os.path.isabs(program) or "/bin/" in program):
-        program = os.path.basename(program)
+def _brought_here(evidence: Evidence) -> Evidence:
+    """A bundle, or a run whose folder is gone, as if it had been recorded in the current folder."""
+    if os.path.isdir(evidence.started.directory) and not evidence.foreign:
+        return evidence
+    old, new, directory = _checkouts(evidence)
+    moved = Relocation(old, new).evidence(evidence)
+    is_windows = evidence.started.machine.system == "windows" and os.name != "nt"
+
+    def relative(words: tuple[str, ...]) -> tuple[str, ...]:
+        words = Relocation(directory, ".")(words)
+        return tuple(_with_slashes(word, directory) for word in words) if is_windows else words
+
+    for journal in moved.journals:
+        journal.invocation = replace(journal.invocation, paths=relative(journal.invocation.paths))
+    spec = replace(moved.started.spec, command=relative(moved.started.spec.command))
+    return replace(moved, started=replace(moved.started, spec=spec, directory=directory), has_moved=True)
+
+
+def _checkouts(evidence: Evidence) -> tuple[str, str, str]:
+    """The checkout then and now, and where the command runs now. It may have run in a folder below pytest's root."""
+    here, flavour = PurePath(os.getcwd()), PureWindowsPath if "\\" in evidence.started.directory else PurePath
+    directory = flavour(evidence.started.directory)
+    for root in (flavour(each.invocation.root) for each in evidence.journals if each.invocation.root):
+        if root in directory.parents and root.parents:
+            below = directory.relative_to(root).parts
+            if here.parts[-len(below) :] == below:
+                return str(root), str(here.parents[len(below) - 1]), str(here)
+            if ".." not in below and os.path.isdir(here.joinpath(*below)):
+                return str(root), str(here), str(here.joinpath(*below))
+    return evidence.started.directory, str(here), str(here)
+
+
+def _with_slashes(word: str, directory: str) -> str:
+    """A backslash may also be part of a pattern, or of a test's id."""
+    path, colons, name = word.partition("::")
+    turned = path.replace("\\", "/")
+    return turned + colons + name if os.path.exists(os.path.join(directory, turned)) else word
+
+
+def _runnable(command: tuple[str, ...]) -> tuple[str, ...]:
+    """For an environment that is elsewhere now."""
+    program, *arguments = command
+    if not os.path.exists(program) and re.search(r"^/|^\w:|\\|/(bin|Scripts)/", program):
+        program = base_name(program)
+    if not shutil.which(program):  # python3.11 or pytest.exe
+        program = re.sub(r"(?i)^(python)[\d.t]*(\.exe)?$|\.exe$", r"\1", program)
     return program, *arguments
 
 
-def _restored(recorded: dict[str, str], *, with_places: bool) -> dict[str, str | None]:
-    """What must change in today's environment to get the recorded one."""
+def _restored(recorded: dict[str, str], moved_to: str | None) -> dict[str, str | None]:
+    """What must change in today's environment to get the recorded one.
+
+    For a run that has moved to another folder, the variables that name places stay, and gain those in the checkout.
+    """
     now = original_environment()
-    names = (recorded.keys() | set(filter(is_steering, now))) - _NOT_THE_RUNS - (set() if with_places else PLACES)
-    wanted = {name: recorded.get(name) for name in sorted(names)}
+    names = (recorded.keys() | set(filter(is_steering, now))) - _NOT_THE_RUNS
+    wanted = {name: recorded.get(name) for name in sorted(names - (PLACES if moved_to else set()))}
+    for name in _SEARCH_PATHS if moved_to else ():
+        places = re.split(";" if ";" in recorded.get(name, "") else r":(?!\\)", recorded.get(name, ""))
+        whole = (os.path.normpath(os.path.join(str(moved_to), each)) for each in places if each)
+        ours = now.get(name, "").split(os.pathsep)
+        inside = [each for each in whole if is_projects_file(each, str(moved_to)) and os.path.isdir(each)]
+        if missing := [each for each in inside if each not in map(os.path.abspath, filter(None, ours))]:
+            wanted[name] = os.pathsep.join(filter(None, [*missing, *ours]))
     return {name: value for name, value in wanted.items() if value != now.get(name)}
 
 
@@ -286,7 +391,7 @@ def _imitation(evidence: Evidence, death: Death, wished: Imitation) -> Imitation
     """A limit that the run reached is imposed again, if it came from outside the command and is now gone."""
     recorded, then, now = evidence.started.spec.imitation, evidence.started.machine, describe_machine()
     limit, lost = death.limit, {}
-    if limit and then.limits.get(limit.source) == limit.value < now.limits.get(limit.source, inf):
+    if limit and _limits(then).get(limit.source) == limit.value < _limits(now).get(limit.source, inf):
         lost[limit.resource] = limit.value
     rlimits = {
         name: soft
@@ -295,6 +400,10 @@ def _imitation(evidence: Evidence, death: Death, wished: Imitation) -> Imitation
     }
     again = Imitation(max_threads=lost.get("threads"), max_memory=lost.get("memory"), rlimits=rlimits)
     return overlay(overlay(again, recorded), wished)
+
+
+def _limits(machine: Machine) -> dict[str, int]:
+    return machine.limits | ({"the machine's memory": machine.memory} if machine.memory else {})
 
 
 def overlay(under: Imitation, over: Imitation) -> Imitation:

@@ -355,6 +355,10 @@ class Evidence(Struct):
     """It is still being recorded."""
     foreign: bool = False
     """It came in a bundle, so nothing that it names may be run unasked."""
+    has_moved: bool = False
+    """Its paths have been changed to those of the checkout here."""
+    place: str = ""
+    """The folder or bundle that it was read from."""
     findings: tuple[Finding, ...] = ()
     """Those that the bundle brought."""
     conclusions: tuple[Conclusion, ...] = ()

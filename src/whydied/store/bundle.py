@@ -1,4 +1,4 @@
-"""A run and its findings as one zip file. Opening one extracts nothing and runs nothing."""
+"""A run, its trials and its findings as one zip file. Opening one extracts nothing and runs nothing."""
 
 import os
 import re
@@ -7,11 +7,12 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from whydied.model import FORMAT, InputError, codec
 from whydied.model.conclusion import Conclusion
@@ -28,12 +29,17 @@ from whydied.store.loading import (
     read_journals,
 )
 from whydied.store.masking import Masker
+from whydied.store.relocation import Relocation
 from whydied.store.store import EVENTS, JOURNALS, MANIFEST
+from whydied.store.trial_log import Series
 from whydied.version import __version__
 
 MOST_BYTES = 512 << 20
 """Unpacked, without cores. A run of 50,000 tests takes about 15 MiB."""
 MOST_MEMBERS = 20_000
+CHECKOUT = "/<checkout>"
+"""In a bundle's trials, the folder in which they ran."""
+_TRIALS = "trials.jsonl"
 _JOURNAL = re.compile(rf"{JOURNALS}/\d+\.(jsonl|cut)")
 _CORE = re.compile(r"core\.\d+(\.dmp)?")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OverflowError)
@@ -52,28 +58,72 @@ class _BundleManifest(msgspec.Struct):
 
 
 def write_bundle(
-    run: Path, findings: Sequence[Finding], output: Path, *, with_cores: bool, conclusions: Sequence[Conclusion] = ()
+    run: Path,
+    findings: Sequence[Finding],
+    output: Path,
+    *,
+    with_cores: bool,
+    conclusions: Sequence[Conclusion] = (),
+    series: Sequence[Series] = (),
 ) -> None:
-    masker = Masker.of(load_folder(run, journals=False).started)
+    """`run` is a run's folder, or a bundle. The latter keeps its cores if it is `output` too."""
+    is_bundle = run.is_file()
+    masker = Masker.of((load_bundle(run) if is_bundle else load_folder(run, journals=False)).started)
     manifest = codec.encode(_BundleManifest(FORMAT, __version__, tuple(findings), tuple(conclusions)))
     draft = output.with_name(f".{output.name}.{os.getpid()}")
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as bundle:
+        with_cores |= is_bundle and output.exists() and output.samefile(run)
+        with ExitStack() as stack:
+            bundle = stack.enter_context(zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False))
+            source = zipfile.Path(stack.enter_context(zipfile.ZipFile(run))) if is_bundle else run
             bundle.writestr(MANIFEST, masker.lines(manifest + b"\n"))
-            for name in [EVENTS, *sorted(f"{JOURNALS}/{each}" for each in os.listdir(run / JOURNALS))]:
-                if name == EVENTS or _JOURNAL.fullmatch(name):
-                    with suppress(FileNotFoundError):  # a live run discards the journals of uneventful children
-                        bundle.writestr(name, masker.lines((run / name).read_bytes()))
-            for core in run.glob("core.*") if with_cores else ():
-                with open(core, "rb") as source, bundle.open(core.name, "w", force_zip64=True) as target:
-                    shutil.copyfileobj(source, target)
+            journals = [each.name for each in (source / JOURNALS).iterdir()] if (source / JOURNALS).exists() else []
+            for name in [EVENTS, *filter(_JOURNAL.fullmatch, sorted(f"{JOURNALS}/{each}" for each in journals))]:
+                with suppress(FileNotFoundError):  # a live run discards the journals of uneventful children
+                    bundle.writestr(name, masker.lines((source / name).read_bytes()))
+            if series:
+                lines = (codec.encode(masker.value(_portable(each))) + b"\n" for each in series)
+                bundle.writestr(_TRIALS, b"".join(lines))
+            for core in [each.name for each in source.iterdir() if with_cores and _CORE.fullmatch(each.name)]:
+                with (source / core).open("rb") as file, bundle.open(core, "w", force_zip64=True) as copy:
+                    shutil.copyfileobj(file, copy)
         draft.replace(output)
     except OSError as error:
         raise InputError(f"Cannot pack {run} into {output}: {error.strerror}.") from None
     finally:
         if os.path.exists(draft):
             draft.unlink()
+
+
+def load_series(path: Path) -> tuple[list[Series], int]:
+    """The trials in a bundle, and how many series of them only a newer release can read."""
+    series, unread = [], 0
+    with _opened(path) as bundle:
+        release = codec.decode(checked(bundle.read(MANIFEST)), Version).whydied
+        for line in bundle.read(_TRIALS).splitlines() if _TRIALS in bundle.namelist() else ():
+            try:
+                series.append(_portable(codec.decode(checked(line), Series)))
+            except msgspec.ValidationError:
+                if not is_newer(release):
+                    raise
+                unread += 1
+    return series, unread
+
+
+def _portable(series: Series) -> Series:
+    """Without what holds only in one store or folder.
+
+    `shrink` makes scripts of what it saw the tests call. That may be text which they read, and so secret.
+    """
+    trials = (
+        replace(each, trial=replace(each.trial, kept=None))
+        for each in series.trials
+        if each.id and not any(seen.kind in ("called", "set") for seen in each.trial.observations)
+    )
+    # An installer's record has the time and the place of the installation.
+    files = {name: was for name, was in series.files.items() if not name.endswith("RECORD")}
+    return Relocation(series.origin.directory, CHECKOUT)(replace(series, files=files, trials=tuple(trials)))
 
 
 def load_bundle(path: Path) -> Evidence:
@@ -89,7 +139,7 @@ def load_bundle(path: Path) -> Evidence:
         _add_findings(codec.decode(manifest, _BundleManifest), evidence)
     evidence.journals.sort(key=lambda journal: journal.start)
     # The path of a core is one on the other machine.
-    evidence.events = [msgspec.structs.replace(e, core=None) if isinstance(e, Ending) else e for e in evidence.events]
+    evidence.events = [replace(e, core=None) if isinstance(e, Ending) else e for e in evidence.events]
     return evidence
 
 

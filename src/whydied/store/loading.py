@@ -62,7 +62,7 @@ def _with_core_in(folder: Path, ending: Ending) -> Ending:
 
 
 def read_events(file: IO[bytes], name: str, place: Path) -> Evidence:
-    evidence = Evidence(name, _read_start(file.readline(), place))
+    evidence = Evidence(name, _read_start(file.readline(), place), place=str(place))
     unread: Counter[str] = Counter()
     for number, line in enumerate(file, start=2):
         try:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,14 +14,32 @@ from msgspec.structs import replace
 from whydied.model import FORMAT, codec
 from whydied.model.conclusion import Conclusion
 from whydied.model.finding import Finding
+from whydied.model.side import Side
 from whydied.model.trial import Known, Trial
 from whydied.store.masking import masked
+from whydied.store.relocation import Relocation
 from whydied.store.store import Store
 
 KEEP_EXPERIMENTS = 100
 _UNREADABLE = "unreadable"
 _HEAD = 1 << 20
 """A library's build id lies near its start."""
+
+
+class Origin(msgspec.Struct, frozen=True, kw_only=True):
+    """What an experiment asked, of what code and on what machine. With it, its trials can count elsewhere."""
+
+    question: str
+    """A digest, which is the same for any run of the death."""
+    code: str
+    """A digest of the checkout's files."""
+    whydied: str
+    side: Side
+    directory: str
+    death: int = 1
+    """Its place among those of the run."""
+    is_private: bool = False
+    """Its trials stay out of bundles."""
 
 
 class _Entry(msgspec.Struct, frozen=True, tag_field="event"):
@@ -33,6 +51,7 @@ class _Opened(_Entry, frozen=True, tag="opened"):
 
     format: int
     seed: int
+    origin: Origin | None = None
 
 
 class _Subject(_Entry, frozen=True, tag="subject"):
@@ -55,6 +74,18 @@ class Tried(_Entry, frozen=True, tag="tried"):
     trial: Trial
     purpose: str = ""
     """The search or comparison that asked for it. Any other may read it, but only that one may count it."""
+    id: str = ""
+    """Random, so that it counts once however many bundles it comes in."""
+
+
+class Series(msgspec.Struct, frozen=True, kw_only=True):
+    """The trials that one experiment ran on one machine, as a bundle holds them."""
+
+    origin: Origin
+    seed: int
+    files: dict[str, str]
+    """A digest of each file of code that they rest on."""
+    trials: tuple[Tried, ...]
 
 
 class _Found(_Entry, frozen=True, tag="found"):
@@ -87,6 +118,8 @@ class TrialLog:
 
     `code` is a digest of what is tested, and `question` one of what is asked. An unfinished log with both is taken up
     again. A log is left aside if one of `builds`, or a library that one of its trials loaded, has changed since.
+
+    `pooled` came in bundles, from machines like this one. Those that were asked the same count as its own.
     """
 
     def __init__(
@@ -99,6 +132,8 @@ class TrialLog:
         directory: str,
         fresh: bool = False,
         builds: Iterable[str] = (),
+        origin: Origin | None = None,
+        pooled: Sequence[Series] = (),
     ) -> None:
         self._warn, self._directory, self._writable = warn, directory, True
         self._digest = cache(lambda name: digest(os.path.join(directory, name)))
@@ -106,19 +141,24 @@ class TrialLog:
         self.resumed: list[Tried] = []
         """This experiment's own trials, from before an interruption."""
         self.others: list[Tried] = []
+        self.added: list[Trial] = []
         folder = store.root / "experiments"
         paths = [] if fresh else sorted(folder.glob(f"*-{code}-*.jsonl"))
         ours = [path for path in paths if path.stem.endswith(question)]
         for path in (path for path in paths if path not in ours):
             entries = list(_read(path))
-            self.others += [] if self._rebuilt(entries) else [each for each in entries if isinstance(each, Tried)]
+            self.others += [] if self._rebuilt(entries) else self._trials(entries)
+        asked = [each for each in pooled if origin and each.origin.question == origin.question]
         if not (ours and self._resume(ours[-1])):
-            self.seed = int.from_bytes(os.urandom(6))
+            self.seed = asked[0].seed if asked else int.from_bytes(os.urandom(6))
             self.path = folder / f"{time.time_ns()}-{code}-{question}.jsonl"
             with suppress(OSError):
                 store.prepare(folder)
                 _prune(folder)
-            self._write(_Opened(FORMAT, self.seed))
+            self._write(_Opened(FORMAT, self.seed, origin))
+        seen: set[str] = set()
+        self.resumed = _unseen([*(trial for each in asked for trial in each.trials), *self.resumed], seen)
+        self.others = _unseen([*(trial for each in pooled for trial in each.trials), *self.others], seen)
         self._rest_on(builds)
 
     def about(self, run: str | None, start: float) -> None:
@@ -126,7 +166,8 @@ class TrialLog:
 
     def add(self, design: str, purpose: str, trial: Trial) -> None:
         self._rest_on(trial.libraries)
-        self._write(Tried(design, replace(trial, libraries=()), purpose))
+        self.added.append(trial)
+        self._write(Tried(design, replace(trial, libraries=()), purpose, os.urandom(8).hex()))
 
     def conclude(
         self, findings: Iterable[Finding], conclusion: Conclusion | None, known: Known | None, *, finished: bool
@@ -148,9 +189,15 @@ class TrialLog:
             self._warn(f"Starting anew, because {rebuilt} has changed since the earlier trials.")
             return False
         self.path, self.seed = path, entries[0].seed
-        self.resumed = [each for each in entries if isinstance(each, Tried)]
+        self.resumed = self._trials(entries)
         self._write(None)  # the last line may have been cut
         return True
+
+    def _trials(self, entries: list[_Entry]) -> list[Tried]:
+        """The checkout may have moved since, together with its store."""
+        origin = entries[0].origin if entries and isinstance(entries[0], _Opened) else None
+        relocation = Relocation(origin.directory if origin else self._directory, self._directory)
+        return [relocation(each) for each in entries if isinstance(each, Tried)]
 
     def _rest_on(self, files: Iterable[str]) -> None:
         # A name that is not UTF-8 cannot be stored.
@@ -160,9 +207,7 @@ class TrialLog:
         self._noted |= names
 
     def _rebuilt(self, entries: list[_Entry]) -> str | None:
-        """A file that is not as these trials had it. One that is gone may have been a trial's own."""
-        files = (pair for each in entries if isinstance(each, _Built) for pair in each.files.items())
-        return next((name for name, was in files if self._digest(name) not in (was, _UNREADABLE)), None)
+        return changed_file(_files(entries), self._digest)
 
     def _write(self, entry: _Entry | None) -> None:
         try:
@@ -180,6 +225,41 @@ def digest(path: str) -> str:
             with open(path, "rb") as file:
                 return f"{os.path.getsize(path)}:{hashlib.blake2b(file.read(_HEAD), digest_size=8).hexdigest()}"
     return _UNREADABLE
+
+
+def changed_file(files: Mapping[str, str], digest_of: Callable[[str], str]) -> str | None:
+    """One that is not as some trials had it. One that is gone may have been a trial's own."""
+    return next((name for name, was in files.items() if digest_of(name) not in (was, _UNREADABLE)), None)
+
+
+def _files(entries: Iterable[_Entry]) -> dict[str, str]:
+    return {name: was for each in entries if isinstance(each, _Built) for name, was in each.files.items()}
+
+
+def _unseen(trials: Iterable[Tried], seen: set[str]) -> list[Tried]:
+    """Adds to `seen`. A trial from before they had ids is in one log alone."""
+    kept = []
+    for each in trials:
+        if not each.id or each.id not in seen:
+            kept.append(each)
+            seen.add(each.id)
+    return kept
+
+
+def distinct(series: Iterable[Series]) -> list[Series]:
+    """With each trial only where it comes first."""
+    seen: set[str] = set()
+    return [
+        each for each in (replace(each, trials=tuple(_unseen(each.trials, seen))) for each in series) if each.trials
+    ]
+
+
+def series_about(store: Store, start: float) -> Iterator[Series]:
+    for path in _logs_about(store, start):
+        opened, *entries = _read(path)
+        if isinstance(opened, _Opened) and opened.origin and not opened.origin.is_private:
+            trials = tuple(each for each in entries if isinstance(each, Tried))
+            yield Series(origin=opened.origin, seed=opened.seed, files=_files(entries), trials=trials)
 
 
 def findings_about(store: Store, start: float) -> list[Finding]:
@@ -202,10 +282,14 @@ def known_about(store: Store, start: float, fingerprint: str) -> Known | None:
 
 
 def _about(store: Store, start: float) -> Iterator[_Entry]:
-    for path in sorted((store.root / "experiments").glob("*.jsonl")):
-        entries = list(_read(path, skip=(b'{"event":"tried"', b'{"event":"built"')))
-        if any(isinstance(entry, _Subject) and entry.start == start for entry in entries):
-            yield from entries
+    return (entry for entries in _logs_about(store, start).values() for entry in entries)
+
+
+def _logs_about(store: Store, start: float) -> dict[Path, list[_Entry]]:
+    """Each without its bulk."""
+    paths = sorted((store.root / "experiments").glob("*.jsonl"))
+    logs = {path: list(_read(path, skip=(b'{"event":"tried"', b'{"event":"built"'))) for path in paths}
+    return {path: log for path, log in logs.items() if any(isinstance(e, _Subject) and e.start == start for e in log)}
 
 
 def _read(path: Path, skip: tuple[bytes, ...] = (b"\n",)) -> Iterator[_Entry]:

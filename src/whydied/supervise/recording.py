@@ -122,11 +122,11 @@ def _started(spec: RunSpec, key: bytes, secrets: RunSecrets) -> Started:
         directory=secrets.known.mask(os.getcwd()),
         machine=describe_machine(),
         environment=record_environment(original_environment(), spec.record_env, key),
-        commit=_commit(),
+        commit=current_commit(),
     )
 
 
-def _commit() -> str | None:
+def current_commit() -> str | None:
     if not any(os.path.exists(folder / ".git") for folder in (Path.cwd(), *Path.cwd().parents)):
         return None
     import subprocess

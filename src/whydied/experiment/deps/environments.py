@@ -121,7 +121,10 @@ class Environments:
 
     def trial(self, trial: TrialSpec, versions: Versions, reinstalled: str | None = None) -> TrialSpec:
         """The same trial in an environment with these versions. Raises Unavailable."""
-        return self._python.moved(trial, self.make(versions, reinstalled))
+        python, contents = self._python, sorted(each for each in {**self.installed, **versions}.items() if each[1])
+        other = python.interpreter if python.interpreter != python.executable else None
+        alias = digest(python.version, other, contents, reinstalled)
+        return python.moved(trial, self.make(versions, reinstalled), alias)
 
     def make(self, versions: Versions, reinstalled: str | None = None) -> Path:
         """The package `reinstalled` comes from the index, even at the user's own version."""

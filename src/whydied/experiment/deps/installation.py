@@ -109,6 +109,8 @@ class Installation:
             raise InputError(
                 f"Cannot make an environment from {self.interpreter}: {(made.stderr + made.stdout).strip()}"
             )
+        if os.path.exists(settings := os.path.join(self.prefix, "pip.conf")):  # it may hold a password
+            (folder / "pip.conf").symlink_to(settings)
         copies.mkdir(parents=True, exist_ok=True)
         self._require_space(copies)
         for packages, others in (*map(_trees, releases), *self._trees):
@@ -132,8 +134,8 @@ class Installation:
                 "Set XDG_CACHE_HOME to a folder on a larger disk."
             )
 
-    def moved(self, trial: TrialSpec, folder: Path) -> TrialSpec:
-        """The same trial in a clone."""
+    def moved(self, trial: TrialSpec, folder: Path, alias: str | None = None) -> TrialSpec:
+        """The same trial in a clone. `alias` tells what the clone holds, in the same way on any machine."""
         programs = os.path.realpath(os.path.dirname(self.executable))
 
         def relocated(word: str) -> str:
@@ -143,7 +145,9 @@ class Installation:
             return str(folder / "bin" / name) if is_beside_python and (folder / "bin" / name).exists() else word
 
         run = replace(trial.run, command=tuple(map(relocated, trial.run.command)))
-        return with_variables(replace(trial, run=run), activation(folder))
+        variables = activation(folder)
+        aliases = dict.fromkeys([str(variables["PATH"]), str(folder)], alias) if alias else {}
+        return with_variables(replace(trial, run=run, aliases=aliases), variables)
 
 
 def activation(folder: Path) -> dict[str, str | None]:
