@@ -24,7 +24,7 @@ _IMPORT = re.compile(r"^[ \t]*(?:from +(\w[\w.]*) +)?import[ (]+\s*([\w., ]+)", 
 
 def candidates(target: Target, known: Knowledge) -> list[Frame]:
     """A frame of each. The guilty package is often on no stack, so those that the tests import count too."""
-    found = known.explanation
+    found = known.explanation or known.suspected_bug
     assert target.death is not None
     if hoard := known.hoard:
         return [hoard.owner] if hoard.owner and hoard.owner.distribution else []

@@ -50,6 +50,10 @@ class Step(NamedTuple):
     detail: Hashable = None
     """Tells it from other steps on the topic. Each is taken once."""
 
+    @property
+    def key(self) -> Hashable:
+        return self.topic, self.detail
+
 
 class Good(NamedTuple):
     """Something from before the death, to compare with."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.trials.lab import Paused
@@ -22,6 +23,15 @@ _WORTH_TELLING = 0.15
 """A step that is worth less is not missed when there is no time for it."""
 
 
+class _Pause(NamedTuple):
+    """A step that has had its turn, and is not finished."""
+
+    step: Step
+    spent: float
+    price: float
+    """Of the rest. A step that cannot tell is taken to need twice as long again, and so lets others go first."""
+
+
 class Planner:
     """Takes steps until none is left that fits."""
 
@@ -30,9 +40,7 @@ class Planner:
         self._done: set[Hashable] = set()
         self._undecided: dict[Hashable, Workload | None] = {}
         """Each with the reproducer that it had. It is offered again once there is another."""
-        self._spent: dict[Hashable, float] = {}
-        """By the steps that have been paused."""
-        self._paused: dict[Hashable, Step] = {}
+        self._paused: dict[Hashable, _Pause] = {}
         self._facts: dict[Hashable, list[Fact]] = {}
 
     def run(self) -> None:
@@ -55,17 +63,16 @@ class Planner:
             self._take(step, turn)
 
     def _is_open(self, step: Step) -> bool:
-        key = step.topic, step.detail
-        return key not in self._done or self._undecided.get(key, self._workload) != self._workload
+        return step.key not in self._done or self._undecided.get(step.key, self._workload) != self._workload
 
     def _resumed(self, step: Step) -> Step:
         """A paused step keeps the reproducer that it had, and so its trials, unless another is far quicker."""
-        paused = self._paused.get((step.topic, step.detail))
-        return step._replace(run=paused.run) if paused and step.seconds > _FAR_QUICKER * paused.seconds else step
+        pause = self._paused.get(step.key)
+        return step._replace(run=pause.step.run) if pause and step.seconds > _FAR_QUICKER * pause.step.seconds else step
 
     def _fits(self, step: Step, room: float) -> bool:
         """One that was paused may need only a few more trials."""
-        return _OPTIMISM * step.seconds <= room or (room > 0 and (step.topic, step.detail) in self._spent)
+        return _OPTIMISM * step.seconds <= room or (room > 0 and step.key in self._paused)
 
     @property
     def _workload(self) -> Workload | None:
@@ -73,16 +80,15 @@ class Planner:
         return reproducer.workload if reproducer else None
 
     def _price(self, step: Step) -> float:
-        """A step that has overrun is taken to need as long again, and so lets others go first."""
-        return max(step.seconds, 2 * self._spent.get((step.topic, step.detail), 0), 1e-6)
+        pause = self._paused.get(step.key)
+        return max(pause.price if pause else step.seconds, 1e-6)
 
     def _take(self, step: Step, turn: float) -> None:
-        lab, known, key = self._lab, self._inquiry.known, (step.topic, step.detail)
+        lab, known, key = self._lab, self._inquiry.known, step.key
         stale = set(map(id, self._facts.get(key, ())))  # it learns them again
         known.facts[:] = [fact for fact in known.facts if id(fact) not in stale]
         facts = self._facts[key] = []
-        start = lab.clock()
-        self._paused.pop(key, None)
+        start, earlier = lab.clock(), self._paused.pop(key, None)
         lab.pause_at, workload = start + turn, self._workload
         if step.says:
             lab.say(step.says)
@@ -92,9 +98,9 @@ class Planner:
                     facts.append(fact)
                     known.facts.append(fact)
                 self._done.add(key)
-        except Paused:
-            self._paused[key] = step
-            self._spent[key] = self._spent.get(key, 0) + lab.clock() - start
+        except Paused as pause:
+            spent = (earlier.spent if earlier else 0) + lab.clock() - start
+            self._paused[key] = _Pause(step, spent, pause.seconds_to_go or max(step.seconds, 2 * spent))
         except InputError as error:
             if self._inquiry.target.death is None:
                 raise
@@ -119,8 +125,11 @@ class Planner:
 def chance(prior: float, misses: int, rate: float | None = None) -> float:
     """That the next trial hits, after that many have not, if some trial ever will with the chance `prior`.
 
-    Many deaths come every time, and the others at any rate, or at `rate` where the evidence suggests one.
+    Many deaths come every time, and the others at any rate, or about at `rate` where the evidence suggests one.
+    Sampling stops at a death, so such a rate is more often too high than too low.
     """
-    rates = {1.0: 0.45, 0.5: 0.2, 0.2: 0.2, 0.05: 0.15} if rate is None else {1.0: 0.5, min(rate, 0.99): 0.5}
+    rates = {1.0: 0.45, 0.5: 0.2, 0.2: 0.2, 0.05: 0.15}
+    if rate is not None:
+        rates = {1.0: 0.4, min(rate, 0.99): 0.35, rate / 2.5: 0.25}
     weights = {each: prior * weight * (1 - each) ** misses for each, weight in rates.items()}
     return sum(each * weight for each, weight in weights.items()) / (1 - prior + sum(weights.values()))

@@ -22,7 +22,6 @@ from whydied.experiment.plan import chance
 from whydied.experiment.reproduce.nearby import rings_of
 from whydied.experiment.trials.lab import Invalid, Paused
 from whydied.experiment.trials.oracle import count_in, death_in
-from whydied.experiment.workload import testing_time
 from whydied.model.bug import Bug
 from whydied.model.death import Death
 from whydied.model.explanations import MemoryBug
@@ -35,8 +34,8 @@ from whydied.report.facts.notes import describe_workload
 
 _OTHER_CAUSES = {*BYSTANDER_CAUSES, "stack-overflow", "illegal-instruction", "duplicate-runtime"}
 _HOPELESS = 0.04
-_LONG_TESTS = 2.0
-"""Seconds, from which a light pass comes first."""
+_FAR_LIGHTER = 0.6
+"""A light pass comes first where it takes at most this share of the time."""
 _SMALL_OBJECT = 512
 _MOST_SIZES = 3
 _TRIES_FOR_A_LINE = 16
@@ -69,8 +68,9 @@ def _looks(inquiry: Inquiry, plain: Reproducer | None) -> Iterator[Step]:
     value = 0.2 if plain and racing_lines(death) else 4 if is_damage else 2
     for workload, prior in workloads.items():
         checks = {} if is_clean else {base: prior}
-        if checks and (workload.tests is None or testing_time(inquiry.target, workload.tests) > _LONG_TESTS):
-            checks[replace(base, light=True)] = 0.7 * prior
+        light = replace(base, light=True)
+        if checks and _expected(inquiry, workload, light) < _FAR_LIGHTER * _expected(inquiry, workload, base):
+            checks[light] = 0.7 * prior
         if is_damage and plain and workload == plain.workload and _trials(inquiry, workload, base):
             # The slack after a block can absorb a write, and the guard page is at one end only.
             checks |= {
@@ -79,11 +79,17 @@ def _looks(inquiry: Inquiry, plain: Reproducer | None) -> Iterator[Step]:
             }
         for check, odds in checks.items():
             tried, checked = len(_trials(inquiry, workload, check)), replace(workload, check=check)
-            if (worth := chance(odds, tried, rate)) > _HOPELESS or _has_hit(inquiry, checked):
+            if chance(odds, tried, rate) > _HOPELESS or _has_hit(inquiry, checked):
                 says = None if tried else f"Running {describe_workload(checked, death.test)}."
                 run = partial(_look, inquiry, checked, tried)
                 seconds = inquiry.seconds(inquiry.spec(checked))
+                at_once = inquiry.lab.width if tried else 1
+                worth = 1 - math.prod(1 - chance(odds, tried + each, rate) for each in range(at_once))
                 yield Step("memory", run, value * max(worth, _HOPELESS), seconds, says, (checked, tried))
+
+
+def _expected(inquiry: Inquiry, workload: Workload, check: MemoryCheck) -> float:
+    return inquiry.spec(replace(workload, check=check)).seconds
 
 
 def _looking_past(inquiry: Inquiry) -> MemoryCheck:
@@ -195,6 +201,8 @@ def _tie(inquiry: Inquiry, suspect: MemoryBug, plain: Reproducer) -> Iterator[Fa
     yield result
     if result.verdict == "cured":
         yield from (seen_in, dataclasses.replace(suspect, is_shown=True, proof=result))
+        with suppress(Paused):  # the rate is known by now, and with it how long to wait for a report from fewer tests
+            yield _sharpest(inquiry, seen_in)
     elif result.verdict == "persists":
         yield AlsoSeen(death=seen_in.death)
 

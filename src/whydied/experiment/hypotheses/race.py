@@ -92,7 +92,7 @@ def _traced(inquiry: Inquiry, best: Reproducer, watch: Watch, turns: Watch) -> t
         spec = controls[workload] = replace(slowed(spec, _SLOWDOWN), watch=watch)
         if lab.look(replace(spec, watch=turns)).deaths:  # or else its time says how soon a control counts as hung
             break
-        lab.look(spec, _GLANCE, until=lambda _: False)
+        lab.sample(spec, _GLANCE)
         if count_in(lab.trials_of(spec)[:_GLANCE], best.death).is_steady:
             break
     chosen = max(controls, key=lambda each: count_in(lab.trials_of(controls[each])[:_GLANCE], best.death).deaths)

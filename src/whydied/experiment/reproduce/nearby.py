@@ -46,7 +46,7 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         rate = 0.9 if ring.workload.provokers and not best else inquiry.count(best).rate if best else None
         has_died = any(_has_died(inquiry, ring.workload, trial) for trial in trials)
         worth = 1 if has_died else chance(ring.prior, len(trials), rate)
-        if has_died or (worth > _HOPELESS and len(trials) < (inquiry.tries_to_die(best) if best else PATIENCE)):
+        if has_died or (worth > _HOPELESS and len(trials) < _most_tries(inquiry, best)):
             says = None if trials else f"Running {describe_workload(ring.workload, inquiry.death.test)}."
             worth *= _SMALLEST_BONUS if ring.is_smallest else 1
             run = partial(_try, inquiry, ring.workload, len(trials))
@@ -55,6 +55,13 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         seen = count_in(trials, inquiry.death)
         if not seen.deaths and len(trials) > 1:
             yield Step("reproducer", lambda: [Measured(workload=everything, count=seen)], detail=len(trials))
+
+
+def _most_tries(inquiry: Inquiry, best: Reproducer | None) -> int:
+    """Beside a flaky reproducer, a smaller one saves so much that it gets the benefit of the doubt."""
+    if best is None:
+        return PATIENCE
+    return inquiry.tries_to_die(best) * (1 if inquiry.count(best).is_steady else 2)
 
 
 def rings_of(inquiry: Inquiry) -> tuple[Ring, ...]:
@@ -134,7 +141,7 @@ def _try(inquiry: Inquiry, workload: Workload, tried: int) -> Iterator[Fact]:
     if is_narrow(inquiry.target, workload) and workload.tests == inquiry.target.victim:
         yield Order(verdict="alone", victim=death.test, count=found.count, command=found.command)
     if _SAMPLE * spec.seconds < lab.seconds_left / 10:
-        lab.look(spec, _SAMPLE, until=lambda _: False)
+        lab.sample(spec, _SAMPLE)
         yield inquiry.reproducer(workload)
 
 

@@ -39,7 +39,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     known, best = inquiry.known, inquiry.known.reproducer
     if best is None or best.workload.is_script or known.hoard:
         return
-    order, tests, rate = known.latest(Order), best.workload.tests, inquiry.count(best).rate
+    order, tests, seen = known.latest(Order), best.workload.tests, inquiry.count(best)
+    rate = seen.rate if seen.is_steady else max(seen.deaths, 1) / (seen.trials + 2)  # sampling stopped at a death
     if tests is None:
         if inquiry.target.journal and inquiry.target.journal.worker and inquiry.death.test:
             yield Step("workers", partial(_one_process, inquiry, best), 0.1, inquiry.seconds_to_compare(best))
@@ -248,7 +249,7 @@ class _TestSearch:
         with lab.until_stopped(), suppress(Invalid):  # the runner may not take these ids as arguments
             spec = inquiry.spec(narrow, death)
             if death_in(lab.look(spec, min(15, max(3, replays.due(3, needed))), lambda t: death_in(t, death)), death):
-                lab.look(spec, 3, until=lambda _: False)
+                lab.sample(spec, 3)
                 return inquiry.reproducer(narrow, death)
         seen = replays.count(needed.__eq__)
         return dataclasses.replace(inquiry.reproducer(wide, death), count=seen if seen.deaths else replays.count())

@@ -20,45 +20,57 @@ from whydied.model.trial import TrialSpec
 
 _SURE = 0.7
 _GLANCE, _STEADY, _SAMPLE, _MEASURE = 2, 3, 6, 8
-_MOST_SAVING = 3
-"""A provoker that works shortens every later comparison, by up to this many times what is left."""
 _DELIVERS = 10
 """The worth of going on with a provoker under which it has died."""
 _GAIN = 0.6
 """A provoker is kept if comparisons take at most this share of the time with it."""
+_DOUBT = 0.7
+"""Some deaths yield to no provoker, so each that fails leaves this share of the hope for the next."""
 
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
     best = inquiry.known.reproducer
     if best is None or best.workload.provokers or inquiry.known.remedy:
         return
-    seen, tests = inquiry.count(best), best.workload.tests
-    spec = inquiry.spec_of(best)
+    seen, spec = inquiry.count(best), inquiry.spec_of(best)
     if seen.is_steady and seen.trials < _STEADY and 10 * spec.seconds < inquiry.lab.seconds_left:
         # A comparison that begins on one lucky death may take ten times its price.
         yield Step("provoke", partial(_measure, inquiry, spec), _DELIVERS, inquiry.seconds(spec), detail=best.workload)
     if seen.is_steady or seen.rate > _SURE:
         return
-    timed = [test for test in tests or () if test != inquiry.death.test or inquiry.death.cause != "hang"]
-    is_checked = best.workload.check or inquiry.known.latest(CleanCheck) or racing_lines(inquiry.death)
-    saving = trials_needed(inquiry.lab, seen) / trials_needed(inquiry.lab, Count(_SAMPLE, _SAMPLE)) - 1
-    is_checkers_turn = may_be_damage(inquiry.death) and not is_checked
-    saving = min(saving, _GAIN if is_checkers_turn else _MOST_SAVING)
-    for name, provoker in PROVOKERS.items():
-        workload = replace(best.workload, provokers=(name,))
-        spec = inquiry.spec(workload, best.death)
-        is_too_long = spec.run.conditions.loop and testing_time(inquiry.target, timed) > LOOP_SECONDS / 2
-        is_of_no_use = (provoker.needs_tests and not tests) or is_too_long or (workload.check and "MALLOC" in name)
-        if (suits := provoker.suits(inquiry.death)) and not is_of_no_use:
-            run = partial(_try, inquiry, best, name)
-            so_far = count_in(inquiry.lab.trials_of(spec), best.death)  # if the step was paused
-            says = None if so_far.trials else f"It dies only sometimes, so trying it with {name}."
-            worth = _DELIVERS if so_far.deaths else saving * suits
-            yield Step("provoke", run, worth, inquiry.seconds(spec, _GLANCE), says, (name, bool(workload.check)))
+    arms = {name: inquiry.spec(replace(best.workload, provokers=(name,)), best.death) for name in PROVOKERS}
+    so_far = {name: count_in(inquiry.lab.trials_of(spec), best.death) for name, spec in arms.items()}
+    hope = _comparisons_ahead(inquiry, best) * _DOUBT ** sum(bool(each.trials) for each in so_far.values())
+    for name, spec in arms.items():
+        steady = inquiry.seconds(spec, trials_needed(inquiry.lab, Count(_SAMPLE, _SAMPLE)))
+        saving = 1 - steady / inquiry.seconds_to_compare(best)
+        if (suits := _suits(inquiry, best, name, spec)) and saving > 0:
+            says = None if so_far[name].trials else f"It dies only sometimes, so trying it with {name}."
+            worth = _DELIVERS if so_far[name].deaths else hope * suits * saving
+            run, detail = partial(_try, inquiry, best, name), (name, bool(best.workload.check))
+            yield Step("provoke", run, worth, inquiry.seconds(spec, _GLANCE), says, detail)
+
+
+def _comparisons_ahead(inquiry: Inquiry, best: Reproducer) -> float:
+    """Those that would run on this reproducer. The checker's takes its place, if the checker finds the bug."""
+    death, known = inquiry.death, inquiry.known
+    is_checked = best.workload.check or known.latest(CleanCheck) or racing_lines(death)
+    return 0.6 if may_be_damage(death) and not is_checked else 1.5 if known.explanation else 3
+
+
+def _suits(inquiry: Inquiry, best: Reproducer, name: str, spec: TrialSpec) -> float:
+    provoker, tests, death = PROVOKERS[name], best.workload.tests, inquiry.death
+    timed = [test for test in tests or () if test != death.test or death.cause != "hang"]
+    is_too_long = spec.run.conditions.loop and testing_time(inquiry.target, timed) > LOOP_SECONDS / 2
+    if (provoker.needs_tests and not tests) or is_too_long or (best.workload.check and "MALLOC" in name):
+        return 0
+    # The report of an overflow shows the whole of it. Any thread may have had a part in a free.
+    found = inquiry.known.suspected_bug
+    return provoker.suits(found.seen_in.death if found and found.seen_in and not found.bug.freed else death)
 
 
 def _measure(inquiry: Inquiry, spec: TrialSpec) -> list[Fact]:
-    inquiry.lab.look(spec, _STEADY, until=lambda _: False)
+    inquiry.lab.sample(spec, _STEADY)
     return []
 
 
@@ -67,7 +79,7 @@ def _try(inquiry: Inquiry, plain: Reproducer, name: str) -> Iterator[Fact]:
     spec = inquiry.spec(workload, plain.death)
     try:
         for trials in range(_GLANCE, _SAMPLE + 1, _GLANCE):
-            lab.look(spec, trials, until=lambda _: False)
+            lab.sample(spec, trials)
             seen = count_in(lab.trials_of(spec), plain.death)
             if 2 * seen.deaths < seen.trials + (trials == _SAMPLE):  # of many provokers, one gets half by luck
                 return
@@ -81,7 +93,7 @@ def _try(inquiry: Inquiry, plain: Reproducer, name: str) -> Iterator[Fact]:
         return inquiry.seconds_to_compare(provoked) < _GAIN * inquiry.seconds_to_compare(plain)
 
     if not is_gain():  # a few lucky trials may have flattered it as it is
-        lab.look(inquiry.spec_of(plain), _MEASURE, until=lambda _: False)
+        lab.sample(inquiry.spec_of(plain), _MEASURE)
     if is_gain():
         yield Provoked(counts=((name, seen),), plain=inquiry.count(plain), best=name, command=provoked.command)
         yield provoked

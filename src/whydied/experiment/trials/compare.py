@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from whydied.diagnose.identity import is_same_bug, may_be_damage, racing_lines
-from whydied.experiment.trials.lab import Invalid, Lab, Standing, design_of
+from whydied.experiment.trials.lab import Invalid, Lab, Paused, Standing, design_of
 from whydied.experiment.trials.oracle import CureOracle, count_in, death_in
 from whydied.experiment.trials.witness import RELEASES, Call, missed_call
 from whydied.model.death import Death
@@ -98,7 +98,11 @@ def compare(
             arms.may_raise = screen.raised is not None
             comparison = Comparison[Arm]("control", ["changed"], seen)
             lab.believe = lambda: Standing("comparing", comparison.remaining)
-            outcome = comparison.run(arms, lab.random(purpose), lab.errors)
+            try:
+                outcome = comparison.run(arms, lab.random(purpose), lab.errors)
+            except Paused as pause:
+                pause.seconds_to_go = comparison.remaining * lab.price(changed) / lab.width
+                raise
             verdict = "cured" if outcome == "shown" else "persists" if outcome == "refuted" else "undecided"
             p_value = comparison.p_value
     except Invalid as invalid:

@@ -49,6 +49,9 @@ class Stopped(Exception):
 class Paused(Exception):
     """A step has had its share of the time. When it is run again, it reads its trials back and goes on from there."""
 
+    seconds_to_go: float | None = None
+    """Set by what was under way, if that can tell."""
+
 
 class Invalid(InputError):
     """Trials that cannot test what they were meant to."""
@@ -201,6 +204,10 @@ class Lab:
                 if until(trial):
                     return trial
         return trial
+
+    def sample(self, spec: TrialSpec, trials: int) -> None:
+        """Sees to it that the spec has that many trials."""
+        self.look(spec, trials, until=lambda _: False)
 
     def run(self, specs: Sequence[TrialSpec], cursor: Cursor | None = None) -> list[Trial]:
         """The cursor's next valid trial of each spec, which by default is a fresh one.
