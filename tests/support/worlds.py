@@ -109,11 +109,14 @@ class Overflow(Crash):
     kind, needs_culprit, size = "overflow", True, 8008
 
     def act(self, process, test, is_fixed):
-        if test == self.culprit and not is_fixed and process.strikes():
+        if test == self.culprit and not is_fixed and self.overflows(process):
             if process.guards(self.size):
                 return stopped(test, "alpha", "fill", self.size)
             process.ran.append("damage") if not process.pads(self.size) else None
         return self.death(process) if test == self.victim and "damage" in process.ran else None
+
+    def overflows(self, process):
+        return process.strikes()
 
     def death(self, process):
         stack = (Frame("native", "malloc_printerr", module=LIBC), line(self.victim))
@@ -126,6 +129,22 @@ class Overflow(Crash):
             readings=(reading,),
             fingerprint="heap",
         )
+
+
+class OverflowOnOnePath(Overflow):
+    """Only some runs pass the argument that overflows. Another package meets the damage, beside an idle thread."""
+
+    def argument(self, process, test):
+        if test == self.culprit and process.strikes():
+            process.ran.append("path")
+        return int("path" in process.ran)
+
+    def overflows(self, process):
+        return "path" in process.ran
+
+    def death(self, process):
+        death, idle = super().death(process), Thread(2, stack=(Frame("native", "pthread_cond_wait", module=LIBC),))
+        return replace(death, stack=(death.stack[0], native("beta", "dealloc"), death.stack[1]), threads=(idle,))
 
 
 class UseAfterFree(Crash):
@@ -666,7 +685,7 @@ class FullDisk(Crash):
 
 BUGS = (
     *(Crash, Polluter, RareUnlessLooped, NeedsSetting),
-    *(Overflow, UseAfterFree, DroppedBuffer, WildPointer),
+    *(Overflow, OverflowOnOnePath, UseAfterFree, DroppedBuffer, WildPointer),
     *(DroppedWorker, BrokenDestructor, StolenReference),
     *(BadInput, AnyInput),
     *(Race, CrashInCompany),

@@ -71,7 +71,9 @@ PROVOKERS = {
     "each test in several threads": Provoker(
         _conditions(parallel_threads=4), lambda d: 0.2 * bool(racing_lines(d)), needs_tests=True
     ),
-    "frequent GC": Provoker(_conditions(frequent_gc=True), lambda d: 0.4 if _is_in_finalizer(d) else 0.15 * _may_be_freed(d)),
+    "frequent GC": Provoker(
+        _conditions(frequent_gc=True), lambda d: 0.4 if _is_in_finalizer(d) else 0.15 * _may_be_freed(d)
+    ),
     "GC in other threads": Provoker(_conditions(gc_elsewhere=True), lambda d: 0.4 * _is_in_finalizer(d)),
     "PYTHONMALLOC=debug": Provoker(
         lambda spec: with_variables(spec, {"PYTHONMALLOC": "debug"}), lambda d: 0.15 * may_be_damage(d)

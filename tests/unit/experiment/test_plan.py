@@ -17,7 +17,8 @@ from whydied.model.knowledge import Knowledge
 class Bench:
     """Each step is a topic, its worth, its estimated seconds, and the seconds that it really takes."""
 
-    def __init__(self, budget, *steps):
+    def __init__(self, budget, *steps, knows_the_rest=False):
+        self.knows_the_rest = knows_the_rest
         self.now, self.budget, self.stopped, self.finished, self.worked = 0, budget, None, [], {}
         self.until_stopped, self.clock, self.known = nullcontext, lambda: self.now, Knowledge()
         offers = [
@@ -38,7 +39,9 @@ class Bench:
         while self.worked.get(topic, 0) < seconds:
             if self.now > self.pause_at or self.now >= self.budget:
                 self.stopped = "spent" if self.now >= self.budget else None
-                raise Paused
+                pause = Paused()
+                pause.seconds_to_go = seconds - self.worked[topic] if self.knows_the_rest else None
+                raise pause
             self.now, self.worked[topic] = self.now + 1, self.worked.get(topic, 0) + 1
         self.finished.append(topic)
         return []
@@ -54,6 +57,13 @@ def test_a_step_that_overruns_does_not_starve_the_others():
     bench = Bench(300, ("order", 1, 5, 10_000), ("upgrade", 0.5, 40, 40))
 
     assert bench.finished == ["upgrade"]
+
+
+def test_a_paused_step_that_is_nearly_done_goes_on():
+    steps = ("memory", 1, 10, 25), ("upgrade", 0.5, 10, 10)
+
+    assert Bench(300, *steps, knows_the_rest=True).finished == ["memory", "upgrade"]
+    assert Bench(300, *steps).finished == ["upgrade", "memory"]
 
 
 def test_a_step_that_cannot_fit_is_told_and_not_begun():

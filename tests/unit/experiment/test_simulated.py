@@ -2,7 +2,7 @@
 
 import pytest
 from simulator import simulate
-from worlds import BUGS, DECOYS, Overflow, Polluter, RareUnlessLooped, World
+from worlds import BUGS, DECOYS, Overflow, OverflowOnOnePath, Polluter, RareUnlessLooped, World
 
 each_bug = pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.__name__)
 
@@ -39,6 +39,14 @@ def test_a_rare_death_is_provoked():
 
     assert "--loop" in verdict.result.conclusion.reproducer
     assert verdict.is_complete
+
+
+def test_a_death_that_no_provoker_helps_mostly_has_its_first_fixed_release_within_300_trials():
+    worlds = [World(seed, OverflowOnOnePath, (), rate=0.2, size=40) for seed in range(30)]
+    verdicts = [simulate(world) for world in worlds if world.first_fix]
+
+    assert not any(each.false_claims for each in verdicts)
+    assert sum(each.is_complete and each.trials <= 300 for each in verdicts) >= 0.7 * len(verdicts) > 0
 
 
 def test_a_spent_budget_still_tells_what_the_checker_saw():

@@ -103,6 +103,9 @@ def _arms(inquiry: Inquiry, best: Reproducer | None) -> Iterator[Ring]:
                 yield from _provoked(inquiry, ring)
         return
     price, tests = inquiry.spec_of(best).seconds, best.workload.tests
+    unprovoked = replace(best.workload, provokers=())
+    if inquiry.count(best).rate < 0.5 and 2 * inquiry.spec(unprovoked).seconds < price:
+        yield Ring(unprovoked, 0.6)  # the provoker is slow, and it may have died by chance under it
     for ring in around:
         ours = ring.workload.tests
         is_fewer = ours is not None and (tests is None or len(ours) < len(tests))

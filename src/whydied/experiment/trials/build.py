@@ -1,6 +1,5 @@
 """Runs a build below a watchdog process, which ends all that the build started when it is over or whydied is gone."""
 
-import ctypes
 import os
 import subprocess
 import sys
@@ -12,10 +11,10 @@ from pathlib import Path
 
 from whydied.experiment.trials import cleanup, layer
 from whydied.experiment.trials.run import end_descendants
+from whydied.experiment.trials.worker import adopt_orphans
 from whydied.version import IMPORT_ROOT
 
 _BOOTSTRAP = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import watch; watch(*sys.argv[2:])"
-_PR_SET_CHILD_SUBREAPER = 36
 
 
 def run_build(
@@ -37,8 +36,7 @@ def run_build(
 
 def watch(line: str, *protected: str) -> None:
     """The watchdog. Its stdin closes when whydied stops waiting, or dies by any signal."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # daemons become our children
+    adopt_orphans()
     folder = Path(tempfile.mkdtemp(prefix="whydied-build-"))
     try:
         with layer.only_over(list(protected), folder):

@@ -25,21 +25,30 @@ def main() -> None:
     if not FORKS:
         _run(sys.stdin.buffer.readline(), ending=b" 0\n")
         return
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+    _end_with_parent()
     for module in _IMPORTED_LATE:
         import_module(module)
     for request in sys.stdin.buffer:
         if (child := os.fork()) == 0:
             try:
                 os.setsid()  # a test may signal its whole group
-                prctl = ctypes.CDLL(None).prctl
-                prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # daemons become our children, so that we can find them
-                prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+                adopt_orphans()
+                _end_with_parent()
                 _run(request)
                 os._exit(0)
             finally:
                 os._exit(1)
         os.write(1, b" %d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+
+
+def adopt_orphans() -> None:
+    """Daemons become our children, so that we can find them."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _end_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
 
 
 def _run(request: bytes, ending: bytes = b"") -> None:
