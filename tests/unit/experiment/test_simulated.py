@@ -2,7 +2,7 @@
 
 import pytest
 from simulator import simulate
-from worlds import BUGS, DECOYS, Overflow, OverflowOnOnePath, Polluter, RareUnlessLooped, World
+from worlds import BUGS, DECOYS, DroppedBuffer, Overflow, OverflowOnOnePath, Polluter, RareUnlessLooped, World
 
 each_bug = pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.__name__)
 
@@ -26,6 +26,14 @@ def test_a_decoy_is_not_taken_for_the_answer(bug, decoy):
 
     assert verdict.false_claims == []
     assert verdict.result.conclusion.test == World(3, bug, size=6).bug.guilty
+
+
+def test_two_harmless_accesses_in_one_library_do_not_get_the_blocks_between_their_sizes_padded():
+    worlds = (
+        World(seed, DroppedBuffer, ["harmless write", "over-read"], rate=1, size=1500) for seed in range(698, 703)
+    )
+
+    assert not any(simulate(world).false_claims for world in worlds)
 
 
 def test_a_harmless_access_is_told_as_a_lead():

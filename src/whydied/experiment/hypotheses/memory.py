@@ -208,7 +208,8 @@ def _tie(inquiry: Inquiry, suspect: MemoryBug, plain: Reproducer) -> Iterator[Fa
 
 
 def _next_report(inquiry: Inquiry, plain: Reproducer, sizes: set[int]) -> Bug | None:
-    check = replace(_looking_past(inquiry), spare=tuple(sorted(sizes)))
+    """Never an over-read, which cannot kill elsewhere and might pass for the same mistake in the same library."""
+    check = MemoryCheck(tolerate="reads", spare=tuple(sorted(sizes)))
     spec = inquiry.spec(replace(plain.workload, check=check))
     trial = inquiry.lab.look(spec, inquiry.tries_to_die(plain), lambda each: each.deaths)
     return next((death.bug for death in trial.deaths if death.bug), None)
