@@ -24,6 +24,8 @@ def ips(pid, when, *, frames=(*HANDLER, "core:mix", *CALLERS), bug_type="309", l
         pairs = (call.split(":", 1) for call in calls)
         return [
             {"imageOffset": 64, "symbol": symbol, "symbolLocation": 8, "imageIndex": list(IMAGES).index(image)}
+            if image != "nowhere"
+            else {"imageOffset": int(symbol, 16), "imageIndex": len(IMAGES)}
             for image, symbol in pairs
         ]
 
@@ -42,7 +44,8 @@ def ips(pid, when, *, frames=(*HANDLER, "core:mix", *CALLERS), bug_type="309", l
         "usedImages": [
             {"source": "P", "base": 4096, "uuid": str(UUID), "path": path, "name": path.rpartition("/")[2]}
             for path in IMAGES.values()
-        ],
+        ]
+        + [{"source": "A", "base": 0, "size": 0, "uuid": str(uuid.UUID(int=0))}],
     }
     metadata = {"app_name": "Python", "bug_type": bug_type, "platform": 1}
     return f"{json.dumps(metadata)}\n{json.dumps(report | keys, indent=2, separators=(',', ' : '))}\n"

@@ -252,6 +252,22 @@ DEATHS = {
             """),
         died("SIGSEGV", "memory-fault", None, **NATIVE),
     ),
+    "intel-crash-report": (
+        dedent(f"""\
+            Exception Type:        EXC_BAD_ACCESS (SIGSEGV)
+            Exception Codes:       KERN_INVALID_ADDRESS at 0x0000000000000010
+
+            Thread 0 Crashed::  Dispatch queue: com.apple.main-thread
+            0   libsystem_platform.dylib  0x00007ff80c1 _sigtramp + 29
+            1   ???           0x0000000000000 0 + 0
+            2   _core.so      0x0000000104a1 mix + 12
+            3   Python        0x0000000104b2 cfunction_call + 8
+
+            Binary Images:
+                0x104a0 - 0x104af _core.so (*) <4f-1> {SITE}/brisk/_core.so
+            """),
+        died("SIGSEGV", "memory-fault", None, **NATIVE),
+    ),
     "c-stack": (
         f"{BEGUN}{dump()}\nCurrent thread's C stack trace (most recent call first):\n"
         '  Binary file "python", at _Py_DumpStack+0x4c [0x51]\n  Binary file "/lib/libc.so.6", at +0x45 [0x7f]\n'

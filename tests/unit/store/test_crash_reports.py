@@ -48,6 +48,15 @@ def test_native_frames_and_the_address_are_merged(death):
     assert [thread.name for thread in found.threads] == ["pool"]
 
 
+def test_a_stray_address_after_the_trampoline_is_no_frame(death):
+    found = [death(ips(7, NOW, frames=[*HANDLER, *stray, "core:mix", *CALLERS])) for stray in ([], ["nowhere:7f10"])]
+    assert found[0].stack == found[1].stack
+
+
+def test_a_jump_to_nowhere_stays_without_a_trampoline(death):
+    assert names(death(ips(7, NOW, frames=["nowhere:7f10", "core:mix", *CALLERS])).stack)[:2] == [None, "mix"]
+
+
 def test_frames_interleave_when_each_has_an_evaluation(death):
     found = death(ips(7, NOW, frames=["core:mix", CALLERS[1], "core:calls_back", CALLERS[1]]))
     assert names(found.stack) == ["mix", "inner", "calls_back", "outer"]

@@ -49,7 +49,9 @@ def from_the_fault(frames: Sequence[Frame]) -> Stack:
     """Without the signal handler, in which faulthandler prints its dump and raises the signal again."""
     for index, frame in enumerate(frames[:12]):
         if _TRAMPOLINE.match(frame.function or ""):
-            return tuple(frames[index + 1 :])
+            # On an Intel Mac, the unwinder next takes a stray word of the signal's context for an address.
+            is_stray = frame.function == "_sigtramp" and any(map(_is_nowhere, frames[index + 1 : index + 2]))
+            return tuple(frames[index + 1 + is_stray :])
         # A sanitizer has no name for the trampoline. The handler's own frame is gone if raise() was its last call.
         is_nameless = frame.function is None and "libc.so" in frame.path
         if is_nameless and index and _RAISES_AGAIN.search(frames[index - 1].function or ""):
@@ -59,3 +61,7 @@ def from_the_fault(frames: Sequence[Frame]) -> Stack:
         handler = next((index for index, frame in enumerate(frames) if frame.module != frames[0].module), -1)
         return tuple(frames[handler + 1 :])
     return tuple(frames)
+
+
+def _is_nowhere(frame: Frame) -> bool:
+    return frame.module in (None, "???")
