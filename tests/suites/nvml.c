@@ -2,6 +2,7 @@
  *
  * Each file in $CARD is named after a pid, and holds the bytes that it has taken. They count while it lives.
  * $CARD_PIDS is "host" for pids of another namespace, "unsupported" for no list, and "wddm" for no amounts.
+ * The process whose pid is in $CARD/renderer is listed as a graphics process, and not as one that computes.
  * Each look adds a byte to $CARD/looks, so that a test can wait until it has been seen. */
 
 #include <dirent.h>
@@ -79,12 +80,20 @@ int nvmlDeviceGetMemoryInfo(void *device, Memory *memory) {
   return SUCCESS;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, Process *infos) {
+static int running(void *device, unsigned *count, Process *infos, int graphics) {
   Process found[MOST];
   if (!device) return INVALID_ARGUMENT;
   if (pids_are("unsupported")) return NOT_SUPPORTED;
   unsigned room = *count;
-  *count = list(found);
+  unsigned renderer = 0, all = list(found);
+  FILE *file = open_in_card("renderer", "r");
+  if (file) {
+    if (fscanf(file, "%u", &renderer) != 1) renderer = 0;
+    fclose(file);
+  }
+  *count = 0;
+  for (unsigned index = 0; index < all; index++)
+    if ((found[index].pid == renderer) == graphics) found[(*count)++] = found[index];
   if (*count > room) return INSUFFICIENT_SIZE;
   for (unsigned index = 0; index < *count; index++) {
     infos[index] = found[index];
@@ -92,6 +101,14 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, Proce
     if (pids_are("wddm")) infos[index].used = -1ULL;
   }
   return SUCCESS;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, Process *infos) {
+  return running(device, count, infos, 0);
+}
+
+int nvmlDeviceGetGraphicsRunningProcesses_v3(void *device, unsigned *count, Process *infos) {
+  return running(device, count, infos, 1);
 }
 
 #ifdef __cplusplus

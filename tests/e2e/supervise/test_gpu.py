@@ -105,6 +105,22 @@ def test_another_program_is_named(gpu):
     assert (result.death["suspects"], result.leaks) == ([], [])
 
 
+def test_a_renderer_that_a_test_started_is_no_outsider(gpu):
+    source = """
+        import card, subprocess, sys
+        RENDER = "import card, os; (card.CARD / 'renderer').write_text(str(os.getpid()))"
+        RENDER += "; card.take(13); print(); input()"
+        def test_a():
+            card.take(1)
+            test_a.child = subprocess.Popen([sys.executable, "-uc", RENDER], stdin=-1, stdout=-1, stderr=-3)
+            test_a.child.stdout.readline()
+        def test_b(): card.take(4)
+    """
+    gpu.write("test_a.py", source)
+    death = gpu.run("pytest", "test_a.py").death
+    assert "Held by: this process 14.0 GiB." in death["evidence"]
+
+
 def test_investigate_tries_the_frameworks_switches(gpu):
     source = """
         import card, os

@@ -76,9 +76,10 @@ def _read(nvml: Any, number: int, handle: object) -> Device | None:
         memory = nvml.nvmlDeviceGetMemoryInfo(handle)
     except nvml.NVMLError:
         return None
-    processes = {}
-    with suppress(nvml.NVMLError):
-        running = nvml.nvmlDeviceGetComputeRunningProcesses(handle)
-        # Under WDDM, Windows manages the memory, and the amounts are None.
-        processes = {process.pid: process.usedGpuMemory for process in running if process.usedGpuMemory}
+    processes: dict[int, int] = {}
+    # A process that both computes and renders is in both lists, each time with all that it holds.
+    for running in (nvml.nvmlDeviceGetGraphicsRunningProcesses, nvml.nvmlDeviceGetComputeRunningProcesses):
+        with suppress(nvml.NVMLError):
+            # Under WDDM, Windows manages the memory, and the amounts are None.
+            processes |= {process.pid: process.usedGpuMemory for process in running(handle) if process.usedGpuMemory}
     return Device(number, memory.total, memory.used, processes) if memory.total else None
