@@ -10,6 +10,7 @@ UNRELEASED_TAGS = {
     "journal shared",
     "event crash-report",
     "event gpu-memory",
+    "event uses",
     "journal checked",
     "journal kills",
     "event concluded",

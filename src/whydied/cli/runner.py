@@ -33,7 +33,7 @@ def run(spec: RunSpec, json_path: Path | None, junit_path: Path | None) -> NoRet
     try:
         from whydied.diagnose.run import diagnose, exit_status
 
-        report = diagnose(evidence)
+        report = diagnose(evidence, leads=True)
         status = exit_status(report, evidence)
         if evidence.name and evidence.last(Ending) and not report.deaths:
             store.note_no_death(evidence.name)

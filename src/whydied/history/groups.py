@@ -2,17 +2,20 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+from operator import not_
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from whydied.diagnose.identity import is_same_bug
 from whydied.history.factors import factors
+from whydied.history.leads import common_leads
 from whydied.history.precursors import hint, precursors
-from whydied.model.death import Death
+from whydied.model.death import Death, Suspect
 from whydied.model.finding import Rate
-from whydied.model.history import Group, History, Precursor, Record, Sighting
+from whydied.model.history import Group, History, Precursor, Ranked, Record, Sighting
 from whydied.model.wording import count
 from whydied.search.statistics import interval
 
@@ -25,15 +28,17 @@ class _Strike(NamedTuple):
     record: Record
     death: Death
     history: tuple[str, ...]
+    ranking: tuple[Ranked, ...]
 
 
 def study(records: Iterable[Record]) -> History:
     every = sorted(records, key=lambda record: record.time or 0)
     known = [record for record in every if record.deaths or record.finished]
-    strikes = [_Strike(r, *pair) for r in known for pair in zip(r.deaths, r.histories, strict=True)]
+    strikes = [_Strike(r, *each) for r in known for each in zip(r.deaths, r.histories, r.rankings, strict=True)]
     size = max((record.tests for record in known), default=0)
     groups = sorted((_group(each, known, size) for each in _alike(strikes)), key=lambda group: -group.count)
     pooled = _suspects(strikes, size) if len(groups) > 1 and not any(group.suspects for group in groups) else ()
+    groups = groups if pooled else list(_with_leads(groups, strikes))
     notes = []
     if len(every) > len(known):
         notes.append(f"Left out, since they show neither a death nor an end: {count(len(every) - len(known), 'run')}.")
@@ -41,7 +46,7 @@ def study(records: Iterable[Record]) -> History:
         notes.append("No death comes with the order of its tests. Logs show that under pytest -v or unittest -v.")
     if not (pooled or any(group.suspects for group in groups)) and (weak := hint(_orders(strikes), size)):
         notes.append(
-            f"No test is a lead yet. The closest is {weak.test}, but unrelated deaths often look like this. "
+            f"The orders name no test yet. The closest is {weak.test}, but unrelated deaths often look like this. "
             "One or two more shuffled runs that die would tell."
         )
     return History(
@@ -86,6 +91,19 @@ def _group(strikes: list[_Strike], records: list[Record], size: int) -> Group:
     )
 
 
+def _with_leads(groups: list[Group], strikes: list[_Strike]) -> Iterator[Group]:
+    """Damaged memory kills in many places. The deaths of one bug are taken together, under its commonest group."""
+    left = [strike for strike in strikes if strike.ranking]
+    for group in groups:
+        same = [is_same_bug(group.death, strike.death) for strike in left]
+        ours, left = list(compress(left, same)), list(compress(left, map(not_, same)))
+        if not ours or group.suspects:
+            yield group
+        else:
+            leads = common_leads([(strike.history, strike.ranking) for strike in ours])
+            yield replace(group, leads=leads, next=(*_order_experiment(ours, leads), *group.next))
+
+
 def _suspects(strikes: list[_Strike], size: int) -> tuple[Precursor, ...]:
     return tuple(precursors(_orders(strikes), size))
 
@@ -94,7 +112,7 @@ def _orders(strikes: list[_Strike]) -> list[tuple[tuple[str, ...], str | None]]:
     return [(strike.history, strike.death.test) for strike in reversed(strikes)]
 
 
-def _order_experiment(strikes: list[_Strike], suspects: tuple[Precursor, ...]) -> tuple[str, ...]:
+def _order_experiment(strikes: list[_Strike], suspects: Sequence[Precursor | Suspect]) -> tuple[str, ...]:
     """On the shortest order in which the first suspect ran."""
     if not suspects:
         return ()

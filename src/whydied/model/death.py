@@ -44,7 +44,7 @@ Cause = Literal[
 
 
 class Suspect(Struct, frozen=True):
-    """An earlier test that the measurements point to. Only an experiment makes it a culprit."""
+    """An earlier test that the evidence points to. Only an experiment makes it a culprit."""
 
     test: str
     reason: str
@@ -80,6 +80,7 @@ class Death(Struct, frozen=True, kw_only=True):
     """In a hang, each wait for a lock whose holder could be read."""
     limit: Limit | None = None
     suspects: tuple[Suspect, ...] = ()
+    """The likeliest first. With `blame` they are measured, and without it they are at most five leads."""
     fingerprint: str = ""
     evidence: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -3,9 +3,19 @@
 from msgspec import Struct
 
 from whydied.model import FORMAT
-from whydied.model.death import Death
+from whydied.model.death import Death, Suspect
 from whydied.model.finding import Rate
 from whydied.model.side import Side
+
+
+class Ranked(Struct, frozen=True):
+    """An earlier test that one death points to."""
+
+    test: str
+    """Without its parameters, if several of its cases ran."""
+    share: float
+    """Of all the suspicion. It orders the tests, and is no probability."""
+    reason: str
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -16,6 +26,8 @@ class Record(Struct, frozen=True, kw_only=True):
     deaths: tuple[Death, ...] = ()
     histories: tuple[tuple[str, ...], ...] = ()
     """For each death, the tests that its process ran before the victim."""
+    rankings: tuple[tuple[Ranked, ...], ...] = ()
+    """For each death, the likeliest of those."""
     tests: int = 0
     """How many it is known to have run."""
     finished: bool = True
@@ -63,6 +75,8 @@ class Group(Struct, frozen=True, kw_only=True):
     victims: dict[str, int]
     death: Death
     suspects: tuple[Precursor, ...] = ()
+    leads: tuple[Suspect, ...] = ()
+    """Where the orders name no suspect: the earlier tests that have most in common with its deaths."""
     factors: tuple[Factor, ...] = ()
     next: tuple[str, ...] = ()
 

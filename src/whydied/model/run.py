@@ -180,6 +180,15 @@ class Ending(Event, frozen=True, kw_only=True, tag="ending"):
     """Never stored: diagnosis infers it, where the supervisor was killed too."""
 
 
+class BrokenChunk(Struct, frozen=True):
+    """The first header on glibc's main heap that cannot be one."""
+
+    after: int
+    """The usable bytes of the block before it."""
+    holds: str | None
+    """What it reads as, in words."""
+
+
 class Stacks(Event, frozen=True, kw_only=True, tag="stacks"):
     """Where the threads of an `Ending` were, or why that is unknown. Reading them takes time, so it comes apart."""
 
@@ -200,6 +209,7 @@ class Stacks(Event, frozen=True, kw_only=True, tag="stacks"):
     """If a return address of the first thread was overwritten: the frame that it belongs to, unless that is gone."""
     thrown: Stack = ()
     """Under the memory checker, where the first thread's C++ exception was thrown."""
+    broken_chunk: BrokenChunk | None = None
 
 
 class CrashReport(Event, frozen=True, kw_only=True, tag="crash-report"):
@@ -301,6 +311,23 @@ class Survivors(Event, frozen=True, kw_only=True, tag="survivors"):
     creators: tuple[Stack, ...]
 
 
+class Use(Struct, frozen=True, array_like=True):
+    """What the source of one test function names, by itself or through its helpers and fixtures."""
+
+    function: str
+    modules: tuple[str, ...]
+    arguments: tuple[str, ...]
+    """Among them are its fixtures."""
+
+
+class Uses(Event, frozen=True, kw_only=True, tag="uses"):
+    """The tests of one file, which a process had run before it crashed. It is read after the command has ended."""
+
+    file: str
+    """As their ids spell it."""
+    tests: tuple[Use, ...]
+
+
 class Interrupted(Event, frozen=True, kw_only=True, tag="interrupted"):
     """The supervisor itself was told to stop."""
 
@@ -337,6 +364,7 @@ AnyEvent = (
     | Limits
     | Pressure
     | Survivors
+    | Uses
     | Interrupted
     | Notice
     | Finished

@@ -131,6 +131,9 @@ def death_lines(group: list[Death], directory: str, *, full: bool = False, label
         yield StyledLine("Blame", death.blame)
         named = death.suspects if full else death.suspects[:3] if death.limit is None else ()
         yield from labelled("", [(suspect.test, f"  {suspect.reason}") for suspect in named])
+    elif death.suspects:
+        yield StyledLine("Leads", "If not this test itself, then perhaps:" if death.test else "Perhaps left by:")
+        yield from labelled("", [(suspect.test, f"  {suspect.reason}") for suspect in death.suspects])
     yield from labelled("Beware", death.related_warnings)
     yield from labelled("Aside", death.background if full else ())
     yield from labelled("Unseen", death.unknowns)

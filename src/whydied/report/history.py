@@ -23,7 +23,7 @@ def history_lines(history: History) -> Iterator[StyledLine]:
         yield StyledLine("All", "Taking all these deaths together:")
         yield from _suspect_lines(history.suspects)
         yield from step_lines(history.next)
-    has_leads = history.suspects or any(group.suspects or group.factors for group in history.groups)
+    has_leads = history.suspects or any(group.suspects or group.leads or group.factors for group in history.groups)
     caution = ["These are leads, not proof. Each command above tests one."] if has_leads else []
     yield from labelled("Note", [*history.notes, *caution])
 
@@ -41,6 +41,7 @@ def _group_lines(group: Group, runs: int) -> Iterator[StyledLine]:
     victims = [test if times == 1 else f"{test} ({times})" for test, times in group.victims.items()]
     yield from labelled("Victim", [some(victims)] if victims else [])
     yield from _suspect_lines(group.suspects)
+    yield from labelled("Leads", [(lead.test, f"  {lead.reason}") for lead in group.leads])
     yield from labelled("With", map(_factor, group.factors))
     yield from step_lines(group.next)
 

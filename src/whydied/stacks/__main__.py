@@ -17,6 +17,7 @@ from whydied.model import codec
 from whydied.model.bug import Bug
 from whydied.model.stack import Frame, Stack, Thread
 from whydied.stacks.core import Snapshot
+from whydied.stacks.heap import broken_chunk
 from whydied.stacks.locks import lacks_gil, read_waits
 from whydied.stacks.merge import Activation, merge, merge_across_gap
 from whydied.stacks.native import Unwinder, gap_in, word_reader
@@ -39,6 +40,7 @@ def read(snapshot: Snapshot, core: int, unwinder: Unwinder, output: IO[bytes]) -
     smash = unwinder.smash(first.registers, read_word) if snapshot.segments else None
     native[first.id] = smash.inner if smash else native[first.id]
     thrown = sources.with_code(throw_site(snapshot.allocations, unwinder))
+    chunk = broken_chunk(native[first.id], core, snapshot)
 
     def merged(thread: int) -> list[Frame]:
         if smash and thread == first.id:
@@ -64,6 +66,7 @@ def read(snapshot: Snapshot, core: int, unwinder: Unwinder, output: IO[bytes]) -
             lacks_gil=lacks_gil(holders, snapshot),
             smashed=tuple(smash.inner[-1:]) if smash else None,
             thrown=thrown,
+            broken_chunk=chunk,
         )
         output.write(codec.encode(reading) + b"\n")
         output.flush()

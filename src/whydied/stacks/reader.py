@@ -15,6 +15,7 @@ import msgspec
 
 from whydied.model import codec
 from whydied.model.bug import Bug
+from whydied.model.run import BrokenChunk
 from whydied.model.stack import Stack, Thread, Wait
 from whydied.stacks.core import Snapshot
 from whydied.version import IMPORT_ROOT
@@ -40,6 +41,7 @@ class ReadStacks(msgspec.Struct, frozen=True):
     lacks_gil: bool = False
     smashed: Stack | None = None
     thrown: Stack = ()
+    broken_chunk: BrokenChunk | None = None
 
 
 def memory_file() -> IO[bytes]:

@@ -6,15 +6,21 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whydied.diagnose.changes import side_of
+from whydied.diagnose.kinship import Traits
+from whydied.diagnose.leads import can_have_leads, rank
+from whydied.diagnose.leaks.growth import module_of
 from whydied.diagnose.run import sketch
 from whydied.model import InputError
-from whydied.model.history import Record
+from whydied.model.death import Death
+from whydied.model.history import Ranked, Record
 from whydied.model.log import Log
 from whydied.model.run import Ending
 from whydied.store.logs import read_logs
 from whydied.store.masking import masked
 from whydied.store.run import load_run
 from whydied.store.store import Store
+
+_MOST_RANKED = 50
 
 
 def read_records(names: Sequence[str], store: Store, on_error: Callable[[InputError], None]) -> Iterator[Record]:
@@ -37,7 +43,7 @@ def _from_run(name: str, folder: Path, *, with_tests: bool) -> Record:
     evidence = load_run(folder, journals=False)
     if with_tests or evidence.last(Ending):
         evidence = load_run(folder, brief=True)
-    report, histories = sketch(evidence)
+    report, histories, rankings = sketch(evidence)
     report = masked(report, evidence)
     assert report.run is not None
     return Record(
@@ -45,6 +51,7 @@ def _from_run(name: str, folder: Path, *, with_tests: bool) -> Record:
         time=report.run.start,
         deaths=tuple(replace(death, threads=(), last_words="") for death in report.deaths),
         histories=histories,
+        rankings=tuple(tuple(ranking[:_MOST_RANKED]) for ranking in rankings),
         tests=sum(report.run.tests.values()),
         finished=report.run.status in (0, 1),
         side=side_of(report),
@@ -52,12 +59,20 @@ def _from_run(name: str, folder: Path, *, with_tests: bool) -> Record:
 
 
 def _from_log(log: Log) -> Record:
+    histories = log.histories or ((),) * len(log.deaths)
     return Record(
         name=log.name,
         time=log.time,
         deaths=log.deaths,
-        histories=log.histories or ((),) * len(log.deaths),
+        histories=histories,
+        rankings=tuple(map(_ranking, log.deaths, histories)),
         tests=sum(map(len, log.orders)),
         finished=log.finished,
         side=log.side,
     )
+
+
+def _ranking(death: Death, history: tuple[str, ...]) -> tuple[Ranked, ...]:
+    """A log tells nothing of a test but its name."""
+    ranking = rank(death, history, lambda test: Traits(module_of(test))) if can_have_leads(death) else []
+    return tuple(ranking[:_MOST_RANKED])

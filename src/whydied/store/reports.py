@@ -25,7 +25,7 @@ def open_report(name: str | None, store: Store) -> tuple[Report, Evidence]:
     findings = {each.question: each for each in (*evidence.findings, *findings_about(store, evidence.started.time))}
     stored = (*evidence.conclusions, *conclusions_about(store, evidence.started.time))
     conclusions = {each.fingerprint: each for each in stored}
-    report = diagnose(evidence)
+    report = diagnose(evidence, leads=True)
     deaths = tuple(
         with_conclusion(death, conclusions.get(death.fingerprint), has_script="shrink" in findings)
         for death in report.deaths

@@ -15,8 +15,8 @@ from whydied.supervise.backends.capture import RunCapture
 from whydied.supervise.context import Context
 from whydied.supervise.launch.imitation.confinement import Confinement
 from whydied.supervise.launch.launcher import Launcher
-from whydied.supervise.monitors.group_kill import GroupKillWatch
 from whydied.supervise.monitors.interpreters import Interpreters
+from whydied.supervise.monitors.memory import MemoryWatch
 from whydied.supervise.signals import Arrival, Signals
 
 TICK = 0.1
@@ -43,7 +43,7 @@ class Supervisor:
         pid = self._backend.pid
         context.recorder.add(Launched(time=time.time(), pid=pid, traced=self._backend.watches(pid)))
         self._interpreters = Interpreters(context)
-        self._group_kill = GroupKillWatch(context)
+        self._memory = MemoryWatch(context)
         self._cancelled_by: int | None = None
         self._cancelled_by_github = False
         self._leave_by = math.inf
@@ -89,6 +89,10 @@ class Supervisor:
                 from whydied.supervise.monitors.crash_reports import await_crash_reports
 
                 await_crash_reports(context, self._pause)
+            with context.guard("reading the tests"):
+                from whydied.supervise.monitors.uses import record_uses
+
+                record_uses(context.recorder)
         context.relay.flush()
         return returncode if returncode >= 0 else 128 - returncode
 
@@ -165,7 +169,7 @@ class Supervisor:
             self._capture.tick()
             self._interpreters.update()
         with self._context.guard("measuring"):
-            self._group_kill.tick()
+            self._memory.tick()
             self._context.sampler.tick()
         if self._watchdog is not None:
             with self._context.guard("watching for hangs"):

@@ -1,7 +1,7 @@
 """A run's evidence to its report.
 
-`deaths` says which endings are deaths, `clues` gathers what the shared rules need to explain one, and `suspects` and
-`hazards` add what only a recorded run can tell.
+`deaths` says which endings are deaths, `clues` gathers what the shared rules need to explain one, and `suspects`,
+`signs` and `hazards` add what only a recorded run can tell.
 """
 
 from collections import Counter
@@ -15,6 +15,7 @@ from whydied.diagnose.run.checking import checking_remarks, guarded_in
 from whydied.diagnose.run.group_kill import group_kill_remarks, with_presumed_ending
 from whydied.diagnose.run.survival import survival_remarks
 from whydied.model.death import Death, Report, RunFacts
+from whydied.model.history import Ranked
 from whydied.model.journal import Journal
 from whydied.model.run import Ending, Evidence, Finished, Interpreter, Launched, Notice
 
@@ -22,12 +23,13 @@ HANG = 124
 """As `timeout` exits."""
 
 
-def diagnose(evidence: Evidence) -> Report:
+def diagnose(evidence: Evidence, *, leads: bool = False) -> Report:
+    """`leads` are for a reader. An experiment goes without, since it takes each suspect for a measured one."""
     evidence = with_presumed_ending(evidence)
     family = Family(evidence)
     run_leaks = RunLeaks(evidence, family)
     owners = _owners(evidence)
-    deaths, tolerated = _deaths(evidence, family, run_leaks, owners) if evidence.last(Ending) else ([], [])
+    deaths, tolerated = _deaths(evidence, family, run_leaks, owners, leads) if evidence.last(Ending) else ([], [])
     leaks, trends = run_leaks.conclude(owners)
     return Report(
         deaths=tuple(deaths),
@@ -55,15 +57,18 @@ def exit_status(report: Report, evidence: Evidence) -> int:
     return 1 if hidden_death and not spec.keep_status else report.run.status
 
 
-def sketch(evidence: Evidence) -> tuple[Report, tuple[tuple[str, ...], ...]]:
-    """The deaths and the facts, without leaks or blame. For each death, also the tests before its victim."""
+def sketch(evidence: Evidence) -> tuple[Report, tuple[tuple[str, ...], ...], list[list[Ranked]]]:
+    """The deaths and the facts, without leaks or blame. For each death, the tests before it, in order and ranked."""
     from whydied.diagnose.run.clues import explained_deaths
+    from whydied.diagnose.run.signs import Signs
 
     evidence = with_presumed_ending(evidence)
-    family = Family(evidence)
-    found = [(it, death) for it, death, benign in explained_deaths(evidence, family, _owners(evidence)) if not benign]
+    family, owners = Family(evidence), _owners(evidence)
+    found = [(it, death) for it, death, benign in explained_deaths(evidence, family, owners) if not benign]
+    signs = Signs(evidence, owners)
+    rankings = [signs.ranking(death, it.ending, it.place) for it, death in found]
     histories = tuple(it.place.history(it.ending) for it, _ in found)
-    return Report(deaths=tuple(death for _, death in found), run=_facts(evidence, family)), histories
+    return Report(deaths=tuple(death for _, death in found), run=_facts(evidence, family)), histories, rankings
 
 
 def explain_ending(evidence: Evidence, ending: Ending) -> Death:
@@ -105,16 +110,21 @@ def _owners(evidence: Evidence) -> Owners:
     return Owners(packages, evidence.started.directory)
 
 
-def _deaths(evidence: Evidence, family: Family, run_leaks: RunLeaks, owners: Owners) -> tuple[list[Death], list[Death]]:
+def _deaths(
+    evidence: Evidence, family: Family, run_leaks: RunLeaks, owners: Owners, leads: bool
+) -> tuple[list[Death], list[Death]]:
     # Most runs have no ending, and their fixed cost should not include loading the rules.
     from whydied.diagnose.next_steps import next_steps
     from whydied.diagnose.run.clues import explained_deaths, with_stuck_children
     from whydied.diagnose.run.hazards import with_hazards
+    from whydied.diagnose.run.signs import Signs
 
+    signs = Signs(evidence, owners)
     deaths: list[Death] = []
     tolerated: list[Death] = []
     for (ending, place, _), death, benign in explained_deaths(evidence, family, owners):
         death = death if benign else _with_blame(death, place.runner or place.own, run_leaks, evidence)
+        death = signs.with_leads(death, ending, place) if leads and not benign else death
         death = with_hazards(death, ending, place, evidence, family)
         if evidence.started.spec.check_memory and death.advice and "--check-memory" in death.advice:
             death = replace(death, advice=None)  # it has been followed

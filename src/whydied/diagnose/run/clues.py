@@ -18,7 +18,7 @@ from whydied.diagnose.run.endings import Endings
 from whydied.diagnose.victim_file import victim_file
 from whydied.model.death import Death
 from whydied.model.journal import Phase
-from whydied.model.run import Ending, Evidence, Stacks
+from whydied.model.run import BrokenChunk, Ending, Evidence, Stacks
 from whydied.model.signals import CRASHES, FAULTS
 from whydied.model.stack import Thread
 from whydied.model.wording import some
@@ -43,6 +43,7 @@ def clues_of(it: Candidate) -> Clues:
         reason = "" if is_from_within else ", as when CI cancels a job"
         evidence.append(f"The whole run was sent {interruption.signal}{reason}.")
     evidence += report_evidence(ending, run.crash_reports.get(ending.id), run.evidence.started.machine)
+    evidence += [_describe_chunk(stacks.broken_chunk)] if stacks and stacks.broken_chunk else []
     evidence += _other_gaps(ending, place, test)
     death = Death(
         role=place.role,
@@ -93,6 +94,13 @@ def _was_stopped_from_outside(it: Candidate) -> bool:
     """The kernel hands a signal from another process to any thread, so what matters is where the test was."""
     sent_by_another = it.sender is not None and it.sender.pid != it.ending.pid
     return bool(it.ending.stall or it.ending.cancelled or sent_by_another)
+
+
+def _describe_chunk(chunk: BrokenChunk) -> str:
+    holds = f", where a header now reads as {chunk.holds}" if chunk.holds else ""
+    return (
+        f"The heap is broken just past a block of about {chunk.after:,} bytes{holds}. That block may have overflowed."
+    )
 
 
 def _gaps_in_stacks(ending: Ending, stacks: Stacks | None, phase: Phase | None) -> Iterator[str]:

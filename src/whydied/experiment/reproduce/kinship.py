@@ -1,14 +1,14 @@
 """Which earlier tests are nearest to a death: the workloads to try, from the victim alone to the whole command."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.diagnose.frames import is_test_code
-from whydied.diagnose.identity import may_be_damage, strikes_anyone
+from whydied.diagnose.identity import strikes_anyone
+from whydied.diagnose.kinship import Traits, kin_of
 from whydied.experiment.candidates import native_imports
 from whydied.experiment.reproduce.imports import other_test_files
 from whydied.experiment.target import Target
@@ -20,7 +20,6 @@ _GROWTH = 1.7
 """Each workload costs at least this many times the one before, so that all the smaller ones together cost little."""
 _LEAST_PRICE = 0.002
 """Of a test, in seconds."""
-_LAST_TESTS = 8
 
 
 class Ring(NamedTuple):
@@ -102,26 +101,12 @@ def _groups(target: Target, history: list[str], suspects: tuple[str, ...]) -> li
     fixtures = {test.id: test.shared_fixtures for test in journal.tests}
     packages = {file: native_imports(target, target.path_of(file)) for file in set(target.files.values())}
 
-    def traits(test: str) -> Iterator[tuple[str, str]]:
+    def traits(test: str) -> Traits:
         file = target.files.get(test, "")
-        yield from (("file", file), ("folder", os.path.dirname(file)))
-        yield from (("fixture", name) for name in fixtures.get(test, ()))
-        yield from (("package", str(frame.distribution)) for frame in packages.get(file, ()))
-
-    members: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for test in history:
-        for trait in traits(test):
-            members[trait].append(test)
-    weights = {"file": 3, "fixture": 3, "package": 2, "folder": 1}
-    shared = {trait for test in (*target.victim, *suspects[:1]) for trait in traits(test)}
-    shared |= {("package", frame.distribution) for frame in death.stack if frame.distribution}
-    groups = [(weights[kind], members[kind, name]) for kind, name in sorted(shared)]
-    if may_be_damage(death) or not target.victim:  # any native code may have done it
-        groups += [(1, tests) for trait, tests in members.items() if trait[0] == "package" and trait not in shared]
-    groups.append((1, history[-_LAST_TESTS:]))
+        return Traits(file, fixtures.get(test, ()), [str(frame.distribution) for frame in packages.get(file, ())])
 
     def price(tests: list[str]) -> float:
         return testing_time(target, tests) + _LEAST_PRICE * len(tests)
 
-    near = [(price(tests) / weight, tests) for weight, tests in groups if tests]
+    near = [(price(kin.tests) / kin.weight, kin.tests) for kin in kin_of(death, history, traits, suspects[:1])]
     return [tests for _, tests in sorted(near, key=lambda pair: pair[0]) if len(tests) < len(history)]

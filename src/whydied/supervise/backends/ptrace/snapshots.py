@@ -165,6 +165,7 @@ class Snapshots:
                 lacks_gil=reading.lacks_gil,
                 smashed=reading.smashed,
                 thrown=reading.thrown,
+                broken_chunk=reading.broken_chunk,
             )
         )
 
