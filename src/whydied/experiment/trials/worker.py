@@ -17,7 +17,13 @@ from whydied.model.trial import Trial, TrialSpec
 
 FORKS = sys.platform == "linux"
 """Our imports take as long as a short trial, so they are done once. Elsewhere a worker runs one trial itself."""
-_IMPORTED_LATE = ("psutil", "whydied.supervise.backends.ptrace.backend", "whydied.supervise.monitors.watchdog")
+_IMPORTED_LATE = (
+    "psutil",
+    *(f"whydied.supervise.backends.ptrace.{name}" for name in ("backend", "creators", "death_capture", "snapshots")),
+    *(f"whydied.supervise.{name}" for name in ("host.builds", "launch.preload", "monitors.watchdog")),
+    *(f"whydied.diagnose.{name}" for name in ("next_steps", "run.clues", "run.hazards", "run.suspects")),
+)
+"""A run imports these only when it needs them, which would be again in each trial."""
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
