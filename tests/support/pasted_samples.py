@@ -79,6 +79,10 @@ LOADER = "RuntimeError: DataLoader worker (pid 88) is killed by signal: Bus erro
 LOADER_GONE = "RuntimeError: DataLoader worker (pid(s) 88) exited unexpectedly\n"
 SHORTAGE = died("SIGBUS", "shared-memory-exhaustion", None)
 SILENT_ABORT = died("SIGABRT", "unknown", None, said=())
+SYMBOLS = (
+    f"{SITE}/traps/handler.so(+0x42)[0x7f01]\n/lib/libc.so.6(+0x10f00)[0x7f02]\n"
+    f"{SITE}/brisk/_core.so(mix+0x4)[0x7f03]\n"
+)
 LOST = f"worker 'gw0' crashed while running '{TWO}'\n"
 
 
@@ -276,6 +280,34 @@ DEATHS = {
         f"FAILED {TWO} - {LOADER}FAILED {TWO}o - {LOADER}",
         died("SIGBUS", "shared-memory-exhaustion") + died("SIGBUS", "shared-memory-exhaustion", f"{TWO}o"),
     ),
+    "pid-of-one-digit": (f"{BEGUN}/entry.sh: line 9:     7 Killed      pytest $@\n", died("SIGKILL", "killed")),
+    "file-announced-late": (
+        f"{HEADER}ci.sh: line 1:  88 Killed    pytest\ntests/test_a.py ..\n",
+        died("SIGKILL", "killed", None, test_file="tests/test_a.py", test_position=3),
+    ),
+    "old-verbose": (f"tests/test_a.py:4: test_one PASSED\ntests/test_a.py:9: test_two\n{CORE}", SEGV),
+    "old-verbose-passed": (f"tests/test_a.py:4: test_one PASSED\n{CORE}", NAMELESS),
+    "test-called-on-import": (
+        COLLECTING
+        + dump().partition(f'  File "{SITE}/_pytest')[0]
+        + '  File "/src/tests/test_a.py", line 20 in <module>\n'
+        + f'  File "{SITE}/_pytest/assertion/rewrite.py", line 185 in exec_module\n',
+        died("SIGSEGV", "memory-fault", None, phase="collection", test_file="tests/test_a.py"),
+    ),
+    "apple-double-free": (
+        f"{CASES}\npython(88,0x1de) malloc: Double free of object 0x131\nzsh: abort      python -m unittest\n",
+        died("SIGABRT", "heap-corruption", "m.Case.test_b"),
+    ),
+    "cysignals": (
+        f"{SYMBOLS}{'-' * 72}\nUnhandled SIGSEGV: A segmentation fault occurred.\n{CORE}",
+        died("SIGSEGV", "memory-fault", None, library="brisk", innermost="mix"),
+    ),
+    "cysignals-cut": (
+        "python[0x400649]\nUnhandled SIGSEGV: A segmentation fault occurred.\n",
+        died("SIGSEGV", "memory-fault", None, stack=()),
+    ),
+    "home-made-handler": (f"Error: signal 11:\n{SYMBOLS}", died("SIGSEGV", "memory-fault", None, innermost="mix")),
+    "prose-is-no-message": ("I get this error:\nFatal Python error: Aborted\n", SILENT_ABORT),
     "two-headlines": (f"{BEGUN}Fatal Python error: Segmentation fault\n\n{dump()}", SEGV),
     "two-headlines-mixed": (f"{BEGUN}Fatal Python error: {dump('Segmentation fault' * 2)}", SEGV),
     "fault-then-abort": (BEGUN + dump() + dump("Aborted"), SEGV),
@@ -300,6 +332,7 @@ HARMLESS = {
     "timeout-dump-then-a-pass": f"{BEGUN}{WATCHDOG}PASSED\n",
     "limit-after-regrtest": f"{REGRTEST}Total duration: 12 min\nThe job has exceeded the maximum execution time\n",
     "ignored-memory-error": f"{DOTS}Exception ignored in: <function drop>\nMemoryError\n",
+    "signal-in-prose": "The handler for signal 11:\nsee the table [0x10]\n",
     "core-of-a-browser": CORE_INFO.replace("(python3)", "(firefox)"),
 }
 
@@ -323,6 +356,10 @@ NEXT = {
     f"$ ./configure\n$ ./build.sh\n{CASES}{CORE}": "python -m unittest m.Case.test_b",
     f"{REGRTEST}make: *** [test] Terminated\n": "python -m test test_b test_c",
     "0:00:01 load avg: 0.50 [2/9] test_b -- test_a passed in 40 sec\nKilled\n": "python -m test test_b",
+    f"me@box:~/src$ sudo python setup.py test\n{CORE}": "python setup.py test",
+    f"`python -m pytest -x`\n{BEGUN}{CORE}": f"python -m pytest -x {TWO}",
+    f"$ python checks.py\n{CASES.replace('(m.', '(__main__.')}{CORE}": "python checks.py Case.test_b",
+    f"{CASES.replace('(m.', '(__main__.')}{CORE}": "COMMAND",
     CORE_INFO: "python3 -m pytest -x",
     CORE: "COMMAND",
 }

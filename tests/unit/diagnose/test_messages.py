@@ -33,6 +33,7 @@ SAMPLES = {
     "unsafe-fork": ["Terminating: fork() called from a process already using GNU OpenMP, this is unsafe."],
     "stack-overflow": ["thread '<unnamed>' has overflowed its stack"],
     "heap-corruption": [
+        "python(88,0x1de) malloc: *** error for object 0x131: Non-aligned pointer 0x131 being freed",
         "==7==ERROR: AddressSanitizer: heap-use-after-free on address 0x602000000010",
         "free(): double free detected in tcache 2",
         "malloc(): corrupted top size",

@@ -2,7 +2,7 @@
 
 import pytest
 from log_samples import BEGUN, CORE, GOES_ON, HEADER, SITE, TWO, dump, read, stack
-from pasted_samples import ASAN, CASES, HARMLESS, NEXT
+from pasted_samples import ASAN, CASES, CORE_INFO, HARMLESS, NEXT
 
 from whydied.read.symbols import readable
 
@@ -22,6 +22,17 @@ def test_a_kill_is_met_again_with_the_whole_suite_first():
 def test_no_word_of_capture_where_there_was_none(start):
     (death,) = read(start + "Aborted (core dumped)\n").deaths
     assert "capture" not in " ".join(death.unknowns) and "so does pytest" not in death.next[0]
+
+
+def test_a_core_without_a_signal_is_not_taken_for_a_kill():
+    (death,) = read(CORE_INFO.replace("Signal: 11 (SEGV)", "")).deaths
+    assert "core" in death.summary and not any("OOM" in line for line in death.unknowns)
+
+
+@pytest.mark.parametrize(("collected", "is_early"), [("", True), ("2 workers [9 items]\n", False)])
+def test_a_worker_that_is_lost_before_collection_ends_had_no_test(collected, is_early):
+    (death,) = read(f"created: 2/2 workers\n{collected}[gw0] node down: Not properly terminated\n").deaths
+    assert (bool(death.evidence), any("Which test" in line for line in death.unknowns)) == (is_early, not is_early)
 
 
 def test_the_closest_thing_to_a_death_is_named():

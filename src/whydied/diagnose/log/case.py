@@ -79,6 +79,10 @@ class Case(Struct, eq=False):
         return self.dump is not None and self.dump.kind in ("watchdog", "pytest-timeout")
 
     @property
+    def is_nameless_core(self) -> bool:
+        return self.native is not None and self.native.kind == "core" and not (self.signal or self.code)
+
+    @property
     def is_bare(self) -> bool:
         """Whether a single line reports this death, outside any run of tests."""
         has_pid = self.status and (self.status.pid or self.status.leads)
@@ -247,6 +251,15 @@ def has_execnet(case: Case) -> bool:
 
 def is_early_dump(case: Case) -> bool:
     return not (case.session.has_begun or case.down or case.status) and has_execnet(case)
+
+
+def is_early_worker(case: Case) -> bool:
+    """xdist announces its workers, and then, before any test, how many items they collected."""
+    if case.down is None or case.victim or case.down.progress or 0 < case.session.collected < case.down.line:
+        return False
+    lines = [text for _, text in case.down.before.lines()]
+    announced = any(re.match(r"gw0 I\b|created: \d+/\d+ worker", text) for text in lines)
+    return announced and not any(re.match(r"gw\d+ \[\d+\]|scheduling tests|\W*\.", text) for text in lines[1:])
 
 
 def is_forked(case: Case) -> bool:

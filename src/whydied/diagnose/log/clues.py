@@ -11,12 +11,13 @@ from whydied.diagnose.bug import with_owners
 from whydied.diagnose.clues import Clues
 from whydied.diagnose.explain import explain
 from whydied.diagnose.frames import DOCTEST, Owners, collapse_recursion, is_test_code, layer, library, phase_on
-from whydied.diagnose.log.case import BUFFERED, Case, is_kernel, is_loader
+from whydied.diagnose.log.case import BUFFERED, Case, is_early_worker, is_kernel, is_loader
 from whydied.diagnose.log.gaps import next_steps, unknowns
 from whydied.diagnose.log.last_words import last_words
 from whydied.diagnose.log.victim import (
     FAILED_ID,
     function_of,
+    imports_for_pytest,
     is_wrapper,
     name_of,
     still_running,
@@ -29,6 +30,7 @@ from whydied.model.journal import TEST_PHASES, Phase
 from whydied.model.stack import Frame, Stack, Thread
 from whydied.read.crash.python_stacks import last_traceback
 from whydied.read.exit_codes import TIMEOUT_STATUS
+from whydied.read.node_ids import OUTCOME
 from whydied.read.pages import Line
 from whydied.read.symbols import readable
 
@@ -54,6 +56,7 @@ _MARKS = {
     "numba": r"\bNumba workqueue",
     "ray": r"\bray::|src/ray/",
 }
+_OLD_VERBOSE = re.compile(rf"(\S+\.py):\d+: ((?:\w+\.)?test\w*+)(?: |$)(?! *{OUTCOME})")
 _INNER_PHASES = {
     **dict.fromkeys(("call_fixture_func", "pytest_fixture_setup", "_fillfixtures", "_handleClassSetUp"), "setup"),
     **dict.fromkeys(("_teardown_yield_fixture", "teardown_exact", "_tearDownPreviousClass"), "teardown"),
@@ -61,6 +64,7 @@ _INNER_PHASES = {
     "pytest_pyfunc_call": "call",
 }
 """People cut a stack off well before the hook that names the phase."""
+_FILE_BEGUN = re.compile(r"[\w./\\-]+\.py(?: [.FEsxXR]+)?")
 _DOTS = re.compile(
     r"(?:(?P<file>[\w./\\-]+\.py)(?: |$)|(?=[.FEsxXR]))(?P<results>[.FEsxXR]*?)"
     r"(?:(?P<over> *\[ *\d+(?:%|/\d+)\])$|$|Fatal Py|Windows fa|Killed|Abort|Segmentation|Terminated|Bus error"
@@ -83,8 +87,7 @@ def explain_case(case: Case) -> Death:
         collecting=case.dump is not None and case.dump.collecting,
     )
     death = explain(clues)
-    if case.dump and case.dump.kind == "watchdog" and not case.is_confirmed:
-        death = replace(death, summary="It was still running when faulthandler's timeout came, and the log ends there")
+    death = replace(death, summary=_unseen_end(case) or death.summary) if not death.said else death
     parents = "torch" if is_loader(case) else None if is_kernel(case) else library(waiting)
     named = library_in(death.said) if death.cause != "unknown" else None
     death = _with_place(case, replace(death, library=death.library or parents or named))
@@ -94,6 +97,13 @@ def explain_case(case: Case) -> Death:
         unknowns=tuple(unknowns(case, death)),
         next=next_steps(case, death, is_exact=bool(test and test.number)),
     )
+
+
+def _unseen_end(case: Case) -> str | None:
+    """Only a log can stop short of the end that it tells of."""
+    if case.dump and case.dump.kind == "watchdog" and not case.is_confirmed:
+        return "It was still running when faulthandler's timeout came, and the log ends there"
+    return "It dumped core, and the log does not name the signal" if case.is_nameless_core else None
 
 
 def _unexplained(case: Case, threads: list[Thread], test: Line | None, words: list[Line]) -> Death:
@@ -121,6 +131,8 @@ def _unexplained(case: Case, threads: list[Thread], test: Line | None, words: li
 def _asides(case: Case, test: Line | None) -> Iterator[str]:
     if case.child and case.role != "child":
         yield f"Before that: {case.child.text}"
+    if is_early_worker(case):
+        yield "The workers were still starting or collecting, so no test had begun."
     if not (test or case.child) and (unfinished := still_running(case.first.before)):
         yield f"Still running: {', '.join(unfinished)}"
 
@@ -176,7 +188,7 @@ def _test(case: Case, stacks: list[Stack]) -> Line | None:
         return case.victim
     first, frame = case.first, test_on_stacks(stacks)
     running = first.latest if "teardown" in map(_phase_on, stacks) else first.running
-    running = running if frame else _announced_late(case) or running or _named_by_the_report(case)
+    running = running if frame else _announced_late(case) or running or _named_in_passing(case)
     if running and first.in_report:
         told = [line for fact in (first, case.child) if fact for line in (Line(0, fact.text), *fact.after.lines())]
         running = whole_id(running, told, case.session.orders.get(None, ()))
@@ -189,10 +201,15 @@ def _test(case: Case, stacks: list[Stack]) -> Line | None:
     return name_of(frame, case.job.get("root"), nearby)
 
 
-def _named_by_the_report(case: Case) -> Line | None:
-    """A parent's report of a child may begin with the test, as in pytest's short summary."""
-    failed = FAILED_ID.match(case.first.text)
-    return Line(case.first.line, failed[1]) if failed else None
+def _named_in_passing(case: Case) -> Line | None:
+    """By pytest's short summary, or by the verbose line of a pytest older than 2.6."""
+    own = Line(case.first.line, case.first.text)
+    if failed := FAILED_ID.match(own.text):
+        return Line(own.number, failed[1])
+    for number, text in (own, *case.first.before.lines()[-1:]):
+        if old := _OLD_VERBOSE.match(text):
+            return Line(number, f"{old[1]}::{old[2].replace('.', '::')}")
+    return None
 
 
 def _announced_late(case: Case) -> Line | None:
@@ -223,9 +240,7 @@ def _phase(case: Case, stacks: list[Stack], test: Line | None) -> Phase | None:
         return cast(Phase, phase)
     if test:
         return "call" if test_on_stacks(stacks) else None
-    if any(
-        frame.function == "exec_module" and layer(frame) == "runner" and "_pytest" in frame.path for frame in stacks[0]
-    ):
+    if any(map(imports_for_pytest, stacks[0])):
         return "collection" if session.start or not any("conftest" in f.path for f in stacks[0]) else "startup"
     return _phase_by_progress(case, has_stack=bool(stacks[0]))
 
@@ -317,7 +332,11 @@ def _place_in_progress(case: Case) -> _Place | None:
         return None
     above = (line.text for line in first.before.lines() if session.start < line.number < first.line)
     own = first.text or next((line.text for line in first.before.lines() if line.number == first.line), "")
-    dots = [found for text in (*above, own) if (found := _DOTS.match(text)) and (found["file"] or found["results"])]
+    # A line with no end stays in a buffer, and comes out only below the shell's report.
+    late = [text for _, text in first.after.lines()[:1] if first is case.status and _FILE_BEGUN.fullmatch(text)]
+    dots = [
+        found for text in (*above, own, *late) if (found := _DOTS.match(text)) and (found["file"] or found["results"])
+    ]
     named = max((index for index, found in enumerate(dots) if found["file"]), default=None)
     if named is None or dots[-1]["over"] or not (session.has_begun or dots[named]["results"]):
         return None

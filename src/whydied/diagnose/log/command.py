@@ -43,7 +43,7 @@ def whole_command(case: Case, death: Death) -> tuple[str, ...]:
     runner = runner_of(case, death)
     if not (case.dump or case.child) and (unfinished := still_running(case.first.before)):
         return ("python", "-m", "test", *unfinished)
-    shown = [words for words in _shown(case) if _fits(words, runner) or _is_on_the_stack(words, death)]
+    shown = [words for words in _shown(case) if _fits(words, runner) or _is_main_script(words, death)]
     if shown:
         # The shell that reports the death names only what it started, and not the wrapper that started the shell.
         return next((words for words in shown[1:2] if words[-len(shown[0]) :] == shown[0]), shown[0])
@@ -57,7 +57,7 @@ def whole_command(case: Case, death: Death) -> tuple[str, ...]:
         is_script = layer(outermost) == "code" and outermost.path.endswith(".py")
         if is_script and death.role == "main":
             return ("python", outermost.path, *(["test"] if outermost.path.endswith("manage.py") else []))
-    if runner == "unittest":
+    if runner == "unittest" and not (death.test or "").startswith("__main__."):
         return ("python", "-m", "unittest")
     return ("pytest",) if runner == "pytest" or (runner is None and (death.test or death.test_file)) else UNKNOWN
 
@@ -88,9 +88,11 @@ def _fits(words: Sequence[str], runner: Runner | None) -> bool:
     return runner is None or not is_python(program) or any(re.search("test|check", word) for word in words[1:])
 
 
-def _is_on_the_stack(words: Sequence[str], death: Death) -> bool:
+def _is_main_script(words: Sequence[str], death: Death) -> bool:
     """A project's own script may start any runner."""
     scripts = {base_name(word) for word in words[:3] if word.endswith(".py")}
+    if scripts - {"setup.py"} and (death.test or "").startswith("__main__."):
+        return True
     return any(frame.function == "<module>" and base_name(frame.path) in scripts for frame in death.stack[-3:])
 
 
@@ -101,7 +103,7 @@ def _pytest_at(words: Sequence[str]) -> int | None:
 
 def narrowed(command: tuple[str, ...], death: Death, *, is_exact: bool) -> tuple[str, ...]:
     """To the victim, or to its file. A name that comes from a stack lacks its class, so it is only searched for."""
-    test = death.test or ""
+    test = (death.test or "").removeprefix("__main__.")
     if test.startswith("-") or (death.test_file or "").startswith("-"):
         return command
     if (at := _pytest_at(command)) is not None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from whydied.diagnose.causes import is_os_abort
-from whydied.diagnose.log.case import Case, is_loader
+from whydied.diagnose.log.case import Case, is_early_worker, is_loader
 from whydied.diagnose.log.command import narrowed, runner_of, whole_command
 from whydied.diagnose.next_steps import step
 from whydied.model.death import Death
@@ -21,13 +21,13 @@ def unknowns(case: Case, death: Death) -> Iterator[str]:
         yield "Why it aborted. Native code nearly always says, but pytest's capture swallows that."
     elif _is_swallowed(death):
         yield "Why it aborted."
-    if death.cause == "unknown" and not death.signal and not death.exit_code:
+    if death.cause == "unknown" and not (death.signal or death.exit_code or case.is_nameless_core):
         yield "How it ended. A crash, an OOM kill, a timeout and a call to exit() can all look like this."
     if death.cause == "killed" and death.signal == "SIGKILL":
         yield "Who killed it. Status 137 does not prove that memory ran out."
     if death.test_position:
         yield "The test's name. Its number comes from the dots, and the last of them may never have been written."
-    elif death.test is None and death.phase is None and (runner_of(case, death) or not death.stack):
+    elif not (death.test or death.phase or is_early_worker(case)) and (runner_of(case, death) or not death.stack):
         yield "Which test was running."
     if case.dump and case.dump.is_cut and not case.dump.native:
         yield "The innermost frames: the start of the dump is missing."

@@ -51,7 +51,9 @@ def last_words(case: Case) -> list[Line]:
     if (afterwards := _message_afterwards(case)) is not None:
         return afterwards
     return (
-        _unknown_words(case, recent[-3:]) if case.signal == "SIGABRT" and (case.session.has_begun or case.dump) else []
+        _unknown_words(case, recent[-3:])
+        if case.signal == "SIGABRT" and (case.session.has_begun or case.session.summary or case.dump)
+        else []
     )
 
 
@@ -59,7 +61,11 @@ def _unknown_words(case: Case, lines: list[Line]) -> list[Line]:
     """Above a death stands whatever the job printed last. It counts if the victim printed it, or if it complains."""
     first = case.first
     since = first.running.number if first.running else first.line
-    return list(dropwhile(lambda line: line.number < since and not complains(line.text), lines))
+
+    def is_anothers(line: Line) -> bool:  # a colon ends a person's "I get this error:"
+        return line.number < since and (line.text.endswith(":") or not complains(line.text))
+
+    return list(dropwhile(is_anothers, lines))
 
 
 def _lack_of_shared_memory(case: Case) -> Line | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from whydied.diagnose.frames import DOCTEST, is_test_code, layer, test_frame
 from whydied.model.stack import Frame, Stack
@@ -27,7 +28,9 @@ _REGRTEST_ENDED = re.compile(r"== Tests result|Total duration: |Result: [A-Z]")
 def test_on_stacks(stacks: Iterable[Stack]) -> Frame | None:
     """A pasted stack often lacks the runner's frames, and then a name is all there is to go by."""
     for stack in stacks:
-        frames = [frame for frame in reversed(stack) if frame.kind == "python" and _may_be_a_test(frame)]
+        # A module may call its own test functions while it is imported.
+        outer = takewhile(lambda frame: not imports_for_pytest(frame), reversed(stack))
+        frames = [frame for frame in outer if frame.kind == "python" and _may_be_a_test(frame)]
         if example := next((frame for frame in frames if DOCTEST.match(frame.path)), None):
             return example
         named = [frame for frame in frames if (frame.function or "").startswith("test")]
@@ -36,6 +39,10 @@ def test_on_stacks(stacks: Iterable[Stack]) -> Frame | None:
         if found := next(iter(in_tests), None) or test_frame(stack) or next(filter(is_test_code, named), None):
             return found
     return None
+
+
+def imports_for_pytest(frame: Frame) -> bool:
+    return frame.function == "exec_module" and layer(frame) == "runner" and "_pytest" in frame.path
 
 
 def _may_be_a_test(frame: Frame) -> bool:

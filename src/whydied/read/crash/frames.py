@@ -13,6 +13,8 @@ MACH_EXCEPTIONS = {
 }
 MOST_FRAMES = 300_000
 """A stack of 8 MiB has room for about that many."""
+SYMBOL_LINE = re.compile(r"([^\s(\[]+)(?:\(([^\s+)]*)(?:\+(0x[0-9a-f]+))?\))? ?\[0x[0-9a-f]+\]$")
+"""As glibc's `backtrace_symbols` prints a frame."""
 _TRAMPOLINE = re.compile(r"<signal handler called>|_sigtramp|__restore_rt|__kernel_rt_sigreturn")
 _RAISES_AGAIN = re.compile(r"^(?:__GI_)?(?:raise|gsignal)$|faulthandler_fatal_error")
 _LIBC_SOURCE = re.compile(

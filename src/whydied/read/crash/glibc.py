@@ -4,11 +4,10 @@ import re
 from itertools import islice
 
 from whydied.model.stack import Frame
-from whydied.read.crash.frames import MOST_FRAMES, symbol_frame
+from whydied.read.crash.frames import MOST_FRAMES, SYMBOL_LINE, symbol_frame
 from whydied.read.facts import Dump, Fact, Reader
 from whydied.read.pages import Page
 
-_FRAME = re.compile(r"([^\s(\[]+)(?:\(([^\s+)]*)(?:\+(0x[0-9a-f]+))?\))? ?\[0x[0-9a-f]+\]$")
 _MAP = re.compile(r"=+ Memory map: =+$|[0-9a-f]{6,16}-[0-9a-f]{6,16} [r-]")
 
 
@@ -19,7 +18,7 @@ def read(page: Page, start: int) -> tuple[Fact | None, int]:
     dump, last = Dump(kind="handler", signal="SIGABRT", message=complaints[-1] if complaints else None), start
     frames: list[Frame] = []
     for end, line in islice(page.lines(start), 1, MOST_FRAMES):
-        if found := _FRAME.match(line):
+        if found := SYMBOL_LINE.match(line):
             frames.append(symbol_frame(*found.groups()))
         elif not _MAP.match(line):
             break

@@ -63,7 +63,9 @@ def words_of(line: str) -> tuple[str, ...] | None:
             commands.append([]) if word and not word.strip(";|&") else commands[-1].append(word)
     except ValueError:
         return None
-    words = next(filter(_runs_tests, (each[each[:1] in (["time"], ["exec"]) :] for each in reversed(commands))), None)
+    words = next(
+        filter(_runs_tests, (each[each[:1] in (["time"], ["exec"], ["sudo"]) :] for each in reversed(commands))), None
+    )
     if words is None:
         return None
     if re.match(r"~/|\$\{?PYTHON\w*\}?$", words[0]):
@@ -91,6 +93,7 @@ def _runs_tests(words: Sequence[str]) -> bool:
 def command_in(line: str) -> tuple[str, ...] | None:
     if bazel := _BAZEL.match(line):
         return ("bazel", "run", bazel[1])
+    line = line[1:-1] if line.count("`") == 2 and line[0] == line[-1] == "`" else line
     prompt = _PROMPT.match(line)
     words = words_of(_AFTERTHOUGHT.sub("", line[prompt.end() if prompt else 0 :]))
     if not words or (prompt and not line.startswith("# ")):

@@ -178,7 +178,7 @@ class SessionTracker:
                     limit = page.line_start(limit - 1)  # a docstring gets a line of its own
                     line = page.line(limit)
                 test = _test_on(line)
-                if test or _PERCENT.match(line) or _ON_WORKER.search(line):
+                if test or _PERCENT.match(line) or (_ON_WORKER.search(line) and not line.startswith("E ")):
                     best = (limit, test)
                     break
         return best

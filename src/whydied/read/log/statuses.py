@@ -53,7 +53,8 @@ DEAD_KERNEL = (
 _SHELL = [
     re.compile(pattern)
     for pattern in (
-        rf"(?:: line \d+: +|\[\d+\] *[+-]? +|^)(?P<pid>\d{{2,9}}) {_TEXT}{_CORE}(?:  +|(?<=\)) |$)(?P<command>.*)",
+        rf"(?:: line \d+: +|\[\d+\] *[+-]? +|^(?=\d\d))(?P<pid>\d{{1,9}}) {_TEXT}{_CORE}"
+        r"(?:  +|(?<=\)) |$)(?P<command>.*)",
         rf"(?:zsh: |\[\d+\][+-] +){_TEXT}{_CORE}(?: +(?P<command>.*))?$",
         rf"make(?:\[\d+\])?: \*\*\* (?:\[.{{0,300}}\] )?{_TEXT}{_CORE}$",
         rf"fish: .{{0,40}}'(?P<command>.{{0,500}})' terminated by signal {_NAME}",
