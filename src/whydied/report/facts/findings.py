@@ -1,6 +1,5 @@
 """Facts as findings: the answer to each question that was asked."""
 
-from collections.abc import Iterator
 from math import floor
 
 from msgspec.structs import replace
@@ -12,7 +11,7 @@ from whydied.model.explanations import Hoard, LostReferences, MemoryBug
 from whydied.model.facts import Compared, Count
 from whydied.model.finding import Culprit, Finding, Question, Tally, Verdict
 from whydied.model.knowledge import Knowledge
-from whydied.model.wording import brief, count, some
+from whydied.model.wording import count, some
 from whydied.report.facts import growth, rebuild
 from whydied.report.facts.explanations import sentences
 from whydied.report.facts.notes import (
@@ -28,6 +27,7 @@ from whydied.report.facts.notes import (
     untried,
     upper_limit,
 )
+from whydied.report.facts.searches import commits_summary, order_summary, packages_summary, skipped_releases
 from whydied.search.statistics import rate_of
 
 _OWN_QUESTIONS: dict[facts.ChangeKind, Question] = {
@@ -198,7 +198,7 @@ class FindingWriter:
         best = self._known.reproducer  # later steps have run it again
         seen = best.count if best and best.command == fact.command else fact.count
         return replace(
-            self._finding("tests", fact.verdict, _order_summary(fact), seen),
+            self._finding("tests", fact.verdict, order_summary(fact), seen),
             culprits=_culprits(*fact.culprits),
             command=fact.command,
             spent=fact.spent or fact.count.trials,
@@ -229,7 +229,7 @@ class FindingWriter:
             command=cure.change.install,
             pin=cure.change.name,
             tallies=(self._tally(f"{name} {release.bad}", cure.control), *self._tallies(fact)),
-            notes=tuple(_skipped(fact)),
+            notes=tuple(skipped_releases(fact)),
         )
 
     def _tallies(self, fact: facts.Releases) -> list[Tally]:
@@ -250,7 +250,7 @@ class FindingWriter:
             for each in searches
             if each.is_finished and not each.results and not each.left_alone
         ]
-        notes = [note for each in searches for note in _skipped(each)]
+        notes = [note for each in searches for note in skipped_releases(each)]
         parts = [f"It still dies with {some(dying, 6)}."] if dying else []
         parts += [f"Nothing newer can be installed for {some(newest, 6)}."] if newest else []
         parts += [f"{some(leads)} has survived so far."] if leads else []
@@ -290,7 +290,7 @@ class FindingWriter:
             for version, seen in ((each.release.good, each.good), (each.release.bad, each.bad))
         )
         return replace(
-            self._finding("deps", fact.verdict, _packages_summary(fact), fact.count),
+            self._finding("deps", fact.verdict, packages_summary(fact), fact.count),
             culprits=fact.culprits,
             command=fact.install,
             pin=fact.pin,
@@ -301,7 +301,7 @@ class FindingWriter:
 
     def _commits(self, fact: facts.Commits) -> Finding:
         return replace(
-            self._finding("commits", fact.verdict, _commits_summary(fact), fact.ends[1][1]),
+            self._finding("commits", fact.verdict, commits_summary(fact), fact.ends[1][1]),
             culprits=fact.culprits,
             command=f"git show {' '.join(str(each.bad)[:12] for each in fact.culprits)}" if fact.culprits else None,
             spent=fact.spent,
@@ -369,79 +369,3 @@ class FindingWriter:
 
 def _culprits(*names: str | None) -> tuple[Culprit, ...]:
     return tuple(Culprit(name) for name in names if name)
-
-
-def _skipped(fact: facts.Releases) -> Iterator[str]:
-    name = fact.package.distribution
-    if fact.left_alone:
-        yield f"{name} was left alone: {fact.left_alone}."
-    for version, result in fact.results:
-        if result.verdict in ("invalid", "different") and result.flaw:
-            yield f"Skipped {name} {version}: {brief(describe_flaw(result.flaw))}"
-
-
-def _packages_summary(fact: facts.ChangedPackages) -> str:
-    if fact.releases:
-        parts = [sentence for each in fact.releases for sentence in _release_sentences(each)]
-        if len(fact.releases) > 1:
-            parts.append("From the good packages it died with both changes, and less or never with either alone.")
-        return " ".join(parts)
-    if not fact.differs:
-        return f"No package that can be tried differs from {fact.good}."
-    if fact.verdict == "not-reproduced":
-        return "It did not die again with the bad packages."
-    if fact.verdict == "found":
-        return f"From the good packages, changing {' and '.join(fact.enough)} is enough to make it die."
-    if fact.enough:
-        return f"These changes together are enough, and no smaller set was found: {some(fact.enough, 8)}."
-    return "No package can be named yet."
-
-
-def _release_sentences(found: facts.FirstBadRelease) -> Iterator[str]:
-    release = found.release
-    if release.good is None or release.bad is None:
-        yield f"It dies when {release.name} is {'installed' if release.bad else 'missing'}."
-        return
-    unless = f", unless it is {some(found.gap)}, which could not be tried" if found.gap else ""
-    yield f"{release.name} {release.bad} is the first release with which it dies{unless}."
-    if found.previews:
-        yield f"Pre-releases before it were not tried: {some(found.previews)}."
-    if partners := [each.name for each in found.partners]:
-        yield f"It cannot be had without changing {some(partners)}, where the fault may lie."
-
-
-def _commits_summary(fact: facts.Commits) -> str:
-    first, *rest = fact.range
-    if fact.verdict == "not-reproduced":
-        return "It did not die again at the bad commit."
-    if fact.verdict != "found":
-        return f"So far it is narrowed to the {count(len(rest), 'commit')} of {first[:12]}..{rest[-1][:12]}."
-    if len(rest) == 1:
-        return f"{fact.ends[1][0]} is the first commit with which it dies."
-    return f"It came with one of these {len(rest)} commits. Only the last of them can be tested."
-
-
-def _order_summary(fact: facts.Order) -> str:
-    """A search shows that some tests are enough. Others that it did not try apart may be enough too."""
-    victim = fact.victim or "the process"
-    match fact.verdict:
-        case "alone" if fact.victim:
-            return f"{victim} dies with no test before it."
-        case "alone":
-            return "It dies even when the test files are imported and no test is run."
-        case "found" if fact.route == "import":
-            files = "this file" if len(fact.culprits) == 1 else "these two files"
-            return f"Importing {files} is enough to make {victim} die."
-        case "found" if len(fact.culprits) == 1:
-            return f"One earlier test is enough to make {victim} die."
-        case "found":
-            which = "Any one of these earlier tests is" if fact.each_is_enough else "Two earlier tests together are"
-            return f"{which} enough to make {victim} die."
-        case "cumulative":
-            return f"It builds up: {fact.size} tests are enough to cause it, and no one or two were found that are."
-        case "not-reproduced":
-            return (
-                f"It did not die again in {count(fact.count.trials, 'trial')} of its tests in one process. "
-                'It may be rarer than that, or need the whole command: try "whydied repro".'
-            )
-    return f"No test can be named yet: {describe_note(fact.doubt) if fact.doubt else 'it was stopped'}."
