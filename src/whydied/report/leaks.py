@@ -31,12 +31,11 @@ def forecast(trend: Trend) -> str | None:
     if trend.tests_left is None:
         return None
     left = int(float(f"{trend.tests_left:.2g}"))
+    more = count(left, "more test")
     end = "the count reaches zero"
     if limit := trend.limit:
-        end = f"the limit of {amount(limit.resource, limit.value, bare=True)} ({limit.source})"
-    if left:
-        return f"At this rate, {end} after about {count(left, 'more test')}."
-    return f"There is no room for another such test under {end}." if limit else f"With the next such test, {end}."
+        end = f"it reaches the limit of {amount(limit.resource, limit.value, bare=True)} ({limit.source})"
+    return f"At this rate, {end} {f'after about {more}' if left else 'in the next test'}."
 
 
 def leak_lines(trend: Trend, report: Report, *, full: bool) -> Iterator[StyledLine]:

@@ -119,7 +119,7 @@ class TestOomKill:
         result = project.run(*cgroup("memory", 250 << 20), "pytest", *tests, options=mode)
 
         assert pick(result.death, "signal", "cause", "limit") == ("SIGKILL", "killed", None)
-        assert "At this rate, the limit of 250 MiB" in result.stderr
+        assert "At this rate, it reaches the limit of 250 MiB" in result.stderr
 
 
 class TestInterrupt:

@@ -106,7 +106,29 @@ def test_shared_memory(project, small_shm):
 def test_forecast(project):
     result = project.run("sh", "-c", "ulimit -n 150; exec pytest leaky.py::test_files")
 
-    assert re.search(r"At this rate, the limit of 150 \(ulimit -n\) after about (1[6-9]|2[01]) more", result.stderr)
+    assert re.search(r"reaches the limit of 150 \(ulimit -n\) after about (1[6-9]|2[01]) more", result.stderr)
+
+
+@pytest.mark.parametrize(("between", "left"), [(";", 8), ("&", 4)], ids=["in-turn", "at-once"])
+def test_only_processes_that_live_together_share_a_limit(project, cgroup, between, left):
+    project.write(
+        "test_it.py",
+        f"""
+        import os, threading, pytest
+        @pytest.mark.parametrize("case", range(4))
+        def test_it(case):
+            for _ in range(8):
+                threading.Thread(target=threading.Event().wait, daemon=True).start()
+        def teardown_module():
+            if {between == "&"}:  # neither end of a FIFO opens without the other
+                open("meet", os.environ["END"]).close()
+        """,
+    )
+    os.mkfifo(project.path / "meet")
+    line = f"END=r pytest test_it.py {between} END=w pytest test_it.py; wait"
+    (trend,) = project.run(*cgroup("pids", 100), "sh", "-c", line).json["trends"]
+
+    assert trend["tests_left"] == left
 
 
 def test_warm_ups_and_tidy_tests_are_no_leak(project, mode):

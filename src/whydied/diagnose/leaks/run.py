@@ -103,8 +103,12 @@ def _total(steps: Iterable[GrowthStep]) -> int:
 
 
 def _held(found: Found) -> int:
-    """The limits were last read as the processes ended one by one, when some had already let go."""
-    return sum(max(growth.series.values[-2:]) for growth, _ in found)
+    """The limits were last read as the processes ended one by one, when some had already let go.
+
+    A process that was over before the last one began, as when it was recycled, never shared a limit with that one.
+    """
+    last_start = max(growth.process.journal.start for growth, _ in found)
+    return sum(max(growth.series.values[-2:]) for growth, _ in found if growth.series.times[-1] >= last_start)
 
 
 def _rate(found: Found) -> float:
