@@ -1,6 +1,5 @@
 """whydied list"""
 
-import shlex
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from whydied.cli.options import json_option
 from whydied.cli.output import is_stdout, save_json
 from whydied.diagnose.run import diagnose
 from whydied.model import FORMAT, InputError
+from whydied.model.shell import join, on_one_line
 from whydied.report.text import printable
 from whydied.store.masking import masked
 from whydied.store.run import load_run
@@ -66,4 +66,4 @@ def _row(run: dict[str, Any]) -> str:
     status = run["status"] if run["status"] is not None else "running" if run["live"] else "cut short"
     causes = f"  [{', '.join(run['causes'])}]" if run["causes"] else ""
     started = f"{datetime.fromtimestamp(run['start']):%Y-%m-%d %H:%M}"
-    return f"{started}  {status:<9}  {run['tests']:>6}  {run['deaths']:>6}  {shlex.join(run['command'])}{causes}"
+    return f"{started}  {status:<9}  {run['tests']:>6}  {run['deaths']:>6}  {on_one_line(join(run['command']))}{causes}"

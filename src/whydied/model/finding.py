@@ -36,6 +36,11 @@ class Rate(Struct, frozen=True):
     low: float
     high: float
 
+    @property
+    def is_vague(self) -> bool:
+        """It is so wide, as from 1 death in 2 trials, that it would tell a reader nothing."""
+        return self.high - self.low > 2 / 3
+
 
 class Culprit(Struct, frozen=True):
     """A test, package or setting that the death depends on, with its values where it has any."""

@@ -35,13 +35,31 @@ def with_variables(line: str, placeholder: str, name_of: Callable[[re.Match[str]
     def spell(quoted: re.Match[str]) -> str:
         if not re.search(placeholder, quoted[1]):
             return quoted[0]
-        text = re.sub('[`"$\u201c\u201d\u201e]', r"`\g<0>", re.sub(f"([{_QUOTES}]){{2}}", r"\1", quoted[1]))
-        return f'"{re.sub(placeholder, variable, text)}"'
+        return re.sub(placeholder, variable, _double_quoted(quoted[1]))
 
     def variable(found: re.Match[str]) -> str:
         return f"${{env:{name_of(found)}}}"
 
     return re.sub(placeholder, variable, _QUOTED.sub(spell, line))
+
+
+def with_escapes(line: str, unprintable: str) -> str:
+    """Each such character becomes an escape, which only double quotes read."""
+
+    def spell(quoted: re.Match[str]) -> str:
+        is_needed = quoted[1] is not None and re.search(unprintable, quoted[1])
+        return _double_quoted(quoted[1]) if is_needed else quoted[0]
+
+    def escape(found: re.Match[str]) -> str:
+        return {"\n": "`n", "\t": "`t"}.get(found[0], f"$([char]{ord(found[0])})")
+
+    return re.sub(unprintable, escape, re.sub(f'"(?:`.|[^"`])*"|{_QUOTED.pattern}', spell, line))
+
+
+def _double_quoted(inside: str) -> str:
+    """The same string as `inside` makes between single quotes."""
+    text = re.sub('[`"$\u201c\u201d\u201e]', r"`\g<0>", re.sub(f"([{_QUOTES}]){{2}}", r"\1", inside))
+    return f'"{text}"'
 
 
 def _string(text: str) -> str:

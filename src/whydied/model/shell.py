@@ -9,10 +9,31 @@ from whydied.model import powershell
 
 IS_POWERSHELL = os.name == "nt"
 PLACEHOLDER = r"<(secret|password)(?::(\w+)(?::(\w+))?)?>"
+_UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
+_ESCAPES = {"\n": r"\n", "\t": r"\t", "\\": r"\\"}
 
 
 def join(words: Iterable[str]) -> str:
     return powershell.join(words) if IS_POWERSHELL else shlex.join(words)
+
+
+def on_one_line(line: str) -> str:
+    """For showing. A quoted line break or other control character becomes an escape that the shell reads back.
+
+    JSON keeps the characters themselves, since the `sh` that a program would give it to may not know `$'...'`.
+    """
+    if IS_POWERSHELL:
+        return powershell.with_escapes(line, _UNPRINTABLE)
+
+    def escape(match: re.Match[str]) -> str:
+        return _ESCAPES.get(match[0]) or "".join(f"\\{byte:03o}" for byte in match[0].encode())
+
+    def spell(quoted: re.Match[str]) -> str:
+        if quoted[0][0] != "'" or not re.search(_UNPRINTABLE, quoted[0]):
+            return quoted[0]
+        return "$" + re.sub(rf"\\|{_UNPRINTABLE}", escape, quoted[0])
+
+    return re.sub(r"""\\.|"(?:\\.|[^"\\])*"|'[^']*'""", spell, line, flags=re.DOTALL)
 
 
 def runnable(line: str) -> str:

@@ -1,11 +1,12 @@
 """A conclusion as labelled lines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from whydied.diagnose.frames import module_name
 from whydied.model.conclusion import Conclusion, Lead, LineRole, WhereToFix
+from whydied.model.shell import on_one_line
 from whydied.report.death import StyledLine, labelled
 from whydied.report.stack import folded_rows, source_of
 
@@ -37,24 +38,24 @@ class Place(NamedTuple):
     values: str = ""
 
 
-def conclusion_lines(conclusion: Conclusion, directory: str) -> Iterator[StyledLine]:
+def conclusion_lines(conclusion: Conclusion, directory: str, tried: Iterable[str] = ()) -> Iterator[StyledLine]:
+    """`tried` is what else trials have shown."""
     yield StyledLine("BUG", conclusion.summary, f"  [{conclusion.kind}]")
-    yield from labelled("Test", filter(None, [conclusion.test]))
+    yield from labelled("", filter(None, [whose(conclusion)]))
+    yield from labelled("Test" if conclusion.test else "", filter(None, [conclusion.test, conclusion.then]))
     found = places(conclusion, directory)
     width = min(_WIDEST_CODE, max((len(place.code) for place in found), default=0))
     for place in found:
         yield StyledLine(place.label, place.code.ljust(width), f"  {place.where}")
         yield from [StyledLine("", "", f"  {place.values}")] if place.values else []
-    yield from labelled("Then", filter(None, [conclusion.then]))
-    yield from labelled("Shown", conclusion.shown)
-    yield from labelled("Whose", filter(None, [whose(conclusion)]))
-    remedy = _SENTENCE_END.split(
-        conclusion.fix or (f"Workaround: {conclusion.workaround}" if conclusion.workaround else "")
-    )
-    yield from labelled("Fix" if conclusion.fix else "Avoid", filter(None, [*remedy, conclusion.command]))
+    yield from labelled("Shown", [*conclusion.shown, *tried])
+    if remedy := conclusion.fix or conclusion.workaround:
+        yield from [] if conclusion.fix else [StyledLine("Workaround", "")]  # too wide for the column
+        command = [on_one_line(conclusion.command)] if conclusion.command else []
+        yield from labelled("Fix" if conclusion.fix else "", [*_SENTENCE_END.split(remedy), *command])
     yield from labelled("Advice", [(conclusion.advice, "  (not tested)")] if conclusion.advice else [])
     for lead in conclusion.leads:
-        yield from labelled("Lead", filter(None, [describe_lead(lead), lead.next]))
+        yield from labelled("Lead", filter(None, [describe_lead(lead), lead.next and on_one_line(lead.next)]))
 
 
 def whose(conclusion: Conclusion) -> str | None:

@@ -1,7 +1,5 @@
 """A death as labelled lines, which the terminal colours and other formats take as they are."""
 
-import shlex
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,8 +7,9 @@ from whydied.diagnose.frames import layer, phase_on, test_frame
 from whydied.diagnose.readings.waits import is_idle
 from whydied.model.bug import Bug
 from whydied.model.death import Death
+from whydied.model.shell import join, on_one_line
 from whydied.model.stack import Thread, Wait
-from whydied.model.wording import count
+from whydied.model.wording import brief, count
 from whydied.report.bug import steps_of
 from whydied.report.lost import lost_lines
 from whydied.report.stack import Row, all_rows, folded_rows, without_values
@@ -20,6 +19,7 @@ LABEL_WIDTH = 7
 _MOST_THREADS = 2
 _CELL_LINES = 8
 _MOST_PLACES = _MOST_VICTIMS = 3
+_MOST_SUSPECTS = 5
 _PHASES = {
     "startup": "at start-up",
     "collection": "during collection",
@@ -87,7 +87,7 @@ def _stacks(death: Death, directory: str, full: bool) -> Iterator[StyledLine]:
     if death.bug:
         yield from bug_lines(death.bug, directory, full=full)
     else:
-        yield from labelled("Found" if death.met_damage else "Where", table(rows))
+        yield from labelled("Where", table(rows))
     sharing = {id for reading in death.readings if reading.kind == "shared-call" for id in reading.threads}
     if not full and death.cause == "hang":
         yield from _other_threads(_part_of_the_hang(death), directory, death.waits)
@@ -96,7 +96,7 @@ def _stacks(death: Death, directory: str, full: bool) -> Iterator[StyledLine]:
     elif not full and phase_on(death.stack) is None:
         yield from _python_side(death, directory)
     for thread in death.threads if full else ():
-        yield StyledLine("Thread", f"{thread.id} {thread.name or ''}")
+        yield StyledLine("", "", f"Thread {thread.id} {thread.name or ''}".rstrip() + " was in:")
         yield from labelled("", table(all_rows(thread.stack, directory)))
 
 
@@ -106,45 +106,63 @@ def bug_lines(bug: Bug, directory: str, *, full: bool) -> Iterator[StyledLine]:
         yield from labelled(step.label, [step.sentence, *table(rows)])
 
 
-def death_lines(group: list[Death], directory: str, *, full: bool = False, label: str = "DIED") -> Iterator[StyledLine]:
+def death_lines(
+    group: list[Death], directory: str, *, full: bool = False, is_tolerated: bool = False
+) -> Iterator[StyledLine]:
+    """What happened, then what was seen, then what is only suspected."""
     death = group[0]
-    yield StyledLine(label, headline(death), times(group))
-    yield from labelled("Log", _places(group, full))
-    yield from labelled("Also", _other_victims(group, full))
+    yield tolerated_line(group) if is_tolerated else StyledLine("DIED", headline(death), times(group))
+    yield from labelled("", _places(group, full))
     if death.role == "child" and death.test and death.command:
-        yield StyledLine(
-            "Child", textwrap.shorten(shlex.join(death.command), 1000 if full else 110, placeholder=" ...")
-        )
+        yield StyledLine("", f"The child ran: {brief(on_one_line(join(death.command)), 1000 if full else 110)}")
+    yield from labelled("Also", _other_victims(group, full))
     address = f", address {death.fault_address}" if death.fault_address and death.signal == "SIGSEGV" else ""
     yield StyledLine("Cause", death.summary, f"  [{death.cause}{address}]")
-    yield from labelled("Said", death.last_words.splitlines() if full else death.said)
-    yield from labelled("Lost", lost_lines(death, full=full))
-    yield from labelled("Means", sentences := [reading.sentence for reading in death.readings])
+    yield from labelled(
+        "Said", [*(death.last_words.splitlines() if full else death.said), *lost_lines(death, full=full)]
+    )
     yield from _stacks(death, directory, full)
     if cell := next((frame.cell for frame in reversed(death.stack) if frame.cell), None):
         source = cell.source.split("\n")
-        yield from labelled("Cell", source if full or len(source) <= _CELL_LINES else [*source[:_CELL_LINES], "..."])
-    repeats_said = ("It printed:", "Its last line was:", "The kernel raised")
-    facts = [fact for fact in death.evidence if fact not in sentences]
-    yield from labelled("Facts", [fact for fact in facts if full or not fact.startswith(repeats_said)])
-    if death.blame:
-        yield StyledLine("Blame", death.blame)
-        named = death.suspects if full else death.suspects[:3] if death.limit is None else ()
-        yield from labelled("", [(suspect.test, f"  {suspect.reason}") for suspect in named])
-    elif death.suspects:
-        yield StyledLine("Leads", "If not this test itself, then perhaps:" if death.test else "Perhaps left by:")
-        yield from labelled("", [(suspect.test, f"  {suspect.reason}") for suspect in death.suspects])
-    yield from labelled("Beware", death.related_warnings)
-    yield from labelled("Aside", death.background if full else ())
-    yield from labelled("Unseen", death.unknowns)
+        yield StyledLine("", "", "The cell:")
+        yield from labelled("", source if full or len(source) <= _CELL_LINES else [*source[:_CELL_LINES], "..."])
+    yield from labelled("Lead", _leads(death, full))
+    yield from labelled("Note", _notes(death, full))
+    yield from labelled("Open", death.unknowns)
     yield from labelled("Advice", [death.advice] if death.advice else [])
+    for other in group[1:] if full else ():
+        yield from brief_lines(other, other.last_words.splitlines())
+
+
+def tolerated_line(group: list[Death], place: str = "") -> StyledLine:
+    return StyledLine("Note", f"Tolerated, since it failed nothing: {headline(group[0])}", f"{times(group)}{place}")
+
+
+def blame_of(death: Death) -> str | None:
+    """The sentence that goes before its suspects."""
+    if death.blame or not death.suspects:
+        return death.blame
+    return "If not this test itself, then perhaps:" if death.test else "Perhaps left by:"
+
+
+def _leads(death: Death, full: bool) -> Iterator[str | tuple[str, str]]:
+    yield from (reading.sentence for reading in death.readings)
+    yield from filter(None, [blame_of(death)])
+    # Where a limit was reached, the report's leak lists the same tests.
+    named = death.suspects if full else death.suspects[:_MOST_SUSPECTS] if death.limit is None else ()
+    yield from ((f"  {suspect.test}", f"  {suspect.reason}") for suspect in named)
+    yield from death.related_warnings
+
+
+def _notes(death: Death, full: bool) -> list[str]:
+    sentences = [reading.sentence for reading in death.readings]
+    facts = [fact for fact in death.evidence if fact not in sentences]
     if full:
-        yield StyledLine("Id", death.fingerprint)
-        for other in group[1:]:
-            yield from brief_lines(other, other.last_words.splitlines())
+        return [*facts, *death.background, f"Its fingerprint is {death.fingerprint}."]
+    return [fact for fact in facts if not fact.startswith(("It printed:", "Its last line was:", "The kernel raised"))]
 
 
-def brief_lines(death: Death, words: Iterable[str], label: str = "Again") -> Iterator[StyledLine]:
+def brief_lines(death: Death, words: Iterable[str], label: str = "Also") -> Iterator[StyledLine]:
     """What is a death's own, when another stands for its cause and its stack."""
     yield StyledLine(label, headline(death))
     yield from labelled("Said", words)
@@ -223,7 +241,7 @@ def step_lines(steps: Iterable[str]) -> Iterator[StyledLine]:
     """Commands with one purpose, such as those for each of several deaths, stand together under one comment."""
     serving: dict[str, list[str]] = {}
     for command, _, purpose in (step.rpartition("  # ") for step in dict.fromkeys(steps)):
-        serving.setdefault(purpose, []).append(command)
+        serving.setdefault(purpose, []).append(on_one_line(command))
     width = min(72, max((len(commands[0]) for commands in serving.values()), default=0))
     lines: list[str | tuple[str, str]] = []
     for purpose, (first, *others) in serving.items():

@@ -8,15 +8,29 @@ from typing import get_args
 
 from whydied.model.conclusion import Conclusion
 from whydied.model.finding import Culprit, Finding, Question, Rate, Tally
+from whydied.model.shell import on_one_line
 from whydied.model.trial import Findings
 from whydied.model.wording import count
 from whydied.report.conclusion import conclusion_lines
 from whydied.report.death import StyledLine, headline, labelled, step_lines
 
-LABELS = {question: question.upper() for question in get_args(Question)} | {"tests": "ORDER"}
-LABELS |= {"holders": "GROWTH", "lifetime": "KEPT", "rebuild": "BUILD"}
-LABELS |= {"upgrade": "NEWER", "threads": "THREAD", "commits": "COMMIT", "provoke": "OFTEN", "fix": "VERIFY"}
+LABELS: dict[Question, str] = {
+    **dict.fromkeys(get_args(Question), "CHECK"),
+    "rate": "RATE",
+    "provoke": "RATE",
+    "tests": "ORDER",
+    "deps": "DEPS",
+    "upgrade": "DEPS",
+    "python": "PYTHON",
+    "env": "ENV",
+    "commits": "COMMIT",
+    "fix": "VERIFY",
+    "shrink": "SHRINK",
+}
+"""A question that a command asks has a heading of its own."""
+_REPRODUCERS = ("rate", "provoke", "tests", "memory", "shrink")
 _MOST_CULPRITS = 4
+_RESUME = "Give the same command again to resume."
 
 
 def between(rate: Rate) -> str:
@@ -26,7 +40,26 @@ def between(rate: Rate) -> str:
 
 
 def describe_tally(tally: Tally | Finding) -> str:
-    return f"{count(tally.deaths, 'death')} in {count(tally.trials, 'trial')}: {between(tally.rate)}"
+    counts = f"{count(tally.deaths, 'death')} in {count(tally.trials, 'trial')}"
+    return counts if tally.rate.is_vague else f"{counts}: {between(tally.rate)}"
+
+
+def rates_of(finding: Finding) -> list[Tally]:
+    """A search over releases or settings has no rate of its own, only those of its arms."""
+    tallies = list(finding.tallies)
+    has_own_rate = finding.question in ("rate", "tests") and finding.trials
+    if has_own_rate and len(tallies) != 1 and all(tally.fingerprint for tally in tallies):
+        tallies.insert(0, Tally("", finding.deaths, finding.trials, finding.rate))
+    return tallies
+
+
+def culprits_of(finding: Finding) -> list[str]:
+    """A provoker is none, and its finding's summary names it."""
+    return [] if finding.question in ("rate", "provoke") else list(map(describe_culprit, finding.culprits))
+
+
+def command_label(finding: Finding) -> str:
+    return "Repro" if finding.question in _REPRODUCERS else "With" if finding.question == "fix" else "Next"
 
 
 def describe_culprit(culprit: Culprit) -> str:
@@ -53,41 +86,49 @@ def script_lines(finding: Finding) -> list[str]:
 
 def finding_lines(finding: Finding) -> Iterator[StyledLine]:
     yield StyledLine(LABELS[finding.question], finding.summary, f"  [{finding.verdict}]")
-    label = (
-        "Leaks" if finding.verdict == "cumulative" else "Helps" if finding.question in ("rate", "provoke") else "Needs"
+    yield from labelled("Test" if finding.verdict == "cumulative" else "Needs", culprits_of(finding))
+    tallies = rates_of(finding)
+    sureness = (
+        [f"{100 * finding.confidence:.4g}% confidence"] if any(not each.rate.is_vague for each in tallies) else []
     )
-    yield from labelled(label, map(describe_culprit, finding.culprits))
-    sureness = f"  ({100 * finding.confidence:.4g}% confidence"
-    sureness += f", p = {finding.p_value:.2g})" if finding.p_value is not None else ")"
-    rates: list[str | tuple[str, str]] = [f"{describe_tally(tally)}  {tally.name}" for tally in finding.tallies]
-    if finding.question in ("rate", "tests") and finding.trials and len(rates) != 1 and not _is_amplified(finding):
-        rates.insert(0, describe_tally(finding))
-    yield from labelled("Rate", [(str(rates[0]), sureness), *rates[1:]] if rates else [])
+    sureness += [f"p = {finding.p_value:.2g}"] if finding.p_value is not None else []
+    rates = [(f"{describe_tally(tally)}  {tally.name}".rstrip(), "") for tally in tallies]
+    if rates and sureness:
+        rates[0] = rates[0][0], f"  ({', '.join(sureness)})"
+    yield from labelled("Shown", rates)
     yield from labelled("Note", finding.notes)
-    if finding.pin or finding.command:
-        yield StyledLine("Pin", finding.pin) if finding.pin else StyledLine("Run", finding.command or "")
-
-
-def _is_amplified(finding: Finding) -> bool:
-    return any(tally.fingerprint is None for tally in finding.tallies)
+    if finding.pin:
+        yield StyledLine("Pin", finding.pin)
+    elif finding.command:
+        yield StyledLine(command_label(finding), on_one_line(finding.command))
 
 
 def investigation_lines(result: Findings) -> Iterator[StyledLine]:
-    """One screen: the conclusion, the death, what else was found or ruled out, what is open, and what to run."""
-    conclusion, findings = result.conclusion, result.findings
-    if conclusion:
-        yield from conclusion_lines(conclusion, os.getcwd())
-        yield StyledLine("", "")
-    yield from _subject(result)
-    for finding in findings:
-        if not (conclusion and _is_told(finding, conclusion)):
-            yield from _in_brief(finding)
-    ruled_out = textwrap.wrap(f"Ruled out: {'; '.join(result.ruled_out)}.", 110) if result.ruled_out else []
-    yield from labelled("Not", ruled_out if conclusion is None or conclusion.kind == "unknown" else [])
-    yield from labelled("Open", result.open)
-    yield from labelled("Repro", filter(None, [conclusion.reproducer if conclusion else None]))
-    yield from step_lines(conclusion.next if conclusion else ())
-    yield from _stop(result)
+    """One screen: the conclusion with all that trials have shown, the death, what is open, and what to run."""
+    conclusion = result.conclusion
+    if conclusion is None:
+        yield from experiment_lines(result)
+        return
+    findings = [each for each in result.findings if not _is_told(each, conclusion) and not _is_idle(each)]
+    shown = [line for each in findings if each.verdict != "inconclusive" for line in _in_brief(each)]
+    if result.ruled_out and conclusion.kind == "unknown":
+        shown += textwrap.wrap(f"Ruled out: {'; '.join(result.ruled_out)}.", 110)
+    yield from conclusion_lines(conclusion, os.getcwd(), shown)
+    yield StyledLine("", "")
+    yield from _subject(result, conclusion.summary)
+    unsettled = [line for each in findings if each.verdict == "inconclusive" for line in _in_brief(each)]
+    stopped = [result.stopped if conclusion.next else f"{result.stopped} {_RESUME}"] if result.stopped else []
+    yield from labelled("Open", [*stopped, *unsettled, *map(on_one_line, result.open)])
+    yield from labelled("Repro", [on_one_line(conclusion.reproducer)] if conclusion.reproducer else [])
+    yield from step_lines(conclusion.next)
+
+
+def _is_idle(finding: Finding) -> bool:
+    """It had nothing to try, or no time to try it. What is open says which."""
+    if finding.spent or finding.question not in ("python", "upgrade", "env", "deps"):
+        return False
+    is_newest = (finding.question, finding.verdict) == ("upgrade", "no-effect")
+    return finding.question == "python" or not (finding.notes or is_newest)
 
 
 def _is_told(finding: Finding, conclusion: Conclusion) -> bool:
@@ -103,20 +144,18 @@ def _is_told(finding: Finding, conclusion: Conclusion) -> bool:
     return finding.question in ("memory", "lifetime", "threads", "fork")
 
 
-def _in_brief(finding: Finding) -> Iterator[StyledLine]:
-    lines = [line for line in finding_lines(finding) if line.label != "Run"]
-    shown = min(len(finding.culprits), _MOST_CULPRITS)
-    yield from lines[: 1 + shown]
-    if rest := len(finding.culprits) - shown:
-        yield StyledLine("", f"and {rest:,} more")
-    if finding.question == "rebuild":
-        yield from labelled("Note", finding.notes)
-        yield from labelled("Run", [finding.command] if finding.command and not finding.trials else [])
-    if finding.question == "upgrade":
-        yield from labelled("Note", [note for note in finding.notes if note != finding.summary][:_MOST_CULPRITS])
-    if finding.question in ("tests", "rate"):  # the others list what they tried, at length
-        yield from lines[1 + len(finding.culprits) :] if finding.deaths < finding.trials else ()
-        yield from labelled("Note", finding.notes) if finding.deaths == finding.trials else ()
+def _in_brief(finding: Finding) -> Iterator[str]:
+    yield finding.summary
+    culprits = culprits_of(finding)
+    yield from (f"  {each}" for each in culprits[:_MOST_CULPRITS])
+    if rest := culprits[_MOST_CULPRITS:]:
+        yield f"  and {len(rest):,} more"
+    if finding.question == "tests" and 0 < finding.deaths < finding.trials:
+        yield f"Run that way, it died in {finding.deaths:,} of {count(finding.trials, 'trial')}."
+    if finding.question in ("rebuild", "upgrade", "tests", "rate"):  # the others list what they tried, at length
+        yield from [note for note in finding.notes if note != finding.summary][:_MOST_CULPRITS]
+    if finding.question == "rebuild" and finding.command and not finding.trials:
+        yield f"  {on_one_line(finding.command)}"
 
 
 def experiment_lines(result: Findings) -> Iterator[StyledLine]:
@@ -124,16 +163,14 @@ def experiment_lines(result: Findings) -> Iterator[StyledLine]:
     for finding in result.findings:
         yield StyledLine("", "")
         yield from finding_lines(finding)
-    yield from _stop(result)
+    if result.open or result.stopped:
+        yield StyledLine("", "")
+    stopped = [f"{result.stopped} {_RESUME}"] if result.stopped else []
+    yield from labelled("Open", [*map(on_one_line, result.open), *stopped])
 
 
-def _subject(result: Findings) -> Iterator[StyledLine]:
+def _subject(result: Findings, told: str = "") -> Iterator[StyledLine]:
     if result.death:
         yield StyledLine("DIED", headline(result.death), f"  (run {result.run})" if result.run else "")
+    if result.death and not told.startswith(result.death.summary):
         yield StyledLine("Cause", result.death.summary, f"  [{result.death.cause}]")
-
-
-def _stop(result: Findings) -> Iterator[StyledLine]:
-    if result.stopped:
-        yield StyledLine("", "")
-        yield StyledLine("Note", f"{result.stopped} Give the same command again to resume.")

@@ -42,7 +42,7 @@ def leak_lines(trend: Trend, report: Report, *, full: bool) -> Iterator[StyledLi
     leaks = [leak for leak in report.leaks if leak.resource == trend.resource]
     yield StyledLine("LEAK", summary(trend))
     first, last = (amount(trend.resource, value, bare=True) for value in (trend.points[0], trend.points[-1]))
-    yield StyledLine("Trend", f"{sparkline(trend.points)}  {first} → {last}")
+    yield StyledLine("", f"{sparkline(trend.points)}  {first} → {last}")
     if (outlook := forecast(trend)) and not any(death.blame for death in report.deaths):
         yield StyledLine("", outlook)
     if trend.tests:
@@ -50,7 +50,9 @@ def leak_lines(trend: Trend, report: Report, *, full: bool) -> Iterator[StyledLi
         rows: list[str | tuple[str, str]] = [
             (_who(leak), f"  {sign}{amount(leak.resource, leak.amount, bare=True)}") for leak in shown
         ]
-        yield from labelled("By", rows + ([("", f"and {len(leaks) - len(shown)} more")] if leaks[len(shown) :] else []))
+        yield from labelled(
+            "Test", rows + ([("", f"and {len(leaks) - len(shown)} more")] if leaks[len(shown) :] else [])
+        )
     if trend.resource in ("mappings", "shared-memory", "gpu-memory") and trend.tests:
         yield StyledLine(
             "", "", "This is sampled from outside, so each amount goes to the longest test of its interval."
@@ -77,7 +79,7 @@ def _creator_lines(leaks: list[Leak], directory: str, full: bool) -> Iterator[St
     for total, stack in shown:
         rows = table(folded_rows(stack, directory))
         heading = [("", f"{count(total, 'thread')}:")] if len(totals) > 1 else []
-        yield from labelled("From", [*heading, *rows])
+        yield from labelled("Start", [*heading, *rows])
     if rest := totals[len(shown) :]:
         yield StyledLine(
             "", "", f"and {count(sum(total for total, _ in rest), 'thread')} from {count(len(rest), 'other place')}"

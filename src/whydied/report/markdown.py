@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from whydied.model.conclusion import Conclusion
 from whydied.model.death import Death, Report, RunFacts
 from whydied.model.finding import Finding
-from whydied.model.shell import join, runnable
+from whydied.model.shell import join, on_one_line, runnable
 from whydied.model.wording import count
 from whydied.report.conclusion import conclusion_lines
 from whydied.report.death import LABEL_WIDTH, brief_lines, death_lines, equal_deaths, headline, labelled, table
@@ -111,8 +111,9 @@ def _script(finding: Finding, most: int) -> str:
 
 
 def _measured_command(finding: Finding, most: int) -> str:
-    rate = f"{describe_tally(finding)}, at {100 * finding.confidence:.4g}% confidence."
-    return f"{_fence([finding.command or ''], most, whole=True)}\n\n{rate}"
+    sureness = "" if finding.rate.is_vague else f", at {100 * finding.confidence:.4g}% confidence"
+    rate = f"{describe_tally(finding)}{sureness}."
+    return f"{_fence([on_one_line(finding.command or '')], most, whole=True)}\n\n{rate}"
 
 
 def _reproducer(run: RunFacts, findings: tuple[Finding, ...], most: int) -> Iterator[str]:
@@ -121,7 +122,7 @@ def _reproducer(run: RunFacts, findings: tuple[Finding, ...], most: int) -> Iter
     if best := min(measured, key=lambda each: each.question != "tests", default=None):
         yield f"{title}\n\n{_measured_command(best, most)}"
     else:
-        command = _fence([runnable(join(run.command))], most, whole=True)
+        command = _fence([on_one_line(runnable(join(run.command)))], most, whole=True)
         yield f"{title}\n\n{command}\n\nIt died in this one run. Its rate has not been measured."
     if findings:
         lines = (line for each in findings for line in finding_lines(each))

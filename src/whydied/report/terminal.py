@@ -2,12 +2,13 @@
 
 import os
 import re
-import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import TextIO
 
-from whydied.model.death import Report, RunFacts
+from whydied.model.death import Death, Report, RunFacts
+from whydied.model.shell import join, on_one_line
 from whydied.model.wording import amount, count, duration
 from whydied.report.conclusion import conclusion_lines
 from whydied.report.death import (
@@ -19,6 +20,7 @@ from whydied.report.death import (
     labelled,
     step_lines,
     times,
+    tolerated_line,
     where_to_read,
 )
 from whydied.report.findings import LABELS, finding_lines
@@ -33,11 +35,10 @@ _WORKFLOW_COMMAND = re.compile(r"(?<!\S)::(?=[a-z-]+[ :])|(?<=##)\[")
 _STYLES = {
     "BUG": "bold red",
     "Fix": "bold green",
-    "Avoid": "bold yellow",
+    "Workaround": "bold yellow",
     "Lead": "bold yellow",
     "DIED": "bold red",
     "LEAK": "bold yellow",
-    "Note": "bold yellow",
     "Next": "bold green",
 }
 _STYLES |= dict.fromkeys(LABELS.values(), "bold cyan")
@@ -68,15 +69,10 @@ def stored_lines(report: Report, *, full: bool) -> Iterator[StyledLine]:
         yield from conclusion_lines(conclusion, report.run.directory if report.run else "")
         yield BLANK
     if report.run:
-        yield from _run_lines(report.run)
+        yield from _run_lines(report.run, report.deaths)
         yield BLANK
     yield from report_lines(report, full=full)
-    for group in equal_deaths(report.tolerated):
-        if full:
-            yield from death_lines(group, report.run.directory if report.run else "", full=True, label="Benign")
-            yield BLANK
-        else:
-            yield StyledLine("Benign", headline(group[0]), f"{times(group)}  It failed nothing.")
+    yield from _tolerated_lines(report, full)
     if not report.deaths:
         yield StyledLine("", "No death was recorded.")
     for finding in report.findings:
@@ -85,20 +81,35 @@ def stored_lines(report: Report, *, full: bool) -> Iterator[StyledLine]:
     yield from closing_lines(report, report.notices)
 
 
+def _tolerated_lines(report: Report, full: bool) -> Iterator[StyledLine]:
+    for group in equal_deaths(report.tolerated):
+        if full:
+            yield from death_lines(group, report.run.directory if report.run else "", full=True, is_tolerated=True)
+            yield BLANK
+        else:
+            first = min((low for low, _ in group[0].lines.values()), default=None)
+            yield tolerated_line(group, f"  {group[0].source}, line {first}" if first else "")
+
+
 def closing_lines(report: Report, notices: Iterable[str]) -> Iterator[StyledLine]:
     yield from labelled("Note", [*report.remarks, *notices])
     firsts = [group[0] for group in equal_deaths(report.deaths)]
     yield from step_lines(step for death in firsts[:_MOST_GROUPS] for step in death.next)
 
 
-def _run_lines(run: RunFacts) -> Iterator[StyledLine]:
-    yield StyledLine("Run", f"{run.name}: {shlex.join(run.command)}")
+def outcomes(run: RunFacts, deaths: Iterable[Death]) -> list[str]:
+    """How many tests ended in each way, with those that never did."""
+    victims = {death.test for death in deaths}
+    unended = Counter("died" if test in victims else "unfinished" for test in run.in_flight)
+    return [f"{number:,} {outcome}" for outcome, number in (unended + Counter(run.tests)).items()]
+
+
+def _run_lines(run: RunFacts, deaths: Iterable[Death]) -> Iterator[StyledLine]:
+    yield StyledLine("RUN", f"{run.name}: {on_one_line(join(run.command))}")
     facts = [f"{datetime.fromtimestamp(run.start):%Y-%m-%d %H:%M}"]
     if run.seconds is not None:
         facts.append(f"exit {run.status} after {duration(run.seconds)}")
-    facts += [f"{number:,} {outcome}" for outcome, number in run.tests.items()]
-    if run.status is not None and run.in_flight:
-        facts.append(f"{len(run.in_flight):,} unfinished")
+    facts += outcomes(run, deaths)
     yield StyledLine("", "", ", ".join(facts))
     machine = run.machine
     setting: list[object] = [run.python and f"Python {run.python}", f"{machine.system} {machine.architecture}"]
@@ -128,10 +139,7 @@ def write(lines: Iterable[StyledLine], stream: TextIO) -> None:
     )
     rendered = [
         Text.assemble(
-            (
-                line.label.ljust(LABEL_WIDTH) if line.text or line.aside else "",
-                _STYLES.get(line.label, "bold"),
-            ),
+            (line.label.ljust(LABEL_WIDTH if line.text or line.aside else 0), _STYLES.get(line.label, "bold")),
             (safe(line.text), "bold" if line.label in ("DIED", "BUG") else ""),
             (safe(line.aside), "dim"),
         )
@@ -142,13 +150,7 @@ def write(lines: Iterable[StyledLine], stream: TextIO) -> None:
 
 def log_lines(report: Report, logs: int, *, full: bool) -> Iterator[StyledLine]:
     yield from report_lines(report, full=full)
-    for group in equal_deaths(report.tolerated):
-        if full:
-            yield from death_lines(group, "", full=True, label="Benign")
-            yield BLANK
-        else:
-            first = min(low for low, _ in group[0].lines.values())
-            yield StyledLine("Benign", headline(group[0]), f"  It failed nothing. {group[0].source}, line {first}")
+    yield from _tolerated_lines(report, full)
     if not report.deaths:
         yield StyledLine("", f"No death was found in {count(logs, 'log')}.")
     yield from closing_lines(report, report.notices if full else report.notices[:_MOST_NOTES])

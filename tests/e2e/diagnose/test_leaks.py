@@ -41,7 +41,7 @@ def test_python_threads_name_the_function_that_started_them(project):
     result = project.run("pytest", "leaky.py::test_python_threads")
 
     assert {leak["test"] for leak in result.leaks} == cases("test_python_threads")
-    assert re.search(r"From +(.*\n)*.*start_heartbeat +leaky.py:\d+", result.stderr)
+    assert re.search(r"Start +(.*\n)*.*start_heartbeat +leaky.py:\d+", result.stderr)
     assert "PyThread" not in result.stderr
 
 
@@ -49,7 +49,7 @@ def test_two_leaks_keep_their_own_creators_and_share_no_fixture(project):
     result = project.run("pytest", "leaky.py::test_native_threads", "leaky.py::test_python_threads")
 
     assert "left by 16 tests in leaky.py\n" in result.stderr
-    assert re.search(r"(?s)From +32 threads:.*open_pool.*From +8 threads:.*start_heartbeat", result.stderr)
+    assert re.search(r"(?s)Start +32 threads:.*open_pool.*Start +8 threads:.*start_heartbeat", result.stderr)
 
 
 @pytest.mark.parametrize(("libraries", "leaks"), [("abc", 0), ("aaa", 3)])
@@ -233,7 +233,7 @@ class TestWarnings:
 
         result = self.die_after(project, "ctypes.CDLL('./libgomp.so.1'); ctypes.CDLL('./libiomp5.so')")
 
-        assert re.search(r"Beware 2 OpenMP runtimes .*libgomp.*libiomp5", result.stderr)
+        assert re.search(r"2 OpenMP runtimes .*libgomp.*libiomp5", result.stderr)
 
     def test_a_fork_beside_native_threads(self, project, mode):
         result = self.die_after(project, "lib.open_pool(2); os.fork() or os._exit(0)", options=mode)

@@ -32,7 +32,7 @@ def test_crash(project, test, kind, words):
     assert reading["frames"]
     assert reading["sentence"] in result.death["evidence"]
     assert result.stderr.count(reading["sentence"]) == 1
-    assert ("\nFound  " in result.stderr) == (kind in ("earlier-damage", "freed-object"))
+    assert f"\nLead   {result.death['readings'][0]['sentence']}" in result.stderr
     assert "ulimit" not in result.death["advice"]
 
 

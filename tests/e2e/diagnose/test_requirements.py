@@ -21,4 +21,4 @@ def test_only_those_of_packages_on_the_stack(project, mode):
     assert result.death["broken_requirements"] == [
         {"package": "mesh", "version": "1.0", "requirement": "grid<2,>=1.2", "dependency": "grid", "installed": "2.1"}
     ]
-    assert "Beware mesh 1.0 requires grid<2,>=1.2, but 2.1 is installed." in result.stderr
+    assert " mesh 1.0 requires grid<2,>=1.2, but 2.1 is installed." in result.stderr

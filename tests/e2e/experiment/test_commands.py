@@ -49,7 +49,7 @@ class TestRepro:
         result = project.whydied("repro", "--trials", "3", "--", *UNITTEST, env={"CULPRITS": "9", "FAIL": "1"})
 
         assert (result.status, result.finding["verdict"]) == (1, "not-reproduced")
-        assert "rules out a rate above 70.8%" in result.stdout
+        assert "too few to tell" in result.stdout
 
     def test_resumes_after_its_budget(self, project):
         first = project.whydied("repro", "--trials", "5", "--budget", "2", "--", *UNITTEST)

@@ -308,7 +308,7 @@ def test_a_deadlock_that_needs_an_earlier_test_says_whose_lines_wait(project):
     _, conclusion = investigate(project, "pytest", "test_it.py", options=("--hang-timeout", "2"))
 
     assert pick(conclusion, "kind", "test") == ("deadlock", "test_it.py::test_keeps")
-    assert conclusion["then"].endswith("in test_it.py::test_waits. The lines above are where it waits.")
+    assert conclusion["then"].endswith("in test_it.py::test_waits. The lines below are where it waits.")
 
 
 @pytest.mark.parametrize(("test", "line"), [("exit_hook", "atexit.register("), ("daemon", "daemon=True")])

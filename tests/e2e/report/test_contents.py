@@ -63,7 +63,7 @@ def test_a_death_at_shutdown_is_named_among_its_equals(project):
     result = project.run("pytest", "test_it.py", options=["--keep-going"])
 
     assert "(2 times)\nAlso   at interpreter shutdown\n" in result.stderr
-    assert "1 passed, 1 unfinished" in project.whydied("show", json=False).stdout
+    assert "1 died, 1 passed" in project.whydied("show", json=False).stdout
 
 
 def test_fingerprint_is_the_same_across_runs_and_runners(project):

@@ -31,7 +31,7 @@ class TestBlame:
 
         assert pick(result.death, "suspects", "blame") == ([], None)
         assert "test_first_user" not in result.stderr
-        assert re.search(r"Aside  The thread dates from \S+test_first_user", project.whydied("show", "--full").stdout)
+        assert re.search(r" The thread dates from \S+test_first_user", project.whydied("show", "--full").stdout)
 
     @pytest.mark.parametrize(("starter", "blamed"), [("(): start()", ["test_first"]), ("(server): pass", [])])
     def test_a_thread_that_dies_later_is_its_tests_but_not_a_fixtures_first_users(self, project, starter, blamed):
@@ -71,7 +71,7 @@ class TestBlame:
 
         assert suspects(result.death) == ["test_drains"]
         assert "test_ordinary" not in result.stderr
-        assert re.search(r"Blame  Probably not this test(.*\n)+By +\S+test_drains  -\d", result.stderr)
+        assert re.search(r" Probably not this test(.*\n)+Test +\S+test_drains  -\d", result.stderr)
 
     def test_a_victim_that_took_most_is_not_cleared(self, project):
         source = """
@@ -101,7 +101,7 @@ class TestRisks:
             """
         result = run(project, source)
 
-        assert ("Beware 2 BLAS" in result.stderr, bool(result.death["warnings"])) == (is_related, is_related)
+        assert (" 2 BLAS" in result.stderr, bool(result.death["warnings"])) == (is_related, is_related)
         assert project.whydied("show", "--full").stdout.count("2 BLAS runtimes") == 1
 
     def test_a_fork_is_beside_the_point_of_a_failed_check(self, project):

@@ -28,3 +28,8 @@ def test_variables_and_the_directory_are_put_back():
 def test_a_secret_becomes_a_variable():
     line = powershell.join(["pytest", "--url=it's $<secret:TOKEN>", "a b"])
     assert powershell.with_variables(line, PLACEHOLDER, variable_for) == """pytest "--url=it's `$${env:TOKEN}" 'a b'"""
+
+
+def test_a_line_break_becomes_an_escape():
+    line = powershell.join(["python", "-c", "a = '$'\nb\x1b", "c d"])
+    assert powershell.with_escapes(line, "[\n\x1b]") == """python -c "a = '`$'`nb$([char]27)" 'c d'"""

@@ -252,7 +252,7 @@ def _then(known: Knowledge, found: Explanation, death: Death, history: Sequence[
     test = known.guilty_test
     if test is None or test == death.test or test not in history:
         return (
-            "This code may only have met damage that was done earlier."
+            "The code that died may only have met damage that was done earlier."
             if found.kind == "unknown" and death.met_damage
             else None
         )
@@ -262,7 +262,7 @@ def _then(known: Knowledge, found: Explanation, death: Death, history: Sequence[
     when = "in the next test" if distance == 1 else f"{count(distance, 'test')} later"
     if found.kind in ("deadlock", "unknown"):
         ends, stands = ("hangs", "waits") if death.cause == "hang" else ("dies", "dies")
-        return f"The process {ends} {when}, in {death.test}. The lines above are where it {stands}."
+        return f"The process {ends} {when}, in {death.test}. The lines below are where it {stands}."
     is_bystander = isinstance(found, MemoryBug) and found.kind != "refcount"
     return f"The process dies {when}, in {death.test}{', which only meets the damage' if is_bystander else ''}."
 

@@ -1,5 +1,6 @@
 """Facts as findings: the answer to each question that was asked."""
 
+from collections.abc import Iterable
 from math import floor
 
 from msgspec.structs import replace
@@ -62,7 +63,7 @@ class FindingWriter:
 
     def nothing_died(self, question: Question, trials: int, *, is_stopped: bool) -> Finding:
         summary = f"Nothing died in {count(trials, 'trial')}, so there is no death to study."
-        if self._known.reproducer:
+        if self._known.reproducer or not trials:
             summary = "It was stopped before it had an answer."
         elif self._death:
             summary = f"It did not die again in {count(trials, 'trial')}, so there is nothing to compare."
@@ -153,8 +154,9 @@ class FindingWriter:
         if seen.deaths:
             summary = f"It died in {seen.deaths} of {trials}."
         elif seen.trials:
-            limit = upper_limit(rate_of(*seen, self._confidence))
-            summary = f"It did not die in {trials}. That rules out a rate above {limit}."
+            rate = rate_of(*seen, self._confidence)
+            worth = "That is too few to tell" if rate.is_vague else f"That rules out a rate above {upper_limit(rate)}"
+            summary = f"It did not die in {trials}. {worth}."
         else:
             summary = f"No trial of {what} has put the victim to the test."
         verdict: Verdict = "reproduced" if seen.deaths else "inconclusive" if fact.is_open else "not-reproduced"
@@ -257,9 +259,8 @@ class FindingWriter:
         is_answer = parts and not leads and all(each.is_finished for each in searches)
         stopped = f"The search stopped before any newer release of {searches[-1].package.distribution} was judged."
         summary = " ".join(parts or notes[:1]) or stopped
-        return replace(
-            self._finding("upgrade", "no-effect" if is_answer else "inconclusive", summary), notes=tuple(notes)
-        )
+        finding = self._finding("upgrade", "no-effect" if is_answer else "inconclusive", summary)
+        return replace(finding, notes=tuple(notes), spent=_spent(result for _, result in results))
 
     def _pythons(self) -> Finding:
         """Of all the interpreters that were tried."""
@@ -281,7 +282,7 @@ class FindingWriter:
         parts += [f"{some(leads)} has survived so far."] if leads else []
         verdict: Verdict = "no-effect" if dying and not leads else "inconclusive"
         finding = self._finding("python", verdict, " ".join(parts) or "No other Python could be tried.")
-        return replace(finding, tallies=(own, *tallies) if tallies else (), notes=tuple(notes))
+        return replace(finding, tallies=(own, *tallies) if tallies else (), notes=tuple(notes), spent=_spent(results))
 
     def _changed_packages(self, fact: facts.ChangedPackages) -> Finding:
         tallies = (
@@ -327,7 +328,9 @@ class FindingWriter:
             summary = (
                 "No setting can be named yet." if is_open or fact.results else "No setting that can be tried differs."
             )
-            return replace(self._finding("env", "inconclusive", summary), notes=tuple(notes))
+            return replace(
+                self._finding("env", "inconclusive", summary), notes=tuple(notes), spent=_spent(fact.results)
+            )
         if fact.good_run:
             summary = (
                 f"It dies with the settings of run {fact.good_run} too."
@@ -336,7 +339,7 @@ class FindingWriter:
             )
         else:
             summary = "None of the usual suspects that could be tried stops it."
-        return replace(self._finding("env", "no-effect", summary), notes=tuple(notes))
+        return replace(self._finding("env", "no-effect", summary), notes=tuple(notes), spent=_spent(fact.results))
 
     def _verified(self, fact: facts.Verified) -> Finding:
         finding = self._finding("fix", "inconclusive" if fact.failure else fact.verdict, "", fact.after)
@@ -365,6 +368,11 @@ class FindingWriter:
             ),
             notes=tuple(map(describe_note, fact.notes)),
         )
+
+
+def _spent(results: Iterable[Compared]) -> int:
+    """Controls are left out, since comparisons may share them."""
+    return sum(each.changed.trials for each in results)
 
 
 def _culprits(*names: str | None) -> tuple[Culprit, ...]:

@@ -16,9 +16,17 @@ from whydied.model.run import Evidence
 from whydied.model.shell import runnable
 from whydied.report.conclusion import describe_lead, places, whose
 from whydied.report.death import headline
-from whydied.report.findings import LABELS, between, describe_culprit, describe_tally, script_lines, with_script
+from whydied.report.findings import (
+    LABELS,
+    between,
+    describe_culprit,
+    describe_tally,
+    rates_of,
+    script_lines,
+    with_script,
+)
 from whydied.report.html.deaths import death_views
-from whydied.report.html.sections import arms, leak_views, machine_facts
+from whydied.report.html.sections import leak_views, machine_facts
 from whydied.report.html.timeline import timeline
 from whydied.report.text import printable
 
@@ -80,7 +88,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters.update(
-        arms=arms,
+        arms=rates_of,
         between=between,
         counted=wording.count,
         culprit=describe_culprit,

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from whydied.model.death import Leak, Report, Trend
-from whydied.model.finding import Finding, Tally
 from whydied.model.run import Machine
 from whydied.model.wording import amount, size
 from whydied.report.html.deaths import StackView, shorten, stack_view
@@ -50,16 +49,6 @@ def _leak_view(trend: Trend, report: Report, directory: str) -> LeakView:
 def _leak_row(leak: Leak) -> tuple[str, str, str]:
     test = shorten(leak.test or "(outside any test)", _LONGEST_ID)
     return amount(leak.resource, leak.amount, bare=True), test, leak.worker or ""
-
-
-def arms(finding: Finding) -> list[Tally]:
-    """The rates to draw. A search over releases or settings has no rate of its own, only those of its arms."""
-    tallies = list(finding.tallies)
-    has_own_rate = finding.question in ("rate", "tests") and finding.trials
-    if has_own_rate and len(tallies) != 1 and all(tally.fingerprint for tally in tallies):
-        name = "the command below" if finding.command else "all trials"
-        tallies.insert(0, Tally(name, finding.deaths, finding.trials, finding.rate))
-    return tallies
 
 
 def machine_facts(machine: Machine) -> dict[str, str]:
