@@ -43,9 +43,10 @@ _TRIES_FOR_A_LINE = 16
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
     death, known = inquiry.death, inquiry.known
+    is_crash = death.signal in CRASHES or (inquiry.target.is_from_another_system and death.cause != "hang")
     if death.bug:  # a sanitizer's report, or that of a run under the checker
         yield Step("memory", lambda: [explain(inquiry, death.bug, None)] if death.bug else [])
-    elif death.signal in CRASHES and death.cause not in _OTHER_CAUSES and not known.explanation:
+    elif is_crash and death.cause not in _OTHER_CAUSES and not known.explanation:
         plain, suspect = known.plain_reproducer, known.suspected_bug
         if suspect is None and inquiry.target.spec.trace:
             yield from _looks(inquiry, plain)
@@ -63,6 +64,8 @@ def _looks(inquiry: Inquiry, plain: Reproducer | None) -> Iterator[Step]:
         most = inquiry.spec_of(plain).seconds / 2 if plain else math.inf
         near = (ring for ring in rings_of(inquiry) if ring.workload.tests and ring.workload.files is not None)
         workloads |= {r.workload: 0.6 * r.prior for r in near if inquiry.spec(r.workload).seconds < most} | workloads
+    if inquiry.target.is_from_another_system and not plain:  # a bug that kills there may pass unnoticed here
+        workloads |= {ring.workload: 0.6 * ring.prior for ring in rings_of(inquiry)}
     rate = inquiry.count(plain).rate if plain else 0.3
     # A race explains the damage that it does. Otherwise one hit names the kind, the test and the line.
     value = 0.2 if plain and racing_lines(death) else 4 if is_damage else 2
