@@ -27,7 +27,7 @@ def command() -> None:
 
 
 @command.command(cls=TargetCommand, common=["--budget", "--jobs", "--json"], statuses=_STATUSES)
-@click.argument("run", required=False)
+@click.argument("run", nargs=-1)
 @experiment_options()
 def tests(json_path: Path | None, **options: Any) -> None:
     """Find which earlier tests the death needs.
@@ -44,7 +44,7 @@ def tests(json_path: Path | None, **options: Any) -> None:
 
 
 @command.command(cls=TargetCommand, common=["--good", "--newer", "--bad", "--budget", "--json"], statuses=_STATUSES)
-@click.argument("run", required=False)
+@click.argument("run", nargs=-1)
 @click.option("--good", metavar="WHEN", help="A run, package list, lock file or date from before it died.")
 @click.option("--newer", is_flag=True, help="Find the first newer release that fixes it.")
 @click.option("--bad", metavar="WHEN", help="A run or list with which it dies. By default, what is installed.")
@@ -65,7 +65,7 @@ def deps(good: str | None, newer: bool, bad: str | None, json_path: Path | None,
 
 
 @command.command(cls=TargetCommand, common=["--python", "--budget", "--jobs", "--json"], statuses=_STATUSES)
-@click.argument("run", required=False)
+@click.argument("run", nargs=-1)
 @click.option("--python", "pythons", metavar="PATH", multiple=True, help="Try this one, in place of the usual ones.")
 @experiment_options()
 def python(pythons: tuple[str, ...], json_path: Path | None, **options: Any) -> None:
@@ -82,7 +82,7 @@ def python(pythons: tuple[str, ...], json_path: Path | None, **options: Any) -> 
 
 
 @command.command(cls=TargetCommand, common=["--good", "--budget", "--jobs", "--json"], statuses=_STATUSES)
-@click.argument("run", required=False)
+@click.argument("run", nargs=-1)
 @click.option("--good", metavar="RUN", help="Search what differs from this run, in place of the usual suspects.")
 @experiment_options()
 def env(good: str | None, json_path: Path | None, **options: Any) -> None:
@@ -97,7 +97,7 @@ def env(good: str | None, json_path: Path | None, **options: Any) -> None:
 
 
 @command.command(cls=TargetCommand, common=["--good", "--bad", "--build", "--budget", "--json"], statuses=_STATUSES)
-@click.argument("run", required=False)
+@click.argument("run", nargs=-1)
 @click.option("--good", metavar="REF", help="A commit from before it died. By default, that of the last good run.")
 @click.option("--bad", metavar="REF", help="By default, the commit of the run, or HEAD.")
 @click.option("--build", metavar="COMMAND", help="A shell line that builds or installs a commit, at its root.")

@@ -24,6 +24,7 @@ from whydied.cli.options import (
     imitation_options,
     json_option,
     option_group,
+    output_option,
     take_imitation,
     under,
 )
@@ -71,7 +72,7 @@ class TargetCommand(Command):
         return None
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return ["[OPTIONS]", "[RUN | [--] COMMAND...]"]
+        return ["[OPTIONS]", "[RUN | BUNDLE... | [--] COMMAND...]"]
 
 
 def _is_program(word: str, *, has_dashes: bool) -> bool:
@@ -103,7 +104,28 @@ def _confidence(context: click.Context, parameter: click.Parameter, value: float
     return value
 
 
-def experiment_options(budget: str | None = None) -> Callable[[F], F]:
+def is_bundle_name(path: Path) -> bool:
+    return path.suffix.lower() == ".zip"
+
+
+def _bundle(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path and not is_bundle_name(path):
+        raise click.BadParameter(f"{path} is to be a bundle, so its name must end in .zip. For the result, use --json.")
+    return path
+
+
+_bundle_option = output_option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.zip",
+    callback=_bundle,
+    help="Write a bundle with every trial so far, to go on from or to pool.",
+)
+
+
+def experiment_options(budget: str | None = None, *, has_output: bool = False) -> Callable[[F], F]:
+    """`has_output` is for a command with an `--output` of its own."""
     trial_option = under("Trials")
     return option_group(
         trial_option(
@@ -133,12 +155,13 @@ def experiment_options(budget: str | None = None) -> Callable[[F], F]:
         capture_option("--trace/--no-trace", default=True, help="Do without ptrace, and so without native frames."),
         capture_option("--keep-core", is_flag=True, help="Store the first trial that dies as a run, with its core."),
         json_option,
+        *([] if has_output else [_bundle_option]),
     )
 
 
 def session_from(options: dict[str, Any]) -> Session:
     """From the options above, and the target where the command takes one."""
-    run, words = options.pop("run", None), click.get_current_context().meta.get(_COMMAND)
+    (run, *others), words = options.pop("run", ()) or [None], click.get_current_context().meta.get(_COMMAND)
     wishes = RunSpec(
         command=words or (),
         trace=options.pop("trace"),
@@ -147,10 +170,11 @@ def session_from(options: dict[str, Any]) -> Session:
         imitation=take_imitation(options),
     )
     store, consent = Store(), partial(confirm, yes=options.pop("yes"))
-    names_stored_run = words and run is not None and store.is_run(run)
+    names_stored_run = words and run is not None and (others or store.is_run(run))
     if words == () or names_stored_run:
         raise click.UsageError("Give either a run, or a command after --.")
     command = target_from_line(shlex.join(words), wishes) if words else None
+    options["other_runs"] = tuple(others)
     return Session(run=run, command=command, wishes=wishes, store=store, consent=consent, display=_display, **options)
 
 

@@ -18,7 +18,7 @@ from whydied.report.findings import investigation_lines
     common=["--budget", "--good", "--hang-timeout", "--jobs", "--json"],
     statuses=statuses("It found the kind of bug, a culprit, a fix or a workaround.", "It found none of those."),
 )
-@click.argument("run", required=False)
+@click.argument("run", nargs=-1)
 @click.option("--good", metavar="WHEN", help="A run, package list or date from before it died.")
 @experiment_options(budget="30m")
 def command(good: str | None, json_path: Path | None, **options: Any) -> None:

@@ -10,8 +10,8 @@ from whydied.cli.output import is_stdout, save_json
 from whydied.model import FORMAT, InputError
 from whydied.model.wording import size
 from whydied.report.text import printable
-from whydied.store.bundle import write_bundle
-from whydied.store.reports import open_report
+from whydied.store.reports import pack
+from whydied.store.run import load_run
 from whydied.store.store import Store
 
 
@@ -28,7 +28,7 @@ from whydied.store.store import Store
 @click.option("--core", "with_cores", is_flag=True, help="Add the cores that --keep-core kept. They hold secrets.")
 @json_option
 def command(run: str | None, output: Path, with_cores: bool, json_path: Path | None) -> None:
-    """Put a run and its findings in one file to share.
+    """Put a run, its trials and its findings in one file to share.
 
     \b
     Examples:
@@ -37,12 +37,12 @@ def command(run: str | None, output: Path, with_cores: bool, json_path: Path | N
     """
     store = Store()
     folder = store.find(run)
-    report, evidence = open_report(str(folder), store)
+    evidence = load_run(folder, journals=False)
     if evidence.foreign:
         raise InputError(f"{run} is a bundle already.")
     if with_cores and not any(folder.glob("core.*")):
         raise InputError(f'Run {evidence.name} has no core. Record one with "whydied run --keep-core".')
-    write_bundle(folder, report.findings, output, with_cores=with_cores, conclusions=report.conclusions)
+    pack(folder, store, output, with_cores=with_cores)
     written = output.stat().st_size
     save_json(json_path, {"format": FORMAT, "run": evidence.name, "bundle": str(output), "bytes": written})
     if not is_stdout(json_path):

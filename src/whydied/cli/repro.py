@@ -16,7 +16,7 @@ from whydied.experiment import experiments
     common=["--trials", "--amplify", "--budget", "--jobs", "--json"],
     statuses=statuses("It died.", "It did not die, or the budget ran out first."),
 )
-@click.argument("run", required=False)
+@click.argument("run", nargs=-1)
 @click.option("--trials", type=Count(1, 10**6), help="Run the whole command exactly N times.")
 @click.option("--amplify", "amplified", is_flag=True, help="Try what makes a rare death common, and say what helped.")
 @experiment_options()

@@ -40,7 +40,7 @@ def _factor(context: click.Context, parameter: click.Parameter, value: float | N
     common=["--before", "--after", "--budget", "--jobs", "--json"],
     statuses=statuses("The death is fixed.", "It is not, or the trials could not tell."),
 )
-@click.argument("run", required=False)
+@click.argument("run", nargs=-1)
 @click.option("--before", metavar="CMD", help="A shell line that dies.")
 @click.option("--after", metavar="CMD", help="The same with the fix.")
 @_counts_option("--before-counts", metavar="K/N", callback=_counts, help="K deaths in N runs before the fix.")
@@ -78,6 +78,8 @@ def command(
     if session.run is not None:
         raise click.UsageError("Give a run, or else the two commands or counts to compare.")
     if before_counts and after_counts and before is after is None:
+        if session.output:
+            raise click.UsageError("Counts run no trials, so there is nothing for --output.")
         finish(experiments.verify_counts(before_counts, after_counts, session.confidence, rarer), json_path)
     if not (before and after) or before_counts or after_counts:
         raise click.UsageError("Give --before and --after, or else --before-counts and --after-counts.")

@@ -203,7 +203,7 @@ def investigate(session: Session, good: str | None) -> Findings:
         investigation.investigate(inquiry)
         if not (inquiry.known.reproducer or inquiry.known.explanation):
             _raise_errors(inquiry, "reproducer")
-        return result_of(inquiry)
+        return result_of(inquiry, session.output)
 
     topic = before and before.side
     return session.conduct("investigate", topic, target, ask, share=SHARE_IN_AN_INVESTIGATION, recreates=True)
@@ -220,8 +220,8 @@ def _leak(inquiry: Inquiry) -> Findings:
     return Findings(findings=findings, conclusion=conclusion, open=reasons)
 
 
-def result_of(inquiry: Inquiry) -> Findings:
-    """The findings and the conclusion of an investigation."""
+def result_of(inquiry: Inquiry, bundle: Path | None = None) -> Findings:
+    """The findings and the conclusion of an investigation. `bundle` is one that will hold its trials."""
     lab, known, target = inquiry.lab, inquiry.known, inquiry.target
     writer = FindingWriter(known, target.death, lab.confidence)
     if target.death is None:
@@ -233,16 +233,16 @@ def result_of(inquiry: Inquiry) -> Findings:
     conclusion = conclude(known, target.death, target.directory, target.history)
     return Findings(
         findings=writer.all(),
-        conclusion=replace(conclusion, reproducer=best and best.command, next=tuple(_next(inquiry))),
+        conclusion=replace(conclusion, reproducer=best and best.command, next=tuple(_next(inquiry, bundle))),
         ruled_out=ruled_out(known, target.death),
         open=(*still_open(known), *_meanwhile(inquiry)),
     )
 
 
-def _next(inquiry: Inquiry) -> Iterable[str]:
-    run, found = inquiry.target.name, inquiry.known.explanation
+def _next(inquiry: Inquiry, bundle: Path | None) -> Iterable[str]:
+    run, found = str(bundle) if bundle else inquiry.target.name, inquiry.known.explanation
     missing = sum(each.seconds for each in inquiry.known.all(Skipped))
-    if run and inquiry.known.latest(Since) and not inquiry.known.reproducer:
+    if run and inquiry.known.latest(Since) and not (inquiry.known.reproducer or inquiry.target.foreign):
         yield step(["whydied", "verify", run], "see whether those changes have fixed it")
     elif run and inquiry.lab.stopped:
         budget = f"{max(math.ceil(2 * missing / 60), 30)}m"

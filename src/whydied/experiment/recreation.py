@@ -1,6 +1,7 @@
 """A death from a bundle: how this machine differs from that one, and how to make up for it."""
 
 import dataclasses
+import math
 import os
 import platform
 import re
@@ -19,6 +20,7 @@ from whydied.experiment.since import side_here
 from whydied.experiment.target import Replica, Target, is_free_threaded
 from whydied.experiment.trials.lab import Invalid
 from whydied.experiment.trials.oracle import death_in
+from whydied.experiment.workload import spec_of
 from whydied.model import InputError
 from whydied.model.run import Interpreter
 from whydied.model.shell import join
@@ -33,6 +35,7 @@ _MOST_CORES = 1024
 _SHARE, _MOST_SECONDS = 0.15, 120.0
 """Of the budget, for seeing whether it dies here as it is. Making up for the differences seldom takes longer."""
 _SYSTEMS = {"linux": "Linux", "windows": "Windows", "darwin": "macOS"}
+_ALIKE = ({"AMD64", "x86_64"}, {"arm64", "aarch64"}, {"ARM64", "aarch64"})
 _OF_THE_MACHINE = {
     "system": "system",
     "architecture": "architecture",
@@ -60,7 +63,8 @@ class Recreation:
         self._obstacle = None if downloads else "--no-downloads forbids that"
         self._obstacle = self._obstacle or (None if is_local else "the cluster's workers would lack them")
         # In each, `good` is how it is here.
-        self._changes = [each for each in changes(self._here, side_of(target.report)) if each.name not in LEFT_ALONE]
+        found = changes(self._here, side_of(target.report))
+        self._changes = [each for each in found if each.name not in LEFT_ALONE and {each.good, each.bad} not in _ALIKE]
         pythons = target.evidence.all(Interpreter)
         projects = {package.name for python in pythons for package in python.packages if package.checkout}
         self._packages = [each for each in self._changes if each.kind == "package" and each.name not in projects]
@@ -82,42 +86,41 @@ class Recreation:
 
     def carry_out(self, inquiry: Inquiry) -> None:
         """Gives the inquiry a target with the bundle's packages and cores, unless the death comes here as it is."""
-        if not (self._packages or self._python or self._cores) or inquiry.death.cause == "killed":
+        differs = self._packages or self._python or self._cores
+        if not (differs or self._target.is_from_another_system) or inquiry.death.cause == "killed":
             return
-        lab, target = inquiry.lab, inquiry.target
-        with lab.until_stopped():
-            lab.say("Does it die here as it is?")
+        with inquiry.lab.until_stopped():
+            inquiry.lab.say("Does it die here as it is?")
             survivals = _survivals(inquiry)
-            if survivals is None:
+            self._target = inquiry.target  # the inquiry knows a target by its id, so each must stay alive
+            if differs and survivals is None:
                 self._note(inquiry, "It dies here as it is, so the trials ran with this machine's packages and cores.")
-                return
-            made_up: list[str] = []
-            if self._packages or self._python:
-                target = self._with_packages(inquiry, made_up)
-            if self._cores:
-                target = target.but(
-                    run=replace(target.spec, imitation=replace(target.spec.imitation, cpus=self._cores))
-                )
-                made_up.append(count(self._cores, "core"))
-            if made_up:
-                tried = f"As it is here, it survived {count(survivals, 'trial')}. " if survivals else ""
-                self._note(inquiry, f"{tried}The {'other ' * bool(tried)}trials had the bundle's {some(made_up, 4)}.")
-            if target.replica:
-                line = f'export PATH={join([os.path.join(target.replica.folder, "bin")])}:"$PATH"'
-                self.hint = f"These commands need the trials' environment, which is kept for two days: {line}"
-                inquiry.good = Good(replace(self._here, name="this machine", facts={})) if survivals else None
-            inquiry.study(target)
+            elif differs:
+                inquiry.study(self._made_up(inquiry, survivals or 0))
+
+    def _made_up(self, inquiry: Inquiry, survivals: int) -> Target:
+        changed: list[str] = []
+        target = self._with_packages(inquiry, changed) if self._packages or self._python else inquiry.target
+        if self._cores:
+            target = target.but(run=replace(target.spec, imitation=replace(target.spec.imitation, cpus=self._cores)))
+            changed.append(count(self._cores, "core"))
+        if changed:
+            tried = f"As it is here, it survived {count(survivals, 'trial')}. The other" if survivals else "The"
+            self._note(inquiry, f"{tried} trials ran with {some(changed, 4)}.")
+        if target.replica:
+            line = f'export PATH={join([os.path.join(target.replica.folder, "bin")])}:"$PATH"'
+            self.hint = f"These commands need the trials' environment, which is kept for two days: {line}"
+            inquiry.good = Good(replace(self._here, name="this machine", facts={})) if survivals else None
+        return target
 
     def about_system(self, checked: int) -> Iterator[str]:
         """`checked` trials ran under the memory checker."""
         if self._target.is_from_another_system:
             theirs, ours = (_SYSTEMS.get(each, each) for each in (self._run.machine.system, platform.system().lower()))
-            how = (
-                f", {checked:,} of them under the memory checker, which shows bugs that do not crash" if checked else ""
-            )
+            how = f", {checked:,} of them under the memory checker" if checked else ""
             yield f"It died on {theirs}, and the trials ran on {ours}{how}. Nothing was run on {theirs}."
 
-    def _with_packages(self, inquiry: Inquiry, made_up: list[str]) -> Target:
+    def _with_packages(self, inquiry: Inquiry, changed: list[str]) -> Target:
         lab, target = inquiry.lab, inquiry.target
         if self._obstacle:
             self._note(inquiry, f"The bundle's Python and packages were not fetched, because {self._obstacle}.")
@@ -141,7 +144,8 @@ class Recreation:
         if moved is None:
             return target
         pins = [f"{name} {self._run.packages[name]}" for name in names if name not in builder.lacking]
-        made_up += [*([f"Python {builder.python}"] if builder.python else []), *pins] or ["choice of packages"]
+        python = [f"Python {builder.python}"] if builder.python else []
+        changed += [*python, *pins] or ["the same packages"]
         added = {name: value for name, value in moved.variables.items() if name not in target.given.variables}
         return dataclasses.replace(target, given=moved, replica=Replica(str(moved.variables["VIRTUAL_ENV"]), added))
 
@@ -191,16 +195,24 @@ def require_checkout(target: Target) -> None:
 
 
 def _survivals(inquiry: Inquiry) -> int | None:
-    """How many trials survive, the nearest workloads first. None if one dies."""
-    lab, death, survivals = inquiry.lab, inquiry.death, 0
+    """How many trials survive, the nearest workloads first. None if one dies.
+
+    Prices come from the other machine, which may be far slower. So the first gets more room, and sets the pace.
+    """
+    lab, target, death, survivals = inquiry.lab, inquiry.target, inquiry.death, 0
     end, tries = lab.clock() + min(_SHARE * lab.seconds_left, _MOST_SECONDS), 1 if lab.counts_trials else _TRIES
-    for spec in (inquiry.spec(ring.workload) for ring in rings(inquiry.target)):
-        if lab.clock() + inquiry.seconds(spec, tries) > end:
+    for ring in rings(target):
+        spec, is_first = inquiry.spec(ring.workload), inquiry.target is target
+        if inquiry.seconds(spec, tries) > (min(lab.seconds_left / 2, _MOST_SECONDS) if is_first else end - lab.clock()):
             break
         with suppress(Invalid):
-            if death_in(lab.look(spec, tries, lambda trial: death_in(trial, death)), death):
+            trial = lab.look(spec, tries, lambda trial: death_in(trial, death))
+            if is_first:
+                expected = spec_of(target, ring.workload).seconds
+                inquiry.study(target.at_pace(min(trial.seconds / (expected or math.inf), 1) or 1))
+            if death_in(trial, death):
                 return None
-            survivals += sum(not trial.deaths for trial in lab.trials_of(spec))
+            survivals += sum(not each.deaths for each in lab.trials_of(spec))
     return survivals
 
 

@@ -23,7 +23,7 @@ from whydied.model import InputError
 from whydied.model.death import Cause, Death, Leak, Report, Suspect
 from whydied.model.journal import Journal
 from whydied.model.log import Log
-from whydied.model.run import Ending, Evidence, Interpreter, Machine, Package
+from whydied.model.run import Ending, Evidence, Interpreter, Package
 from whydied.model.spec import Imitation, Replay, RunSpec, Survival
 from whydied.model.stack import Frame, Stack, base_name
 from whydied.model.trial import TrialSpec
@@ -71,6 +71,8 @@ class Target:
     """The death's place among those of its run."""
     replica: Replica | None = None
     """The environment of its trials, if that is not the user's."""
+    pace: float = 1
+    """How many times as long things take here as in its run."""
 
     @cached_property
     def checkout(self) -> Checkout:
@@ -177,6 +179,11 @@ class Target:
         """The same death, with these fields of `given` changed."""
         return dataclasses.replace(self, given=replace(self.given, **changes))
 
+    def at_pace(self, pace: float) -> "Target":
+        paced = dataclasses.replace(self, pace=pace)
+        vars(paced)["checkout"] = self.checkout  # the survey still holds
+        return paced
+
     @property
     def victim(self) -> tuple[str, ...]:
         """Empty when no test was in flight."""
@@ -249,7 +256,6 @@ def target_from_command(evidence: Evidence, wishes: RunSpec) -> Target:
         raise InputError(f"{evidence.name} is damaged: it has no command.")
     spec = replace(
         started.spec,
-        command=_runnable(started.spec.command),
         trace=started.spec.trace and wishes.trace,
         hang_timeout=wishes.hang_timeout or started.spec.hang_timeout,
         imitation=overlay(started.spec.imitation, wishes.imitation),
@@ -286,7 +292,7 @@ def _in_its_setting(
     survival = started.spec.survival
     spec = replace(
         started.spec,
-        command=_runnable(command) if evidence.has_moved else command,
+        command=command,
         trace=started.spec.trace and wishes.trace,
         keep_core=False,
         keep_status=False,
@@ -334,13 +340,13 @@ def _brought_here(evidence: Evidence) -> Evidence:
 
     for journal in moved.journals:
         journal.invocation = replace(journal.invocation, paths=relative(journal.invocation.paths))
-    spec = replace(moved.started.spec, command=relative(moved.started.spec.command))
+    spec = replace(moved.started.spec, command=_runnable(relative(moved.started.spec.command)))
     return replace(moved, started=replace(moved.started, spec=spec, directory=directory), has_moved=True)
 
 
 def _checkouts(evidence: Evidence) -> tuple[str, str, str]:
     """The checkout then and now, and where the command runs now. It may have run in a folder below pytest's root."""
-    here, flavour = PurePath(os.getcwd()), PureWindowsPath if "\\" in evidence.started.directory else PurePath
+    here, flavour = PurePath(os.getcwd()), PureWindowsPath if evidence.started.machine.system == "windows" else PurePath
     directory = flavour(evidence.started.directory)
     for root in (flavour(each.invocation.root) for each in evidence.journals if each.invocation.root):
         if root in directory.parents and root.parents:
@@ -361,6 +367,8 @@ def _with_slashes(word: str, directory: str) -> str:
 
 def _runnable(command: tuple[str, ...]) -> tuple[str, ...]:
     """For an environment that is elsewhere now."""
+    if not command:
+        return ()
     program, *arguments = command
     if not os.path.exists(program) and re.search(r"^/|^\w:|\\|/(bin|Scripts)/", program):
         program = base_name(program)
@@ -391,7 +399,7 @@ def _imitation(evidence: Evidence, death: Death, wished: Imitation) -> Imitation
     """A limit that the run reached is imposed again, if it came from outside the command and is now gone."""
     recorded, then, now = evidence.started.spec.imitation, evidence.started.machine, describe_machine()
     limit, lost = death.limit, {}
-    if limit and _limits(then).get(limit.source) == limit.value < _limits(now).get(limit.source, inf):
+    if limit and then.limits.get(limit.source) == limit.value < now.limits.get(limit.source, inf):
         lost[limit.resource] = limit.value
     rlimits = {
         name: soft
@@ -400,10 +408,6 @@ def _imitation(evidence: Evidence, death: Death, wished: Imitation) -> Imitation
     }
     again = Imitation(max_threads=lost.get("threads"), max_memory=lost.get("memory"), rlimits=rlimits)
     return overlay(overlay(again, recorded), wished)
-
-
-def _limits(machine: Machine) -> dict[str, int]:
-    return machine.limits | ({"the machine's memory": machine.memory} if machine.memory else {})
 
 
 def overlay(under: Imitation, over: Imitation) -> Imitation:

@@ -71,4 +71,4 @@ def _seconds(target: Target, workload: Workload) -> float:
         start, testing = began - journal.start + max(collection, 0), testing_time(target, workload.tests)
     if workload.check and not target.spec.check_memory:
         start, testing = start * _CHECKED_START, testing * (_LIGHTLY_CHECKED if workload.check.light else _CHECKED)
-    return _OUR_START + start + testing
+    return _OUR_START + (start + testing) * target.pace

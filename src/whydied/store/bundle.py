@@ -100,12 +100,13 @@ def load_series(path: Path) -> tuple[list[Series], int]:
     """The trials in a bundle, and how many series of them only a newer release can read."""
     series, unread = [], 0
     with _opened(path) as bundle:
-        release = codec.decode(checked(bundle.read(MANIFEST)), Version).whydied
+        version = codec.decode(checked(bundle.read(MANIFEST)), Version)
+        check_format(version.format, path)
         for line in bundle.read(_TRIALS).splitlines() if _TRIALS in bundle.namelist() else ():
             try:
                 series.append(_portable(codec.decode(checked(line), Series)))
             except msgspec.ValidationError:
-                if not is_newer(release):
+                if not is_newer(version.whydied):
                     raise
                 unread += 1
     return series, unread

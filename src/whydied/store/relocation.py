@@ -22,7 +22,7 @@ class Relocation:
 
     def __init__(self, old: str, new: str) -> None:
         self._new, self._is_windows = new.rstrip("/"), _WINDOWS_PATH.match(old) is not None
-        parts = re.split(r"[\\/]" if self._is_windows else "/", old.rstrip("\\/"))
+        parts = (old.replace("\\", "/") if self._is_windows else old).rstrip("/").split("/")
         self._is_idle = old == new or len(parts) < 2  # every path is below the root
         folder = (r"[\\/]" if self._is_windows else "/").join(map(re.escape, parts))
         # On Windows the rest of the path has backslashes to turn. It may have spaces too.

@@ -54,7 +54,9 @@ class ReplicaBuilder:
                 reason = str(error)
             else:
                 self._environments, self.python = environments, python.name
-                return
+                if python.version == version:
+                    return
+                break
         self.lacking["python"] = reason
 
     def fetch(self, name: str) -> None:
