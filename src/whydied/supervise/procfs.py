@@ -69,10 +69,6 @@ def has_runnable_thread(pid: int) -> bool:
     return False
 
 
-def is_thread_of(pid: int, thread: int) -> bool:
-    return os.access(f"/proc/{pid}/task/{thread}", os.F_OK)
-
-
 def tee_file(pipe: os.stat_result, parents: Iterable[int]) -> str | None:
     """The file into which a `tee`, started by one of these, copies the pipe."""
     for child in (int(child) for parent in parents for child in read(parent, f"task/{parent}/children").split()):

@@ -4,7 +4,6 @@ import re
 
 from whydied.model.run import Ending
 from whydied.probe.protocol import STDERR_FILE
-from whydied.read.crash.faulthandler import read_dump
 from whydied.supervise.context import Context
 from whydied.supervise.output.last_words import file_tail
 
@@ -44,5 +43,7 @@ def _captured(context: Context, ending: Ending) -> str | None:
 
 def _is_between_phases(dump: str) -> bool:
     """pytest captures nothing there, and it is where the values of fixtures are freed."""
+    from whydied.read.crash.faulthandler import read_dump
+
     functions = {frame.function for thread in read_dump(dump).threads for frame in thread.stack}
     return "pytest_runtest_protocol" in functions and functions.isdisjoint(_CAPTURED_HOOKS)

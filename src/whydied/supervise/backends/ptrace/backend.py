@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from whydied.probe import protocol as variables
 from whydied.supervise import procfs
 from whydied.supervise.backends.ptrace import conflicts
-from whydied.supervise.backends.ptrace.startup import set_variables
 from whydied.supervise.backends.ptrace.tracer import Process, Received, Tracer
 from whydied.supervise.context import Context
 from whydied.supervise.launch.launcher import probe_variables
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 class PtraceBackend:
     """Answers the supervisor, and passes the tracer's news to the parts that act on it.
 
-    Those parts are loaded after the command has started, and the largest only at its first death or thread.
+    Those parts are loaded after the command has started, and the largest only at its first death.
     """
 
     def __init__(self, context: Context, pid: int) -> None:
@@ -53,7 +52,7 @@ class PtraceBackend:
         if self._creators is None:
             from whydied.supervise.backends.ptrace.creators import Creators
 
-            self._creators = Creators(self._context, self._load_snapshots().reader)
+            self._creators = Creators(self._context, lambda: self._load_snapshots().reader)
         return self._creators
 
     @property
@@ -65,6 +64,8 @@ class PtraceBackend:
         busy = self._tracer.serve(until)
         if self._has_started:
             _ = self._deaths  # now, since an OOM kill leaves us no memory to load it with
+        if self._creators:
+            self._creators.compress()
         if self._snapshots:
             self._snapshots.reader.poll(last_chance=self.returncode is not None)
         return busy
@@ -117,6 +118,8 @@ class PtraceBackend:
                 if process.sanitized:
                     changes |= without_checker(checker, environment | changes)
             if changes:
+                from whydied.supervise.backends.ptrace.startup import set_variables
+
                 set_variables(process.pid, changes)
 
     def _lost_probe(self, process: Process) -> bool:

@@ -1,6 +1,7 @@
 """The ptrace calls and structures that we use. See ptrace(2)."""
 
 import ctypes
+import errno
 import os
 import signal
 import struct
@@ -32,6 +33,7 @@ _GETEVENTMSG, _GETSIGINFO, _GETREGSET, _SETREGSET = 0x4201, 0x4202, 0x4204, 0x42
 _SEIZE, _INTERRUPT, _LISTEN = 0x4206, 0x4207, 0x4208
 _NT_PRSTATUS, _NT_PRFPREG = 1, 2
 _TRACESYSGOOD = 1
+_TGKILL = {"x86_64": 234, "aarch64": 131}[os.uname().machine]
 # Without EXITKILL, so that the suite outlives a killed supervisor.
 _OPTIONS = _TRACESYSGOOD | sum(1 << event for event in StopEvent if event != StopEvent.STOP)
 
@@ -83,6 +85,11 @@ def _call(request: int, thread: int, address: int = 0, data: object = 0) -> None
     if _ptrace(request, thread, address, data) == -1:
         error = ctypes.get_errno()
         raise OSError(error, os.strerror(error))
+
+
+def is_thread_of(pid: int, thread: int) -> bool:
+    """Signal 0 sends nothing. A look in /proc would make entries that the kernel must clear when the thread ends."""
+    return _libc.syscall(_TGKILL, pid, thread, 0) == 0 or ctypes.get_errno() == errno.EPERM
 
 
 def seize(pid: int) -> None:

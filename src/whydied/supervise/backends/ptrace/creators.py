@@ -5,8 +5,10 @@ import time
 import zlib
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
@@ -14,15 +16,15 @@ from whydied.diagnose.frames import is_evaluator
 from whydied.model.journal import Journal
 from whydied.model.run import Survivor, Survivors
 from whydied.model.stack import Stack
-from whydied.stacks.core import Segment, Snapshot, StoppedThread
-from whydied.stacks.live import MainThread
 from whydied.stacks.memory import Mapping, Memory, read_mappings
-from whydied.stacks.reader import ReadStacks, StackReader
 from whydied.stacks.registers import Registers
-from whydied.stacks.source import Sources
 from whydied.supervise.backends.ptrace import calls as ptrace
+from whydied.supervise.backends.ptrace.main_thread import MainThread
 from whydied.supervise.backends.ptrace.tracer import Process
 from whydied.supervise.context import Context
+
+if TYPE_CHECKING:
+    from whydied.stacks.reader import ReadStacks, StackReader
 
 _STACK_BYTES = 48 << 10
 _BURST, _PER_SECOND = 200, 5
@@ -32,12 +34,24 @@ _MOST_RESOLVED = 300
 _PYTHON_FRAMES = 30
 
 
+class _StackCopy(Struct):
+    """The top of a creator's stack."""
+
+    data: bytes
+    is_compressed: bool = False
+
+    def compress(self) -> None:
+        self.data, self.is_compressed = zlib.compress(self.data, 1), True
+
+    def read(self) -> bytes:
+        return zlib.decompress(self.data) if self.is_compressed else self.data
+
+
 class _Site(Struct, eq=False):
     """A copy of the creator's registers and stack, taken as it started a thread."""
 
     registers: Registers
-    stack: bytes
-    """Compressed."""
+    stack: _StackCopy
     python: Stack = ()
 
 
@@ -66,10 +80,11 @@ class _ThreadHistory(Struct):
 class Creators:
     """Notes each start of a thread, and records `Survivors` when a process ends with some to explain."""
 
-    def __init__(self, context: Context, reader: StackReader) -> None:
+    def __init__(self, context: Context, reader: Callable[[], "StackReader"]) -> None:
         self._context, self._reader = context, reader
         self._histories: dict[Process, _ThreadHistory] = {}
         self._unprobed: set[Process] = set()
+        self._uncompressed: list[_StackCopy] = []
 
     def started(self, process: Process, creator: int, thread: int) -> None:
         history = self._histories.get(process) or self._open(process)
@@ -85,6 +100,11 @@ class Creators:
             history.departed.append(gone)
             if len(history.departed) % 1024 == 0:
                 history.departed = _outlasting(history)[-8192:]
+
+    def compress(self) -> None:
+        """For a moment when no creator waits for us."""
+        while self._uncompressed:
+            self._uncompressed.pop().compress()
 
     def forget(self, process: Process) -> None:
         self._histories.pop(process, None)
@@ -117,25 +137,30 @@ class Creators:
         with suppress(OSError), Memory(creator) as memory:
             if site is None:  # it may be in a library that has been loaded since
                 history.mappings = read_mappings(creator)
-            stack = zlib.compress(memory.read(registers.sp, _STACK_BYTES), 1)
+            stack = _StackCopy(memory.read(registers.sp, _STACK_BYTES))
+            self._uncompressed.append(stack)
             site = _Site(registers, stack, _python_stack(history, memory) if creator == process.pid else ())
             history.sites[registers.sp] = step, site
         return site
 
     def _resolve(self, pid: int, history: _ThreadHistory, survivors: list[_StartedThread]) -> None:
+        # Few runs come here, and the first thread of each would wait for these.
+        from whydied.stacks.core import Segment, Snapshot, StoppedThread
+        from whydied.stacks.source import Sources
+
         sites = list(dict.fromkeys(thread.site for thread in survivors if thread.site))[:_MOST_RESOLVED]
         sources = Sources()
         python = [sources.with_code(site.python) for site in sites]
         samples, stopped = tempfile.TemporaryFile(), []  # noqa: SIM115
         for index, site in enumerate(sites):
-            stack, sp = zlib.decompress(site.stack), site.registers.sp
+            stack, sp = site.stack.read(), site.registers.sp
             stopped.append(StoppedThread(index, None, site.registers, Segment(sp, sp + len(stack), samples.tell())))
             samples.write(stack)
         samples.flush()
         indices: dict[_Site | None, int] = {site: index for index, site in enumerate(sites)}
         when = time.time()
 
-        def deliver(reading: ReadStacks) -> None:
+        def deliver(reading: "ReadStacks") -> None:
             native = {thread.id: thread.stack for thread in reading.threads}
             self._context.recorder.add(
                 Survivors(
@@ -146,7 +171,7 @@ class Creators:
                 )
             )
 
-        self._reader.submit(Snapshot("", stopped, history.mappings, []), samples, deliver)
+        self._reader().submit(Snapshot("", stopped, history.mappings, []), samples, deliver)
 
 
 def _python_stack(history: _ThreadHistory, memory: Memory) -> Stack:

@@ -66,6 +66,7 @@ class Process(Struct, eq=False):
     forker: int | None = None
     """The parent's thread that started it, and that gets its SIGCHLD."""
     forked: bool = True
+    starts_threads: bool = False
     sanitized: bool = False
     leaving: bool = False
 
@@ -117,6 +118,8 @@ class Tracer:
         self.processes = {pid: self.root}
         self.dying: set[Process] = set()
         self._owners = {pid: self.root}
+        self._unstarted: set[int] = set()
+        """Threads that have yet to make their first stop."""
         self._departed: deque[tuple[float, Process]] = deque(maxlen=256)
         self._listener = listener
         self._postponed: list[tuple[float, int, Process]] = []
@@ -193,7 +196,9 @@ class Tracer:
 
     def _stopped(self, thread: int, event: int, number: int) -> None:
         # A new thread can report before the one that made it does.
-        process = self._owners.get(thread) or self._adopt(thread)
+        process = self._owners.get(thread) or self._find_owner(thread)
+        is_first = thread in self._unstarted
+        self._unstarted.discard(thread)
         if process is None:
             ptrace.resume(thread, 0 if event else number)
         elif event == StopEvent.EXIT:
@@ -204,7 +209,8 @@ class Tracer:
         elif event == StopEvent.EXEC:
             self._executed(process)
         elif event == StopEvent.STOP:
-            self._waits.woken(process.pid, thread, 0)
+            if not is_first:
+                self._waits.woken(process.pid, thread, 0)
             self._resume(process, thread)
         elif event:
             child = ptrace.event_message(thread)
@@ -235,15 +241,22 @@ class Tracer:
 
     def _spawned(self, parent: Process, creator: int, child: int, event: int) -> None:
         if child not in self._owners:
-            if event == StopEvent.CLONE and procfs.is_thread_of(parent.pid, child):
-                self._owners[child] = parent
-                parent.threads.add(child)
+            if event == StopEvent.CLONE and ptrace.is_thread_of(parent.pid, child):
+                self._add_thread(parent, child)
             else:
                 self._adopt(child, parent)
         if child in parent.threads:
+            parent.starts_threads = True
             self._listener.thread_started(parent, creator, child)
         elif process := self.processes.get(child):
             process.forker = creator
+
+    def _find_owner(self, thread: int) -> Process | None:
+        """Reading its status costs as much as all the rest of a short thread, so try the likely processes first."""
+        for process in self.processes.values():
+            if process.starts_threads and ptrace.is_thread_of(process.pid, thread):
+                return self._add_thread(process, thread)
+        return self._adopt(thread)
 
     def _adopt(self, thread: int, parent: Process | None = None) -> Process | None:
         status = procfs.status(thread)
@@ -253,7 +266,11 @@ class Tracer:
         if pid not in self.processes:
             parent = parent or self.processes.get(int(status["PPid"]))
             self.processes[pid] = Process(pid, parent, parent.command if parent else ())
-        process = self._owners[thread] = self.processes[pid]
+        return self._add_thread(self.processes[pid], thread)
+
+    def _add_thread(self, process: Process, thread: int) -> Process:
+        self._owners[thread] = process
+        self._unstarted.add(thread)
         process.threads.add(thread)
         return process
 
@@ -353,5 +370,6 @@ class Tracer:
 
     def _forget(self, process: Process, thread: int) -> None:
         self._owners.pop(thread, None)
+        self._unstarted.discard(thread)
         self._waits.forget(thread)
         process.threads.discard(thread)

@@ -16,7 +16,6 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from whydied.stacks.memory import Memory
 from whydied.stacks.registers import HOST, Registers
 from whydied.supervise import procfs
 from whydied.supervise.backends.ptrace import calls as ptrace
@@ -151,6 +150,8 @@ def _timeout(pid: int, thread: int, call: _Call, arguments: tuple[int, ...]) -> 
             case "timespec" if value == 0:
                 return math.inf
             case "timespec":
+                from whydied.stacks.memory import Memory
+
                 with Memory(thread) as memory:
                     seconds, nanoseconds = struct.unpack("<qq", memory.read(value, 16))
                 return float(seconds + nanoseconds / 1e9)

@@ -15,7 +15,6 @@ from whydied.model.limit import Limit
 from whydied.model.run import Ending
 from whydied.model.signals import SANITIZER_VERDICT, signal_name
 from whydied.probe.protocol import DUMP_FILE, INTERRUPTED_FILE, STDERR_FILE
-from whydied.read.crash.faulthandler import read_dump
 from whydied.read.exit_codes import ACCESS_VIOLATION
 from whydied.supervise.backends.left_behind import final_dump, with_captured_words
 from whydied.supervise.context import Context
@@ -145,7 +144,11 @@ def _fatal_signal(returncode: int | None, dump: str) -> str | None:
     if returncode == ACCESS_VIOLATION:
         return "SIGSEGV"
     status_cannot_tell = returncode is None or (os.name == "nt" and returncode != 0)
-    return read_dump(dump).signal if status_cannot_tell else None
+    if not status_cannot_tell:
+        return None
+    from whydied.read.crash.faulthandler import read_dump
+
+    return read_dump(dump).signal
 
 
 def _time_of_death(dump: Path, journal: Journal) -> float:
