@@ -1,5 +1,6 @@
 """Opens stored runs and logs as records for history."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -21,16 +22,23 @@ from whydied.store.run import load_run
 from whydied.store.store import Store
 
 _MOST_RANKED = 50
+_MOST_RANKINGS = 30
+"""Of equal deaths. More would add time, and little else."""
 
 
 def read_records(names: Sequence[str], store: Store, on_error: Callable[[InputError], None]) -> Iterator[Record]:
-    is_sized = False
+    is_sized, seen = False, Counter[str]()
+
+    def is_ranked(death: Death) -> bool:
+        seen[death.fingerprint] += 1
+        return seen[death.fingerprint] <= _MOST_RANKINGS
+
     for name in names:
         if not store.is_run(name):
-            yield from map(_from_log, read_logs([name], on_error))
+            yield from (_from_log(log, is_ranked) for log in read_logs([name], on_error))
             continue
         try:
-            record = _from_run(name, store.find(name), with_tests=not is_sized)
+            record = _from_run(name, store.find(name), is_ranked, with_tests=not is_sized)
         except InputError as error:
             on_error(error)
         else:
@@ -38,12 +46,12 @@ def read_records(names: Sequence[str], store: Store, on_error: Callable[[InputEr
             yield record
 
 
-def _from_run(name: str, folder: Path, *, with_tests: bool) -> Record:
+def _from_run(name: str, folder: Path, is_ranked: Callable[[Death], bool], *, with_tests: bool) -> Record:
     """Journals are most of a run. Of the runs in which nothing ended badly, one is enough to tell the suite's size."""
     evidence = load_run(folder, journals=False)
     if with_tests or evidence.last(Ending):
         evidence = load_run(folder, brief=True)
-    report, histories, rankings = sketch(evidence)
+    report, histories, rankings = sketch(evidence, is_ranked)
     report = masked(report, evidence)
     assert report.run is not None
     return Record(
@@ -58,14 +66,16 @@ def _from_run(name: str, folder: Path, *, with_tests: bool) -> Record:
     )
 
 
-def _from_log(log: Log) -> Record:
+def _from_log(log: Log, is_ranked: Callable[[Death], bool]) -> Record:
     histories = log.histories or ((),) * len(log.deaths)
     return Record(
         name=log.name,
         time=log.time,
         deaths=log.deaths,
         histories=histories,
-        rankings=tuple(map(_ranking, log.deaths, histories)),
+        rankings=tuple(
+            _ranking(*pair) if is_ranked(pair[0]) else () for pair in zip(log.deaths, histories, strict=True)
+        ),
         tests=sum(map(len, log.orders)),
         finished=log.finished,
         side=log.side,

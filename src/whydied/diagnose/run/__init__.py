@@ -5,6 +5,7 @@
 """
 
 from collections import Counter
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -57,7 +58,9 @@ def exit_status(report: Report, evidence: Evidence) -> int:
     return 1 if hidden_death and not spec.keep_status else report.run.status
 
 
-def sketch(evidence: Evidence) -> tuple[Report, tuple[tuple[str, ...], ...], list[list[Ranked]]]:
+def sketch(
+    evidence: Evidence, is_ranked: Callable[[Death], bool]
+) -> tuple[Report, tuple[tuple[str, ...], ...], list[list[Ranked]]]:
     """The deaths and the facts, without leaks or blame. For each death, the tests before it, in order and ranked."""
     from whydied.diagnose.run.clues import explained_deaths
     from whydied.diagnose.run.signs import Signs
@@ -66,7 +69,7 @@ def sketch(evidence: Evidence) -> tuple[Report, tuple[tuple[str, ...], ...], lis
     family, owners = Family(evidence), _owners(evidence)
     found = [(it, death) for it, death, benign in explained_deaths(evidence, family, owners) if not benign]
     signs = Signs(evidence, owners)
-    rankings = [signs.ranking(death, it.ending, it.place) for it, death in found]
+    rankings = [signs.ranking(death, it.ending, it.place) if is_ranked(death) else [] for it, death in found]
     histories = tuple(it.place.history(it.ending) for it, _ in found)
     return Report(deaths=tuple(death for _, death in found), run=_facts(evidence, family)), histories, rankings
 
