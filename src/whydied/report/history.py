@@ -41,7 +41,7 @@ def _group_lines(group: Group, runs: int) -> Iterator[StyledLine]:
     victims = [test if times == 1 else f"{test} ({times})" for test, times in group.victims.items()]
     yield from labelled("Victim", [some(victims)] if victims else [])
     yield from _suspect_lines(group.suspects)
-    yield from labelled("Leads", [(lead.test, f"  {lead.reason}") for lead in group.leads])
+    yield from labelled("Lead", [(lead.test, f"  {lead.reason}") for lead in group.leads])
     yield from labelled("With", map(_factor, group.factors))
     yield from step_lines(group.next)
 
