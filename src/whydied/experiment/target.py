@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Callable
 from functools import cached_property, partial
 from math import inf
-from pathlib import PurePath, PureWindowsPath
 from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
@@ -19,17 +18,17 @@ from whydied.diagnose.roles import Family
 from whydied.diagnose.run import diagnose
 from whydied.diagnose.run.group_kill import with_presumed_ending
 from whydied.experiment.checkout import Checkout, survey
+from whydied.experiment.moved_run import brought_here
 from whydied.model import InputError
 from whydied.model.death import Cause, Death, Leak, Report, Suspect
 from whydied.model.journal import Journal
 from whydied.model.log import Log
 from whydied.model.run import Ending, Evidence, Interpreter, Package
 from whydied.model.spec import Imitation, Replay, RunSpec, Survival
-from whydied.model.stack import Frame, Stack, base_name
+from whydied.model.stack import Frame, Stack
 from whydied.model.trial import TrialSpec
 from whydied.model.wording import count
 from whydied.store.masking import restored
-from whydied.store.relocation import Relocation
 from whydied.supervise.host.environment import is_steering
 from whydied.supervise.host.machine import describe_machine
 from whydied.supervise.host.packages import list_packages
@@ -233,7 +232,7 @@ def guess_python(command: tuple[str, ...]) -> str | None:
 
 def target_from_run(evidence: Evidence, wishes: RunSpec, number: int = 1) -> Target:
     """`wishes` holds the options given now, which win over the recorded ones."""
-    evidence = with_presumed_ending(_brought_here(evidence))
+    evidence = with_presumed_ending(brought_here(evidence))
     report, started = diagnose(evidence), evidence.started
     if not report.deaths:
         raise InputError(f'Run {evidence.name} has no death to study. See "whydied list", or give -- COMMAND.')
@@ -251,7 +250,7 @@ def target_from_run(evidence: Evidence, wishes: RunSpec, number: int = 1) -> Tar
 
 def target_from_command(evidence: Evidence, wishes: RunSpec) -> Target:
     """For a bundle that has only the trials of a command."""
-    started = _brought_here(evidence).started
+    started = brought_here(evidence).started
     if not started.spec.command:
         raise InputError(f"{evidence.name} is damaged: it has no command.")
     spec = replace(
@@ -266,7 +265,7 @@ def target_from_command(evidence: Evidence, wishes: RunSpec) -> Target:
 
 def target_from_leak(evidence: Evidence, wishes: RunSpec) -> Target | None:
     """For a run that leaked memory or descriptors, and did not die. Its death is the one that it was heading for."""
-    evidence = _brought_here(evidence)
+    evidence = brought_here(evidence)
     report = diagnose(evidence)
     leaks = [leak for leak in report.leaks if leak.test and leak.resource in _EXHAUSTION]
     if report.deaths or not leaks:
@@ -324,57 +323,6 @@ def in_order_of(log: Log, target: Target) -> Target:
     if len(tests) < 2 and not any(log.orders):
         raise InputError(f"{log.name} does not show the order of its tests. pytest -v and unittest -v print it.")
     return target.but(run=replace(target.spec, replay=Replay(tests=tests), survival=Survival()))
-
-
-def _brought_here(evidence: Evidence) -> Evidence:
-    """A bundle, or a run whose folder is gone, as if it had been recorded in the current folder."""
-    if os.path.isdir(evidence.started.directory) and not evidence.foreign:
-        return evidence
-    old, new, directory = _checkouts(evidence)
-    moved = Relocation(old, new).evidence(evidence)
-    is_windows = evidence.started.machine.system == "windows" and os.name != "nt"
-
-    def relative(words: tuple[str, ...]) -> tuple[str, ...]:
-        words = Relocation(directory, ".")(words)
-        return tuple(_with_slashes(word, directory) for word in words) if is_windows else words
-
-    for journal in moved.journals:
-        journal.invocation = replace(journal.invocation, paths=relative(journal.invocation.paths))
-    spec = replace(moved.started.spec, command=_runnable(relative(moved.started.spec.command)))
-    return replace(moved, started=replace(moved.started, spec=spec, directory=directory), has_moved=True)
-
-
-def _checkouts(evidence: Evidence) -> tuple[str, str, str]:
-    """The checkout then and now, and where the command runs now. It may have run in a folder below pytest's root."""
-    here, flavour = PurePath(os.getcwd()), PureWindowsPath if evidence.started.machine.system == "windows" else PurePath
-    directory = flavour(evidence.started.directory)
-    for root in (flavour(each.invocation.root) for each in evidence.journals if each.invocation.root):
-        if root in directory.parents and root.parents:
-            below = directory.relative_to(root).parts
-            if here.parts[-len(below) :] == below:
-                return str(root), str(here.parents[len(below) - 1]), str(here)
-            if ".." not in below and os.path.isdir(here.joinpath(*below)):
-                return str(root), str(here), str(here.joinpath(*below))
-    return evidence.started.directory, str(here), str(here)
-
-
-def _with_slashes(word: str, directory: str) -> str:
-    """A backslash may also be part of a pattern, or of a test's id."""
-    path, colons, name = word.partition("::")
-    turned = path.replace("\\", "/")
-    return turned + colons + name if os.path.exists(os.path.join(directory, turned)) else word
-
-
-def _runnable(command: tuple[str, ...]) -> tuple[str, ...]:
-    """For an environment that is elsewhere now."""
-    if not command:
-        return ()
-    program, *arguments = command
-    if not os.path.exists(program) and re.search(r"^/|^\w:|\\|/(bin|Scripts)/", program):
-        program = base_name(program)
-    if not shutil.which(program):  # python3.11 or pytest.exe
-        program = re.sub(r"(?i)^(python)[\d.t]*(\.exe)?$|\.exe$", r"\1", program)
-    return program, *arguments
 
 
 def _restored(recorded: dict[str, str], moved_to: str | None) -> dict[str, str | None]:

@@ -11,16 +11,19 @@ from whydied.model.run import Evidence, Sample
 
 T = TypeVar("T")
 
-_NO_PATHS = {"test", "tests", "victim", "code"}
-"""A test's id and a line of source are the same wherever the checkout lies."""
+_IDS = {"test", "tests", "victim"}
 _OF_A_JOURNAL = ("executable", "path", "command", "invocation", "kills")
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
 
 class Relocation:
-    """Called with a value, it returns a copy in which the paths below `old` are below `new`."""
+    """Called with a value, it returns a copy in which the paths below `old` are below `new`.
 
-    def __init__(self, old: str, new: str) -> None:
+    A line of source stays as it is, and so does a test's id, but for losing `id_prefix`.
+    """
+
+    def __init__(self, old: str, new: str, id_prefix: str = "") -> None:
+        self._id_prefix = id_prefix
         self._new, self._is_windows = new.rstrip("/"), _WINDOWS_PATH.match(old) is not None
         parts = (old.replace("\\", "/") if self._is_windows else old).rstrip("/").split("/")
         self._is_idle = old == new or len(parts) < 2  # every path is below the root
@@ -41,12 +44,17 @@ class Relocation:
     def _journal(self, journal: Journal) -> Journal:
         return replace(journal, **{name: self(getattr(journal, name)) for name in _OF_A_JOURNAL})
 
+    def _id(self, value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(self._id, value))
+        return value.removeprefix(self._id_prefix) if isinstance(value, str) else self._walk(value)
+
     def _walk(self, value: Any) -> Any:
         if isinstance(value, str):
             return self._pattern.sub(lambda match: self._new + match[1].replace("\\", "/"), value)
         if isinstance(value, msgspec.Struct):
-            fields = ((name, item) for name, item in asdict(value).items() if item and name not in _NO_PATHS)
-            return replace(value, **{name: self._walk(item) for name, item in fields})
+            fields = ((name, item) for name, item in asdict(value).items() if item and name != "code")
+            return replace(value, **{name: (self._id if name in _IDS else self._walk)(item) for name, item in fields})
         if isinstance(value, dict):
             return {name: self._walk(item) for name, item in value.items()}
         return type(value)(map(self._walk, value)) if type(value) in (list, tuple) else value

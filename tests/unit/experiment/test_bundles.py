@@ -129,3 +129,23 @@ class TestPaths:
         target = self.target("/project/build")
 
         assert (target.directory, target.journal.invocation.root) == (str(checkout / "build"), str(checkout))
+
+    def test_a_root_above_the_checkout_leaves_no_trace_in_the_ids(self, checkout):
+        evidence = load_bundle(BUNDLE)
+        for journal in evidence.journals:
+            journal.invocation = replace(journal.invocation, root="/")
+            for test in journal.tests:
+                test.id = f"project/{test.id}"
+        target = target_from_run(evidence, RunSpec(command=()))
+
+        assert (target.victim, target.history) == (self.target().victim, self.target().history)
+        assert target.given.variables["PYTEST_ADDOPTS"] == "--rootdir=."
+
+    @pytest.mark.parametrize("has_its_own", [False, True])
+    def test_a_configuration_above_this_checkout_is_not_taken_for_its_root(self, checkout, has_its_own):
+        (checkout / "pytest.ini").touch()
+        (checkout / "app").mkdir()
+        (checkout / "app" / ("pytest.ini" if has_its_own else "README")).touch()
+        os.chdir("app")
+
+        assert bool(self.target().given.variables.get("PYTEST_ADDOPTS")) != has_its_own
