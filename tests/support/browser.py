@@ -200,6 +200,15 @@ class _Tab:
     def has_focus(self, selector):
         return self.evaluate(f"document.activeElement.matches({selector!r})")
 
+    def settle(self):
+        """Until what a resize or a move has changed is drawn."""
+        self.evaluate(_DRAWN)
+        self.evaluate(_DRAWN)
+
+    def is_shown(self, selector):
+        """Not within a closed fold."""
+        return self.evaluate(f"document.querySelector({selector!r}).checkVisibility()")
+
     def wait_for(self, condition):
         deadline = time.monotonic() + TIMEOUT / 4
         while not self.evaluate(f"Boolean({condition})"):
@@ -226,18 +235,18 @@ def centre(box):
 class _ChromiumTab(_Tab):
     _REQUEST = "Network.requestWillBeSent"
 
-    def __init__(self, browser, path, *, width=1280, height=1600, scheme="light", script=True):
+    def __init__(self, browser, path, *, width=1280, height=1600, scheme="light", script=True, fragment=""):
         self._browser = browser
         self._target = browser.call("Target.createTarget", url="about:blank")["targetId"]
         self._session = browser.call("Target.attachToTarget", targetId=self._target, flatten=True)["sessionId"]
         for domain in ("Page", "Runtime", "Log", "Network"):
             self._call(f"{domain}.enable")
-        self._call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        self.resize(width, height)
         self._call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
         self._call("Emulation.setScriptExecutionDisabled", value=not script)
         self.url = path.resolve().as_uri()
         browser.events.clear()
-        self._call("Page.navigate", url=self.url)
+        self._call("Page.navigate", url=self.url + fragment)
         while not self._events("Page.loadEventFired"):
             browser.receive()
         self.seconds = self.evaluate(_DRAWN) if script else None
@@ -245,6 +254,9 @@ class _ChromiumTab(_Tab):
 
     def close(self):
         self._browser.call("Target.closeTarget", targetId=self._target)
+
+    def resize(self, width, height):
+        self._call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
 
     @property
     def errors(self):
@@ -289,16 +301,19 @@ class _ChromiumTab(_Tab):
 class _FirefoxTab(_Tab):
     _REQUEST = "network.beforeRequestSent"
 
-    def __init__(self, browser, path, *, width=1280, height=1600):
+    def __init__(self, browser, path, *, width=1280, height=1600, fragment=""):
         self._browser, self.url = browser, path.resolve().as_uri()
         self._context = browser.call("browsingContext.create", type="tab")["context"]
         browser.events.clear()
-        self._call("browsingContext.setViewport", viewport={"width": width, "height": height})
-        self._call("browsingContext.navigate", url=self.url, wait="complete")
+        self.resize(width, height)
+        self._call("browsingContext.navigate", url=self.url + fragment, wait="complete")
         self.seconds = self.evaluate(_DRAWN)
 
     def close(self):
         self._call("browsingContext.close")
+
+    def resize(self, width, height):
+        self._call("browsingContext.setViewport", viewport={"width": width, "height": height})
 
     @property
     def errors(self):

@@ -93,7 +93,7 @@ def _stacks(death: Death, directory: str, full: bool) -> Iterator[StyledLine]:
         yield from _other_threads(_part_of_the_hang(death), directory, death.waits)
     elif not full and sharing:
         yield from _other_threads([thread for thread in death.threads if thread.id in sharing], directory)
-    elif not full and phase_on(death.stack) is None:
+    elif not full:
         yield from _python_side(death, directory)
     for thread in death.threads if full else ():
         yield StyledLine("", "", f"Thread {thread.id} {thread.name or ''}".rstrip() + " was in:")
@@ -197,10 +197,14 @@ def _places(group: list[Death], full: bool) -> Iterator[tuple[str, str]]:
         yield "", f"and {len(logged) - _MOST_PLACES:,} more"
 
 
+def main_thread(death: Death) -> Thread | None:
+    """Where another thread died. That one's stack does not show what set it going, and this one's often does."""
+    threads = (thread for thread in death.threads if thread.id == death.pid or test_frame(thread.stack))
+    return next(threads, None) if phase_on(death.stack) is None else None
+
+
 def _python_side(death: Death, directory: str) -> Iterator[StyledLine]:
-    """A background thread's stack does not show what set it going. The main thread's often does."""
-    threads = [thread for thread in death.threads if thread.id == death.pid or test_frame(thread.stack)]
-    main = next(iter(threads), None)
+    main = main_thread(death)
     if main and death.stack and death.phase == "shutdown" and all(layer(frame) != "code" for frame in main.stack):
         yield StyledLine("", "", "It was another thread that died, while the main thread was shutting Python down.")
     elif main and (rows := folded_rows(main.stack, directory, most=8)):

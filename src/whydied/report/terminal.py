@@ -100,7 +100,7 @@ def closing_lines(report: Report, notices: Iterable[str]) -> Iterator[StyledLine
 def outcomes(run: RunFacts, deaths: Iterable[Death]) -> list[str]:
     """How many tests ended in each way, with those that never did."""
     victims = {death.test for death in deaths}
-    unended = Counter("died" if test in victims else "unfinished" for test in run.in_flight)
+    unended = Counter("died" if test in victims else "unfinished" for test in dict.fromkeys(run.in_flight))
     return [f"{number:,} {outcome}" for outcome, number in (unended + Counter(run.tests)).items()]
 
 

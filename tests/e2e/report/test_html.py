@@ -13,8 +13,10 @@ from msgspec.structs import replace
 
 from whydied.diagnose.run import diagnose
 from whydied.model import journal as journals
-from whydied.model.conclusion import Conclusion
+from whydied.model.conclusion import Conclusion, Lead, Line
+from whydied.model.death import Suspect
 from whydied.model.finding import Culprit, Finding, Rate, Tally
+from whydied.model.growth import Allocation, Growth, Holder, Link
 from whydied.model.run import Environment
 from whydied.model.stack import Frame, Thread
 from whydied.report.html import to_html
@@ -40,6 +42,21 @@ SUITE = """
     def test_spaced(case):
         time.sleep(0.05)
         lib.parse_block(8)
+"""
+LONG = "x" * 80
+SEVERAL = f"""
+    import os, threading, time, pytest
+    from native import lib
+
+    @pytest.fixture(autouse=True)
+    def pause(): time.sleep(0.3)
+
+    @pytest.mark.parametrize("case", ["{LONG}"])
+    def test_long_named(case): pass
+    def test_aborts(): os.abort()
+    def test_header(): os.write(2, b"first words\\n"); lib.parse_block(8)
+    def test_footer(): os.write(2, b"second words\\n"); lib.parse_block(16)
+    def test_elsewhere(): lib.prefetch()
 """
 
 in_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True, scope="module")
@@ -103,6 +120,19 @@ def leaky(recorded, visit):
     tab = visit(to_html(*recorded(SUITE)), height=600)
     tab.evaluate("document.querySelector('#timeline').scrollIntoView()")
     return tab
+
+
+@pytest.fixture
+def several(recorded):
+    """Three kinds of death, the second of them twice, and the last in a native thread."""
+    return to_html(*recorded(SEVERAL, "--keep-going"))
+
+
+def click_on(tab, selector, index):
+    """One of several shapes of the drawing, from the left."""
+    boxes = f"[...document.querySelectorAll({selector!r})].map(each => each.getBoundingClientRect().toJSON())"
+    x, y = centre(sorted(tab.evaluate(boxes), key=centre)[index])
+    tab.drag(x, x, y)
 
 
 def is_in_window(tab, selector):
@@ -407,6 +437,111 @@ class TestMovingAbout:
         leaky.press("Enter")
 
         assert leaky.text("#subject") == SPACED
+
+
+class TestSeveralDeaths:
+    def test_the_readout_has_room_for_any_test_and_keeps_its_height(self, several, visit):
+        tab = visit(several)
+        for width in (360, 740, 1000):
+            tab.resize(width, 900)
+            tab.settle()
+            tab.focus("#charts")
+            heights = set()
+            for key in ["0", *["ArrowUp"] * 4, *["ArrowLeft"] * 3, "d", "d", *["ArrowUp"] * 4, *["ArrowLeft"] * 3]:
+                tab.press(key)
+                heights.add(tab.box("#readout")["height"])
+
+            assert tab.text("#subject") == f"test_it.py::test_long_named[{LONG}]"
+            assert tab.box("#subject")["bottom"] <= tab.box("#readout")["bottom"]
+            assert len(heights) == 1
+
+    def test_back_returns_to_the_same_place_each_time(self, several, visit):
+        tab = visit(several, height=600)
+        tab.evaluate("document.querySelector('#timeline').scrollIntoView()")
+        top = tab.box("#charts")["top"]
+        for index, card in [(1, "#death-2"), (3, "#death-3"), (2, "#death-2-2"), (2, "#death-2-2")]:
+            click_on(tab, "#lanes .death", index)
+            assert tab.has_focus(f"{card} > summary") and is_in_window(tab, card)
+
+            tab.evaluate("history.back()")
+            tab.wait_for("document.activeElement.id === 'charts'")
+            tab.settle()
+            assert tab.box("#charts")["top"] == pytest.approx(top, abs=2)
+
+    def test_a_repeated_death_shows_its_own_line_address_and_words(self, several, visit):
+        tab = visit(several)
+        click_on(tab, "#lanes .death", 2)
+        own = tab.text("#death-2-2")
+
+        assert all(part in own for part in ("test_footer", "parse_block(16)", "0x10"))
+        assert not any(part in own for part in ("test_header", "parse_block(8)", "0x8", "first words"))
+        tab.click("#death-2-2 a[href^='#words']")
+        assert tab.has_focus("#words-2-2") and "second words" in tab.text("#words-2-2 + .words")
+
+    def test_a_red_number_opens_its_death(self, several, visit):
+        tab = visit(several)
+        click_on(tab, "#lanes .number", 3)
+
+        assert tab.has_focus("#death-3 > summary") and tab.is_shown("#death-3 dl")
+
+    def test_the_address_opens_a_death(self, several, visit):
+        tab = visit(several, height=600, fragment="#death-3")
+        assert tab.is_shown("#death-3 dl") and is_in_window(tab, "#death-3")
+
+        tab.evaluate("location.hash = '#words-2'")
+        tab.wait_for("document.activeElement.id === 'words-2'")
+        assert is_in_window(tab, "#words-2")
+
+    def test_enter_opens_the_death_that_was_found(self, several, visit):
+        tab = visit(several)
+        tab.focus("#find")
+        tab.type("elsewhere")
+        tab.press("Enter")
+        assert tab.has_focus("#find") and "died" in tab.text("#particulars")
+
+        tab.press("Enter")
+        assert tab.has_focus("#death-3 > summary") and tab.is_shown("#death-3 dl")
+
+    @in_chromium
+    def test_the_python_line_and_the_count_of_deaths_are_in_view(self, several, visit):
+        tab = visit(several, fragment="#death-3")
+
+        assert "lib.prefetch()" in tab.text("#death-3")
+        assert "4 died, 1 passed" in tab.text("#outcome")
+
+    @in_chromium
+    def test_a_death_with_no_room_on_the_page_is_not_taken_for_another(self, recorded, visit):
+        report, evidence = recorded(SUITE)
+        (death,) = report.deaths
+        earlier = replace(death, test="test_it.py::test_earlier", time=death.time - 0.1)
+        tab = visit(to_html(replace(report, deaths=(*[earlier] * 300, death)), evidence))
+        click_on(tab, "#lanes .death", -1)
+
+        assert tab.has_focus("#death-1-more")
+
+
+def test_what_experiments_found_is_in_view_with_its_spaces(recorded, visit):
+    report, evidence = recorded(SUITE)
+    line = Line("python", "load", "app.py", 3, code="CACHE[key] = data", role="allocated")
+    holder = Holder(chain=(Link("app.CACHE", "dict"), Link("[...]", "bytes")), amount=90 << 20)
+    site = Allocation(amount=90 << 20, stack=(line,), types={"bytes": 9}, holder=holder)
+    growth = Growth(resource="memory", tests=9, in_run=90 << 20, sites=(site,))
+    findings = (
+        Finding(question="input", verdict="found", summary="It dies with x='a  b'."),
+        Finding(question="holders", verdict="found", summary="It grows.", growth=growth),
+        Finding(question="fix", verdict="fixed", summary="It no longer dies.", command="OMP_NUM_THREADS=1 pytest"),
+    )
+    lead = Lead(summary="It may be the cache.")
+    conclusion = Conclusion(summary="A leak", where_to_fix="project", lines=(line,), leads=(lead,))
+    death = replace(report.deaths[0], suspects=(Suspect("test_earlier", "shares a fixture"),))
+    tab = visit(to_html(replace(report, deaths=(death,), findings=findings, conclusions=(conclusion,)), evidence))
+    tab.click("#timeline summary")
+
+    assert all(part in tab.text("#bug-1") for part in ("in your project", "Made", line.code, lead.summary))
+    assert "shares a fixture" in tab.text("#death-1")
+    assert all(part in tab.text(".overview") for part in ("x='a  b'", "OMP_NUM_THREADS=1 pytest"))
+    assert all(part in tab.text("#finding-2") for part in ("90 MiB", "app.py:3", "app.CACHE"))
+    assert "x='a  b'" in tab.text("#finding-1") and SPACED in tab.text("#timeline table")
 
 
 def test_the_size_is_bounded(project):

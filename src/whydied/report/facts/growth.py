@@ -30,14 +30,10 @@ def evidence(found: Hoard) -> Iterator[str]:
     for site in growth.sites[: found.blamed]:
         lead = f"For {_place(site)}: " if found.blamed > 1 else ""
         if site.types:
-            kinds = ", ".join(
-                f"{'about ' if number > _COUNTED else ''}{number:,} of type {name}"
-                for name, number in site.types.items()
-            )
-            yield f"{lead}{'Alive' if growth.resource == 'memory' else 'Open'} from there: {kinds}."
+            yield f"{lead}{'Alive' if growth.resource == 'memory' else 'Open'} from there: {describe_types(site)}."
         if site.holder:
-            part = "Held" if site.holder.amount > 0.9 * site.amount else f"{_amount(growth, site.holder.amount)} held"
-            yield f"{lead}{part} by {describe_chain(site.holder)}"
+            part = held_part(growth, site)
+            yield f"{lead}{f'{part} held' if part else 'Held'} by {describe_chain(site.holder)}"
         elif site.is_unheld:
             what = "those descriptors" if growth.resource == "files" else f"those {count(site.blocks, 'block')}"
             yield f"{lead}No object that a global, a fixture or a running function leads to holds {what}."
@@ -76,6 +72,16 @@ def advice(found: Hoard) -> str:
         missing = "Py_DECREF of these objects" if 2 * sum(site.types.values()) > site.blocks else "free or delete"
         return f"Look for a missing {missing}, or a native container that only grows. {_RECYCLE}"
     return _RECYCLE
+
+
+def describe_types(site: Allocation) -> str:
+    counts = site.types.items()
+    return ", ".join(f"{'about ' if number > _COUNTED else ''}{number:,} of type {name}" for name, number in counts)
+
+
+def held_part(growth: Growth, site: Allocation) -> str | None:
+    """None where its holder keeps nearly all of it."""
+    return _amount(growth, site.holder.amount) if site.holder and site.holder.amount <= 0.9 * site.amount else None
 
 
 def describe_chain(holder: Holder) -> str:

@@ -1,6 +1,5 @@
 """A run as one page that needs no network. Python prepares the values, and the templates lay them out."""
 
-import shlex
 from base64 import b64encode
 from datetime import UTC, datetime
 from functools import cache
@@ -13,21 +12,24 @@ from markupsafe import Markup
 from whydied.model import wording
 from whydied.model.death import Report
 from whydied.model.run import Evidence
-from whydied.model.shell import runnable
+from whydied.model.shell import join, on_one_line, runnable
 from whydied.report.conclusion import describe_lead, places, whose
-from whydied.report.death import headline
+from whydied.report.death import blame_of, headline
+from whydied.report.facts.growth import describe_types
 from whydied.report.findings import (
     LABELS,
     between,
-    describe_culprit,
+    command_label,
+    culprits_of,
     describe_tally,
     rates_of,
     script_lines,
     with_script,
 )
 from whydied.report.html.deaths import death_views
-from whydied.report.html.sections import leak_views, machine_facts
+from whydied.report.html.sections import leak_views, machine_facts, site_views
 from whydied.report.html.timeline import timeline
+from whydied.report.terminal import outcomes
 from whydied.report.text import printable
 
 _PAGE_SCRIPTS = ("page", "links", "copy")
@@ -69,6 +71,7 @@ def to_html(report: Report, evidence: Evidence) -> str:
         shrunk=with_script(report.findings),
         leaks=leak_views(report, directory),
         machine=machine_facts(report.run.machine),
+        outcomes=outcomes(report.run, report.deaths),
         labels=LABELS,
         style=style,
         script=script,
@@ -90,8 +93,10 @@ def _templates() -> Environment:
     templates.filters.update(
         arms=rates_of,
         between=between,
+        blame=blame_of,
         counted=wording.count,
-        culprit=describe_culprit,
+        command_label=command_label,
+        culprits=culprits_of,
         date=lambda time: f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC",
         duration=wording.duration,
         headline=headline,
@@ -99,17 +104,26 @@ def _templates() -> Environment:
         places=places,
         whose=whose,
         lead=describe_lead,
-        runnable=runnable,
+        on_one_line=on_one_line,
+        printable=printable,
         script_lines=script_lines,
-        shell=shlex.join,
+        shell=lambda words: on_one_line(runnable(join(words))),
+        sites=site_views,
+        types=describe_types,
         tally=describe_tally,
     )
     return templates
 
 
 def _as_text(value: object) -> object:
-    """Escaping stops markup. This stops the characters that reorder text, or that no page can hold."""
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    """Escaping stops markup. This stops the characters that reorder text, or that no page can hold.
+
+    A browser would also show `'a  b'` as `'a b'`, which is another test or value.
+    """
+    if not isinstance(value, str) or isinstance(value, Markup):
+        return value
+    text = printable(value)
+    return Markup('<span class="spaced">{}</span>').format(text) if "  " in text or "\t" in text else text
 
 
 def _asset(name: str) -> Markup:

@@ -8,14 +8,16 @@ from whydied.model.death import Death, Report
 from whydied.model.stack import Stack, Thread
 from whydied.model.wording import count, some
 from whydied.report.bug import Step, steps_of
-from whydied.report.death import equal_deaths
+from whydied.report.death import equal_deaths, main_thread
 from whydied.report.lost import lost_lines
 from whydied.report.stack import Row, all_rows, folded_rows, without_values
 
 _MOST_DETAILED = 16
 _MOST_FRAMES = 200
 _LONGEST_NAME = 300
-_SHORTEST_WORDS, _LONGEST_WORDS = 1000, 20_000
+_LONGEST_WORDS = 20_000
+_SMALLEST_OTHER = 3000
+"""Bytes of room for each death after the first of its kind."""
 _THREAD_BYTES = 600_000
 """For the other threads of all deaths together. The last words of equal deaths get half as much."""
 _ROW_MARKUP = 80
@@ -44,23 +46,33 @@ class Crowd(NamedTuple):
     stack: StackView
 
 
-class Detail(NamedTuple):
-    """What the page shows of one death when it is opened."""
+class Occurrence(NamedTuple):
+    """What is one death's own, though others share its cause."""
 
+    name: str
+    """Within the ids of the page: `4`, or `4-2` for the second of that kind."""
+    death: Death
     where: list[Row]
     """The innermost frame that can be the user's problem, the innermost such in Python, and the test's own."""
+    meanwhile: list[Row]
+    """The same for the main thread, if another died."""
     facts: list[str]
     """Less those that only quote what it said."""
     lost: list[str]
+    words: list[str]
+
+
+class Detail(NamedTuple):
+    """What the page shows of one kind of death when it is opened."""
+
+    first: Occurrence
+    others: list[Occurrence]
+    """As many as there is room for."""
     stack: StackView
     life: list[tuple[Step, StackView]]
     """Of the block that a memory checker saw misused."""
     crowds: list[Crowd]
     threads_left_out: int
-    words: list[str]
-    other_words: list[tuple[Death, list[str]]]
-    """Of the equal deaths that said anything."""
-    words_left_out: int
     steps: list[tuple[str, str]]
 
 
@@ -77,6 +89,17 @@ class DeathView(NamedTuple):
     def death(self) -> Death:
         return self.deaths[0]
 
+    @property
+    def left_out(self) -> int:
+        """How many of the later ones have no place of their own on the page."""
+        return len(self.deaths) - 1 - len(self.detail.others if self.detail else ())
+
+    def id_of(self, index: int) -> str:
+        """Of the element that explains this one of its deaths."""
+        if index >= len(self.deaths) - self.left_out:
+            return f"death-{self.number}-more"
+        return f"death-{_name(self.number, index)}"
+
 
 def death_views(report: Report, directory: str) -> list[DeathView]:
     groups = [(group, False) for group in equal_deaths(report.deaths)]
@@ -88,7 +111,7 @@ def death_views(report: Report, directory: str) -> list[DeathView]:
             deaths=group,
             tolerated=tolerated,
             is_only=len(groups) == 1,
-            detail=_detail(group, directory, room) if number <= _MOST_DETAILED else None,
+            detail=_detail(number, group, directory, room) if number <= _MOST_DETAILED else None,
         )
         for number, (group, tolerated) in enumerate(groups, start=1)
     ]
@@ -107,28 +130,43 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
-def _detail(group: list[Death], directory: str, room: int) -> Detail:
-    death, with_output = group[0], [other for other in group[1:] if other.last_words]
-    quoted = with_output[: room // _SHORTEST_WORDS // 2]
-    share = min(_LONGEST_WORDS, room // 2 // max(1, len(quoted)))
-    innermost = next((frame for frame in death.stack if layer(frame) == "code"), None)
-    caller = next((frame for frame in death.stack if frame.kind == "python" and layer(frame) == "code"), None)
-    frames = dict.fromkeys(frame for frame in (innermost, caller, test_frame(death.stack)) if frame)
+def _name(number: int, index: int) -> str:
+    return f"{number}-{index + 1}" if index else str(number)
+
+
+def _detail(number: int, group: list[Death], directory: str, room: int) -> Detail:
+    death, others = group[0], group[1 : 1 + room // _SMALLEST_OTHER]
+    share = min(_LONGEST_WORDS, room // 2 // max(1, len(others)))
     crowds = _crowds(death, directory, room)
-    read = [reading.sentence for reading in death.readings]
     return Detail(
-        where=[row for frame in frames for row in folded_rows((frame,), directory)[:1]],
-        facts=[fact for fact in death.evidence if fact.partition(": ")[2] not in death.said and fact not in read],
-        lost=[text + origin for text, origin in lost_lines(death)],
+        first=_occurrence(_name(number, 0), death, directory, _LONGEST_WORDS),
+        others=[_occurrence(_name(number, n), other, directory, share) for n, other in enumerate(others, start=1)],
         stack=stack_view(death.stack, directory),
         life=[(step, stack_view(step.stack, directory)) for step in steps_of(death.bug)] if death.bug else [],
         crowds=crowds,
         threads_left_out=len(death.threads) - sum(crowd.threads for crowd in crowds),
-        words=_tail(death.last_words, _LONGEST_WORDS),
-        other_words=[(other, _tail(other.last_words, share)) for other in quoted],
-        words_left_out=len(with_output) - len(quoted),
         steps=[_command_and_purpose(step) for step in death.next],
     )
+
+
+def _occurrence(name: str, death: Death, directory: str, longest_words: int) -> Occurrence:
+    read, main = [reading.sentence for reading in death.readings], main_thread(death)
+    return Occurrence(
+        name=name,
+        death=death,
+        where=_key_rows(death.stack, directory),
+        meanwhile=_key_rows(main.stack, directory) if main else [],
+        facts=[fact for fact in death.evidence if fact.partition(": ")[2] not in death.said and fact not in read],
+        lost=[text + origin for text, origin in lost_lines(death)],
+        words=_tail(death.last_words, longest_words),
+    )
+
+
+def _key_rows(stack: Stack, directory: str) -> list[Row]:
+    innermost = next((frame for frame in stack if layer(frame) == "code"), None)
+    caller = next((frame for frame in stack if frame.kind == "python" and layer(frame) == "code"), None)
+    frames = dict.fromkeys(frame for frame in (innermost, caller, test_frame(stack)) if frame)
+    return [row for frame in frames for row in folded_rows((frame,), directory)[:1]]
 
 
 def _crowds(death: Death, directory: str, room: int) -> list[Crowd]:

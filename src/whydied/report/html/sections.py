@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from whydied.model.death import Leak, Report, Trend
+from whydied.model.growth import Allocation, Growth
 from whydied.model.run import Machine
 from whydied.model.wording import amount, size
+from whydied.report.facts.growth import held_part
 from whydied.report.html.deaths import StackView, shorten, stack_view
 from whydied.report.leaks import forecast, summary, thread_creators
 
@@ -25,6 +27,28 @@ class LeakView(NamedTuple):
     """The amount, the test and its worker."""
     tests_left_out: int
     creators: list[tuple[int, StackView]]
+
+
+class SiteView(NamedTuple):
+    """One place at which memory or descriptors grew, and what keeps them."""
+
+    amount: str
+    site: Allocation
+    stack: StackView
+    held: str | None
+    """How much the holder keeps, where that is only a part."""
+
+
+def site_views(growth: Growth, directory: str) -> list[SiteView]:
+    return [
+        SiteView(
+            amount=amount(growth.resource, site.amount),
+            site=site,
+            stack=stack_view(site.stack, directory),
+            held=held_part(growth, site),
+        )
+        for site in growth.sites[:_MOST_CREATORS]
+    ]
 
 
 def leak_views(report: Report, directory: str) -> list[LeakView]:

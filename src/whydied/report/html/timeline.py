@@ -40,6 +40,8 @@ class Mark(NamedTuple):
     time: float
     death: Death
     view: DeathView
+    target: str
+    """The id of its explanation."""
 
 
 @dataclass
@@ -164,9 +166,14 @@ def _mark_leaks(lanes: list[ProcessLane], report: Report) -> None:
 def _mark_deaths(lanes: list[ProcessLane], views: list[DeathView]) -> None:
     """A process that ran no tests gets a lane by dying. When many do, the rest share one."""
     runners = list(lanes)
-    marks = [Mark(death.time, death, view) for view in views for death in view.deaths if death.time is not None]
+    marks = [
+        Mark(death.time, death, view, view.id_of(index))
+        for view in views
+        for index, death in enumerate(view.deaths)
+        if death.time is not None
+    ]
     for mark in marks:
-        time, death, _ = mark
+        time, death, *_ = mark
         lane = next((lane for lane in reversed(runners) if lane.pid == death.pid and lane.start <= time), None)
         if lane is None:
             if len(lanes) - len(runners) < _MOST_CHILDREN:
@@ -248,9 +255,10 @@ def _lane_data(lane: ProcessLane, origin: float) -> dict[str, object]:
                 "time": _ticks(time, origin),
                 "text": shorten(printable(headline(death)), _LONGEST_HEADLINE),
                 "number": view.number,
+                "target": target,
                 "tolerated": view.tolerated,
             }
-            for time, death, view in lane.marks
+            for time, death, view, target in lane.marks
         ],
     }
 

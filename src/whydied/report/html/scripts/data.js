@@ -63,6 +63,12 @@ deaths.sort((a, b) => a.time - b.time);
 const valueAt = (line, time) => line.values[lastBefore(line.times, time)];
 const atTest = (lane, test) => ({ lane, test, time: (lane.starts[test] + lane.ends[test]) / 2 });
 
+/** Of a place: its mark, or the one that ended its test. */
+function deathAt(place) {
+  const { lane, test, mark } = place ?? {};
+  return mark ?? (lane && test === lane.ids.length - 1 && !lane.outcomes[test] ? lane.marks.at(-1) : undefined);
+}
+
 /** The test during which, or at whose end, a reading was taken. The next test may begin within the same tick. */
 function testOfReading(lane, time) {
   const test = lastBefore(lane.starts, time - tick / 2);

@@ -11,7 +11,7 @@ const KEYS = {
   0: wholeRun,
   t: testsOnly,
   d: nextDeath,
-  Enter: explain,
+  Enter: () => explain(deathAt(place)),
 };
 const BUTTONS = { "zoom-in": "+", "zoom-out": "-", "zoom-tests": "t", "zoom-all": "0", "next-death": "d" };
 
@@ -20,7 +20,9 @@ byId("figure").onkeydown = (event) => {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (target === byId("find")) {
-    if (key === "Enter") find(target.value);
+    if (key !== "Enter") return;
+    event.preventDefault(); // or it would also press whatever takes the focus
+    find(target.value);
   } else if (KEYS[key] && (target === charts || (target.matches("button") && key !== "Enter"))) {
     event.preventDefault();
     KEYS[key]();
@@ -33,6 +35,3 @@ for (const [id, key] of Object.entries(BUTTONS)) {
     if (event.detail) charts.focus({ preventScroll: true }); // by a pointer; a key leaves the focus where it is
   });
 }
-
-// Back from an explanation. The browser moves the focus itself just after this event.
-addEventListener("popstate", ({ state }) => state === "timeline" && setTimeout(() => charts.focus({ preventScroll: true })));

@@ -2,6 +2,8 @@
 
 const BARS = { passed: 0.56, skipped: 0.24, xfailed: 0.24, failed: 0.96, unfinished: 0.56 }; // as shares of a lane
 
+const labels = new WeakMap(); // the death that each number on the drawing stands for
+
 /** Tests too thin to tell apart join into one bar, so the work of painting is bounded by the pixels. */
 function bars(lane) {
   const found = Object.fromEntries(Object.keys(BARS).map((outcome) => [outcome, []]));
@@ -38,7 +40,8 @@ function drawLanes() {
   });
   drawMarks(svg, ({ lane }) => middle(lanes.indexOf(lane)));
   if (laneHeight < 10 || deaths.every(({ mark }) => mark.number === 1)) return;
-  for (const { lane, mark, time } of deaths.filter(({ mark, time }) => !mark.tolerated && isInView(time))) {
-    add(svg, "text", { class: "number", x: toX(time) + 8, y: middle(lanes.indexOf(lane)) }, `#${mark.number}`);
+  for (const death of deaths.filter(({ mark, time }) => !mark.tolerated && isInView(time))) {
+    const at = { class: "number", x: toX(death.time) + 8, y: middle(lanes.indexOf(death.lane)) };
+    labels.set(add(svg, "text", at, `#${death.mark.number}`), death);
   }
 }

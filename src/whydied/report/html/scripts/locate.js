@@ -47,7 +47,10 @@ const pointerX = (event) => clamp(event.clientX - charts.getBoundingClientRect()
 function placeUnder(event, reach) {
   const time = toTime(pointerX(event)), y = (svg) => event.clientY - svg.getBoundingClientRect().top;
   const plot = plots.findLast(({ svg }) => y(svg) >= 0);
-  if (!plot) return locate(lanes[clamp(Math.floor((y(byId("lanes")) - AXIS) / laneHeight), 0, lanes.length - 1)], time, reach);
+  if (!plot) {
+    const found = locate(lanes[clamp(Math.floor((y(byId("lanes")) - AXIS) / laneHeight), 0, lanes.length - 1)], time, reach);
+    return found.mark ? found : (labels.get(document.elementFromPoint(event.clientX, event.clientY)) ?? found);
+  }
   const lane = nearestLane(plot, time, y(plot.svg)) ?? place?.lane ?? lanes[0];
   const found = locate(lane, time, reach);
   return found.mark ? found : (locateStep(lane, plot.resource, time) ?? found);

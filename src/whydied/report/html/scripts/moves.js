@@ -3,7 +3,9 @@
 let selected = null; // the place that a key, a button or a click chose. The read-out returns to it when the pointer leaves.
 
 function draw() {
+  const before = width;
   width = Math.max(charts.clientWidth, LEFT + RIGHT + 1);
+  if (width !== before) fitReadout();
   drawLanes();
   plots.forEach(drawPlot);
   point(place);
@@ -55,17 +57,17 @@ function nextDeath() {
   if (deaths.length) goTo(deaths[(deaths.findIndex(({ mark }) => mark === current) + 1) % deaths.length]);
 }
 
-function explain() {
-  const id = `death-${place?.mark?.number}`;
-  if (!byId(id)) return;
-  history.replaceState("timeline", "");
-  follow(`#${id}`);
+function explain(mark) {
+  if (mark && byId(mark.target)) follow(`#${mark.target}`, charts);
 }
 
+/** Goes to the next match. From the only one, there is nowhere to go but to its death. */
 function find(text) {
   const wanted = text.trim().toLowerCase();
   if (!wanted) return;
   const matches = lanes.flatMap((lane) => lane.ids.flatMap((id, test) => (id.toLowerCase().includes(wanted) ? [atTest(lane, test)] : [])));
   if (!matches.length) return say("", "No test has that in its id.");
-  goTo(matches[(matches.findIndex(({ lane, test }) => lane === place?.lane && test === place.test) + 1) % matches.length]);
+  const current = matches.findIndex(({ lane, test }) => lane === selected?.lane && test === selected.test);
+  if (current === 0 && matches.length === 1) explain(deathAt(selected));
+  else goTo(matches[(current + 1) % matches.length]);
 }

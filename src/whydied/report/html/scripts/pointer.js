@@ -28,7 +28,7 @@ charts.onpointerup = (event) => {
   else view(toTime(left), toTime(right) - toTime(left));
 };
 // A tap's click comes after its pointerup, and would land on whatever a scroll had brought under the finger.
-charts.onclick = () => isClick && explain();
+charts.onclick = () => isClick && explain(place?.mark);
 charts.onlostpointercapture = () => {
   anchor = null;
   byId("selection").hidden = true;

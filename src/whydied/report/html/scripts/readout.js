@@ -1,10 +1,13 @@
 // Describes a place: {lane, time}, with a test or a mark when there is one.
 
+const LONGEST_ID = 300;
 let place = null;
+
+const shortened = (id) => (id.length <= LONGEST_ID ? id : `${id.slice(0, LONGEST_ID / 2)}\u2026${id.slice(1 - LONGEST_ID / 2)}`);
 
 function subject({ lane, time, test, mark }) {
   if (mark) return `${mark.tolerated ? "Tolerated" : "Died"}: ${mark.text}`;
-  if (test !== undefined) return lane.ids[test];
+  if (test !== undefined) return shortened(lane.ids[test]);
   if (time < lane.start) return "(not started yet)";
   if (time > lane.end) return "(ended)";
   const [since, phase] = lane.phases.findLast(([start]) => start * tick <= time) ?? [-Infinity, "startup"];
@@ -23,7 +26,7 @@ function usage({ lane, time, test }, resource) {
 
 function particulars(place) {
   const { lane, time, test } = place;
-  const outcome = test !== undefined && `${lane.outcomes[test] ?? "never ended"}, ${length(lane.ends[test] - lane.starts[test])}`;
+  const outcome = test !== undefined && `${lane.outcomes[test] ?? (deathAt(place) ? "died" : "never ended")}, ${length(lane.ends[test] - lane.starts[test])}`;
   const who = lane.pid ? `${lane.name}, pid ${lane.pid}` : lane.name;
   const leaked = lane.leaks.has(test) && `leaked ${Object.values(lane.leaks.get(test)).join(", ")}`;
   const parts = [who, `at ${clock(time, 2)}`, outcome, leaked, ...plots.map(({ resource }) => usage(place, resource))];
@@ -33,6 +36,17 @@ function particulars(place) {
 function say(first, second = "") {
   byId("subject").textContent = first;
   byId("particulars").textContent = second;
+}
+
+/** Makes it as tall as its longest text needs at this width, so that the drawing does not move under the pointer. */
+function fitReadout() {
+  const longest = (texts) => texts.reduce((a, b) => (b.length > a.length ? b : a), "");
+  const tests = lanes.flatMap((lane) => [...lane.leaks.keys(), lane.ids.length - 1].filter((test) => test >= 0).map((test) => atTest(lane, test)));
+  const ids = lanes.map((lane) => shortened(longest(lane.ids)));
+  const { style } = byId("readout");
+  style.minHeight = "";
+  say(longest([...ids, ...deaths.map(subject), "(between tests)"]), `${longest([...tests, ...deaths].map(particulars))} (+000.0 MiB) (+000) (+000)`);
+  style.minHeight = `${Math.ceil(byId("readout").getBoundingClientRect().height)}px`;
 }
 
 function point(next) {
