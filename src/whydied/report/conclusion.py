@@ -40,7 +40,7 @@ class Place(NamedTuple):
 
 def conclusion_lines(conclusion: Conclusion, directory: str, tried: Iterable[str] = ()) -> Iterator[StyledLine]:
     """`tried` is what else trials have shown."""
-    yield StyledLine("BUG", conclusion.summary, f"  [{conclusion.kind}]")
+    yield StyledLine("BUG", conclusion.summary, "" if conclusion.kind == "unknown" else f"  [{conclusion.kind}]")
     yield from labelled("", filter(None, [whose(conclusion)]))
     yield from labelled("Test" if conclusion.test else "", filter(None, [conclusion.test, conclusion.then]))
     found = places(conclusion, directory)

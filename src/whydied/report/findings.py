@@ -125,7 +125,7 @@ def investigation_lines(result: Findings) -> Iterator[StyledLine]:
 
 def _is_idle(finding: Finding) -> bool:
     """It had nothing to try, or no time to try it. What is open says which."""
-    if finding.spent or finding.question not in ("python", "upgrade", "env", "deps"):
+    if finding.spent or finding.question not in ("python", "upgrade", "deps"):
         return False
     is_newest = (finding.question, finding.verdict) == ("upgrade", "no-effect")
     return finding.question == "python" or not (finding.notes or is_newest)
@@ -133,15 +133,15 @@ def _is_idle(finding: Finding) -> bool:
 
 def _is_told(finding: Finding, conclusion: Conclusion) -> bool:
     """The conclusion, or the lines on what is ruled out or open, say the same."""
-    if finding.question in ("upgrade", "fix", "env"):
-        return finding.verdict in ("found", "fixed") or (finding.question == "env" and finding.verdict == "no-effect")
+    if finding.question in ("upgrade", "fix"):
+        return finding.verdict in ("found", "fixed")
     if finding.question == "rebuild":
         return finding.verdict == "found" and not finding.notes
     if finding.question == "holders":
         return finding.verdict == "found"
     if finding.question == "input":
         return finding.verdict != "found" or conclusion.kind == "bad-input"
-    return finding.question in ("memory", "lifetime", "threads", "fork")
+    return finding.question in ("env", "memory", "lifetime", "threads", "fork")
 
 
 def _in_brief(finding: Finding) -> Iterator[str]:
