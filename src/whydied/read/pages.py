@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from itertools import chain
 from typing import NamedTuple
 
+import msgspec
+
 from whydied.model import InputError
 from whydied.read.text import encoding_of
 
@@ -23,6 +25,9 @@ _ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|[\]_][^\x07\x1b\n]{0,500}
 _ENTITY = re.compile(r"&(?:quot|apos|lt|gt|amp|nbsp|#3[49]|#039|#x2[27]|#43);")
 _LINK = re.compile(r"\[([^\[\]\n]{1,200})\]\(https?://[^\s()]{1,500}\)")
 """Text that is copied from GitHub's page has one wherever a number equals that of a line."""
+_CURLY_FRAME = re.compile(r"File “([^”\n]{1,1000})”, line")
+_DOCKER_RECORD = re.compile(r'^\{"log": ?("(?:[^"\\\n]|\\.)*+"), ?"stream":.*\n', re.MULTILINE)
+"""A line of the file in which Docker keeps a container's output."""
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 _PREFIX = re.compile(
     rf"""
@@ -70,13 +75,16 @@ class Excerpt(NamedTuple):
     first: int = 1
     text: str = ""
 
-    def lines(self) -> list[Line]:
-        """The lines that are not blank."""
-        lines, number = [], self.first
+    def lines(self, most: int | None = None) -> list[Line]:
+        """The lines that are not blank, or the first few of them."""
+        lines: list[Line] = []
+        number = self.first
         for index, raw in enumerate(self.text.split("\n")):
             number += index > 0 and not raw.startswith("\r")
             if text := clean(raw):
                 lines.append(Line(number, text))
+                if len(lines) == most:
+                    break
         return lines
 
 
@@ -177,14 +185,14 @@ def _decoded(name: str, chunks: Iterator[bytes]) -> Iterator[str]:
         raise NoLog(f"{name} is empty.")
     visible = sample.replace("\0", "").encode(errors="replace")  # a rotated log can begin with a hole
     if not visible or len(visible.translate(None, _CONTROLS)) < 0.97 * len(visible) - 2:
-        raise NoLog(f"{name} is binary. Give a log as text, gzip or zip.")
+        raise NoLog(f"{name} is binary. Give a log as text, gzip, xz, bzip2, zip or tar.")
     decoder = codecs.getincrementaldecoder(encoding)("replace")
     only_returns = "\n" not in sample.rstrip("\n") and len(head) < 1 << 20
     for chunk in chain([head], chunks):
         try:
             text = decoder.decode(chunk)
         except UnicodeError:
-            raise NoLog(f"{name} is binary. Give a log as text, gzip or zip.") from None
+            raise NoLog(f"{name} is binary. Give a log as text, gzip, xz, bzip2, zip or tar.") from None
         yield text.replace("\r", "\n") if only_returns and "\n" not in text.rstrip("\n") else text
 
 
@@ -205,12 +213,22 @@ def _whole_lines(name: str, texts: Iterator[str]) -> Iterator[str]:
         yield rest + "\n"
 
 
+def _unpacked(record: re.Match[str]) -> str:
+    try:
+        return msgspec.json.decode(record[1], type=str).removesuffix("\n") + "\n"
+    except (msgspec.DecodeError, UnicodeError):
+        return record[0]
+
+
 def _undecorated(text: str) -> str:
+    if '{"log":' in text[:_BEHIND]:
+        text = _DOCKER_RECORD.sub(_unpacked, text)
     # Asking for one character first is far quicker than a replacement that finds nothing.
     for old, new in (
         ("\0", ""),
         ("\ufeff", ""),
         ("\xa0", " "),
+        ("&#10;", "\r"),  # in an attribute of a JUnit file, which stays one line for grep
         ("␛[", "\x1b["),
         ("\ufffd[", "\x1b["),
         ("^[[", "\x1b["),
@@ -220,6 +238,8 @@ def _undecorated(text: str) -> str:
         text = _ESCAPE.sub("", text.replace("\x1b[0m", "").replace("\x1b[32m", ""))
     if "(" in text and "]" in text and "](http" in text:
         text = _LINK.sub(r"\1", text)
+    if "“" in text:
+        text = _CURLY_FRAME.sub(r'File "\1", line', text)
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     if "\r" in text:

@@ -36,6 +36,8 @@ FORMATS = {
     "conda list": lines("# packages in environment at /e:\n#\n# Name Version Build Channel\n", "{} {} py_0 main"),
     "conda list --export": lines("# platform: linux-64\n", "{}={}=py312h1_0"),
     "conda list --json": as_json(build_string="py_0", channel="main"),
+    "conda env export": lines("name: e\nchannels:\n  - main\ndependencies:\n", "  - {}={}=py312h1_0"),
+    "conda env export, by pip": lines("dependencies:\n  - pip:\n", "      - {}=={}"),
     "uv.lock": lines("version = 1\n", "[[package]]\n" + LOCKED + 'source = {{ registry = "https://a.example" }}'),
     "poetry.lock": lines("", "[[package]]\n" + LOCKED + "markers = {{ main = \"os_name != 'x'\" }}\n[package.extras]"),
     "pylock.toml": lines('lock-version = "1.0"\n', "[[packages]]\n" + LOCKED),
@@ -46,6 +48,8 @@ SAVINGS = {
     "BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "notices": lambda text: f"$ pip list\nWARNING: old\n{text}\n\n[notice] A new release of pip is out\n".encode(),
+    "quoted": lambda text: "".join(f"> {line}\n" for line in text.split("\n")).encode(),
+    "folded": lambda text: f"<details>\n<summary>Packages</summary>\n\n```\n{text}\n```\n</details>\n".encode(),
     "timestamps": lambda text: "".join(f"2024-03-01T10:00:00.1234567Z {x}\n" for x in text.split("\n")).encode(),
 }
 
@@ -162,3 +166,9 @@ def test_a_list_is_found_among_the_lines_of_a_log():
     ]
     found = find_entries(f"test\tInstall\t2024-03-01T10:00:00Z {line}" for line in log)
     assert [(entry.name, entry.version) for entry in found] == [("jax", "0.4"), ("tzdata", "2024")]
+
+
+@pytest.mark.parametrize(("last", "version"), [("prefix: /e", "2.1"), ("", "")])
+def test_a_short_version_in_a_conda_file_is_exact_only_if_it_was_exported(last, version):
+    entries = read_list(f"dependencies:\n  - main::scipy=1.14.1\n  - numpy=2.1\n{last}\n", "e.yml").entries
+    assert [(entry.name, entry.version) for entry in entries] == [("scipy", "1.14.1"), ("numpy", version)]

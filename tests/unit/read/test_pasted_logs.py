@@ -1,5 +1,9 @@
 """What is given for a pasted log, beyond the keys of its deaths."""
 
+import html
+import json
+import re
+
 import pytest
 from log_samples import BEGUN, CORE, GOES_ON, HEADER, SITE, TWO, dump, read, stack
 from pasted_samples import ASAN, CASES, CORE_INFO, HARMLESS, NEXT
@@ -33,6 +37,26 @@ def test_a_core_without_a_signal_is_not_taken_for_a_kill():
 def test_a_worker_that_is_lost_before_collection_ends_had_no_test(collected, is_early):
     (death,) = read(f"created: 2/2 workers\n{collected}[gw0] node down: Not properly terminated\n").deaths
     assert (bool(death.evidence), any("Which test" in line for line in death.unknowns)) == (is_early, not is_early)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: re.sub(r'"(.*)"', r"“\1”", text),
+        lambda text: "".join(json.dumps({"log": line, "stream": "stderr"}) + "\n" for line in text.splitlines(True)),
+        lambda text: '<failure message="{}"/>'.format(html.escape(text).replace("\n", "&#10;")),
+    ],
+    ids=["word-processor", "docker", "junit"],
+)
+def test_a_log_inside_another_format(save):
+    (plain,), (saved,) = (read(text).deaths for text in (BEGUN + dump(), save(BEGUN + dump())))
+    assert (saved.test, saved.stack) == (plain.test, plain.stack)
+
+
+def test_the_command_is_found_between_floods_of_others():
+    building, children = (f"$ python {name}.py\n" * 500 for name in ("generate", "child"))
+    (death,) = read(f"{building}$ pytest -x\n{BEGUN}\n{children}{CORE}").deaths
+    assert death.next[0].startswith(f"whydied run -- pytest -x {TWO}")
 
 
 def test_the_closest_thing_to_a_death_is_named():

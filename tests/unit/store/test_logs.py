@@ -1,7 +1,9 @@
 """Logs in files and archives, however large or cut short."""
 
+import bz2
 import gzip
 import io
+import lzma
 import tarfile
 import zipfile
 
@@ -38,9 +40,12 @@ def test_an_actions_archive_has_each_death_once(tmp_path):
     assert opened(tmp_path / "logs") == ([1, 0], "")
 
 
-def test_gzip_even_if_unfinished(tmp_path):
-    assert opened(tmp_path / "a.gz", gzip.compress(CRASH.encode())) == ([1], "")
-    assert opened(tmp_path / "b.gz", gzip.compress(CRASH.encode())[:-8]) == ([1], "")
+@pytest.mark.parametrize("packer", [gzip, lzma, bz2])
+def test_compressed_even_if_unfinished(tmp_path, packer):
+    packed = packer.compress(CRASH.encode())
+    assert opened(tmp_path / "whole", packed) == ([1], "")
+    assert opened(tmp_path / "unfinished", packed[:-4]) == ([1], "")
+    assert "Cannot read" in opened(tmp_path / "damaged", packed[:10] + b"\xff" * 200)[1]
 
 
 @pytest.mark.parametrize("mode", ["w", "w:gz"])

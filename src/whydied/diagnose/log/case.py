@@ -92,7 +92,7 @@ class Case(Struct, eq=False):
 
     @property
     def is_commanded(self) -> bool:
-        if any(_MAKE_FAILED.match(text) for _, text in self.first.after.lines()[:1]):
+        if any(_MAKE_FAILED.match(text) for _, text in self.first.after.lines(1)):
             return True
         return any(0 < self.first.line - command.line <= BUFFERED for command in self.session.commands)
 

@@ -197,7 +197,7 @@ def _test(case: Case, stacks: list[Stack]) -> Line | None:
     place = None if (frame.function or "").startswith("test") or DOCTEST.match(frame.path) else _place_in_progress(case)
     if is_wrapper(frame) or (place and not frame.path.replace("\\", "/").endswith(place.file)):
         return None
-    nearby = [*(case.dump or first).after.lines()[:8], *reversed(first.before.lines())]
+    nearby = [*(case.dump or first).after.lines(8), *reversed(first.before.lines())]
     return name_of(frame, case.job.get("root"), nearby)
 
 
@@ -247,7 +247,7 @@ def _phase(case: Case, stacks: list[Stack], test: Line | None) -> Phase | None:
 
 def _phase_by_progress(case: Case, *, has_stack: bool) -> Phase | None:
     session = case.session
-    is_done = not session.has_workers and any(line.text.endswith("[100%]") for line in session.trail.lines()[:1])
+    is_done = not session.has_workers and any(line.text.endswith("[100%]") for line in session.trail.lines(1))
     died_after_last_test = is_done and not has_stack and not session.report
     if 0 < session.summary < case.first.line or died_after_last_test:
         return "shutdown"
@@ -333,7 +333,7 @@ def _place_in_progress(case: Case) -> _Place | None:
     above = (line.text for line in first.before.lines() if session.start < line.number < first.line)
     own = first.text or next((line.text for line in first.before.lines() if line.number == first.line), "")
     # A line with no end stays in a buffer, and comes out only below the shell's report.
-    late = [text for _, text in first.after.lines()[:1] if first is case.status and _FILE_BEGUN.fullmatch(text)]
+    late = [text for _, text in first.after.lines(1) if first is case.status and _FILE_BEGUN.fullmatch(text)]
     dots = [
         found for text in (*above, own, *late) if (found := _DOTS.match(text)) and (found["file"] or found["results"])
     ]

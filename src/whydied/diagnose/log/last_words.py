@@ -1,7 +1,7 @@
 """Picks a death's last words out of a log, in which everybody's output runs together."""
 
 import re
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 
 from whydied.diagnose.causes import complains
 from whydied.diagnose.log.case import Case, is_loader
@@ -81,9 +81,8 @@ def _lines_before(case: Case) -> list[Line]:
     """Back to whatever ended an earlier death's story, and with the messages inside its own dumps."""
     first = case.first
     lines = (case.backtrace or first).before.lines()[-_MOST_LINES:]
-    ends = (index for index, (_, text) in enumerate(lines) if _EARLIER_STORY.search(text) or is_prompted(text))
-    start = max(ends, default=-1) + 1
-    lines = lines[start:]
+    since = takewhile(lambda line: not (_EARLIER_STORY.search(line.text) or is_prompted(line.text)), reversed(lines))
+    lines = list(since)[::-1]
     if case.backtrace:
         lines.append(Line(case.backtrace.line, case.backtrace.text))
     has_own_message = first is case.native or first is case.stop or (case.dump and case.dump.message)
@@ -97,7 +96,7 @@ def _lines_before(case: Case) -> list[Line]:
 def _message_afterwards(case: Case) -> list[Line] | None:
     """The two streams are often out of step, and people quote the message below the crash."""
     has_stack = case.dump is not None and case.dump.current is not None
-    afterwards = _without_noise((case.dump or case.first).after.lines()[: 2 if has_stack else _MOST_AFTERWARDS])
+    afterwards = _without_noise((case.dump or case.first).after.lines(2 if has_stack else _MOST_AFTERWARDS))
     later = _known_message(afterwards)
     if later is None or case.down:
         return None

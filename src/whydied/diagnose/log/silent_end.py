@@ -31,14 +31,13 @@ class SilentEnd(NamedTuple):
 
 
 def silent_end(session: LoggedSession) -> SilentEnd | None:
-    lines = session.trail.lines()
     if session.summary:
-        fact = last_message(lines[:NEAR], session.trail)
+        fact = last_message(session.trail.lines(NEAR), session.trail)
         return SilentEnd(fact) if fact else None
     if not _stops_unexplained(session):
         return None
     status = _wrappers_status(session)
-    lines = [line for line in lines if not status or line.number <= status.line]
+    lines = [line for line in session.trail.lines() if not status or line.number <= status.line]
     if _was_signalled(status, lines):
         return None
     if status and status.code and _stops_before_the_tests(session, lines):

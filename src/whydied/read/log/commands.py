@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from whydied.read.facts import Command, Fact, Reader
 from whydied.read.pages import Page
@@ -55,11 +55,9 @@ def without_settings(words: Sequence[str]) -> Sequence[str]:
 
 def words_of(line: str) -> tuple[str, ...] | None:
     """Of the command in a shell line that runs Python or tests. Empty if a shell would have to expand them."""
-    lexer = shlex.shlex(re.sub(r" \d?>&?\s*\S+", "", line[:_LONGEST]), posix=True, punctuation_chars=";|&")
-    lexer.whitespace_split, lexer.escape = True, "" if re.search(r"\w\\\w", line) else "\\"
     commands: list[list[str]] = [[]]
     try:
-        for word in lexer:
+        for word in _split(re.sub(r" \d?>&?\s*\S+", "", line[:_LONGEST])):
             commands.append([]) if word and not word.strip(";|&") else commands[-1].append(word)
     except ValueError:
         return None
@@ -73,6 +71,14 @@ def words_of(line: str) -> tuple[str, ...] | None:
     if len(line) > _LONGEST or any(re.search(r"\$[\w{(@*?#]|`|^\.\.\.$|%\w+%|^[<~]", word) for word in words):
         return ()
     return ("env", *words) if _ASSIGNMENT.match(words[0]) else tuple(words)
+
+
+def _split(line: str) -> Iterable[str]:
+    if not re.search(r"""['"\\#]""", line):  # shlex takes ten times as long
+        return re.findall(r"[;|&]+|[^\s;|&]+", line)
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=";|&")
+    lexer.whitespace_split, lexer.escape = True, "" if re.search(r"\w\\\w", line) else "\\"
+    return lexer
 
 
 def _runs_tests(words: Sequence[str]) -> bool:

@@ -15,7 +15,7 @@ from whydied.read.pages import Line, Page
 MOST_TESTS = 250_000
 _MOST_FACTS = 1_000
 _MOST_WORKERS = 2_000
-_MOST_COMMANDS = 30
+MOST_COMMANDS = 30
 _TRAIL = 6_000
 
 _STARTED = re.compile(rf"[ \n\r](?<!FAILED )(?<!ERROR )({NODE_ID})[^\n]*")
@@ -90,7 +90,10 @@ class SessionTracker:
     def _note_command(self, command: Command) -> None:
         if not self.session.report or self._closed:
             command.running = None if self._closed else self.session.running
-            self.session.commands = [*self.session.commands[-_MOST_COMMANDS:], command]
+            # The commands that its tests print must not push out the runner's own.
+            older, newer = self.session.commands[:-MOST_COMMANDS], self.session.commands[-MOST_COMMANDS:]
+            own = [each for each in older if each.line <= self.session.start][-1:]
+            self.session.commands = [*own, *newer, command]
 
     def _place(self, fact: Fact) -> None:
         session = self.session

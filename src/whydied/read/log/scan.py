@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import groupby, islice, takewhile
 
 from whydied.read.crash import (
     apple,
@@ -19,7 +19,7 @@ from whydied.read.crash import (
 from whydied.read.facts import Command, Dump, Fact, Milestone, Quotation, Reader, Status, Stop, WorkerDown
 from whydied.read.log import commands, runners, statuses
 from whydied.read.log.job import JobFacts
-from whydied.read.log.progress import SessionTracker
+from whydied.read.log.progress import MOST_COMMANDS, SessionTracker
 from whydied.read.log.session import LoggedSession
 from whydied.read.pages import Excerpt, Page, first_time, pages
 from whydied.read.triggers import triggered
@@ -68,7 +68,7 @@ class Scan:
     def _search(self, page: Page) -> Iterator[LoggedSession]:
         skimmed = page.start + self._repeated
         taken = [page.start + overrun for overrun in self._overrun]
-        for start, index in triggered(page, self._readers):
+        for start, index in self._without_floods_of_commands(triggered(page, self._readers)):
             if start <= taken[index] or start < skimmed:  # a line tells one fact, to the first reader that finds any
                 continue
             fact, taken[index] = self._readers[index].read(page, start)
@@ -86,6 +86,13 @@ class Scan:
         self._repeated = max(0, skimmed - page.end)
         yield from self._progress.take_ended()
         self._overrun = [end - page.end for end in taken]
+
+    def _without_floods_of_commands(self, places: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+        """Builds and tests echo commands by the thousand, and only those next to some other fact are ever used."""
+        for index, group in groupby(places, key=lambda place: place[1]):
+            run = list(group)
+            is_flood = self._readers[index] is commands.READER and len(run) > 2 * MOST_COMMANDS
+            yield from run[:MOST_COMMANDS] + run[-MOST_COMMANDS:] if is_flood else run
 
 
 def _placed(fact: Fact, page: Page, start: int, end: int) -> Fact:

@@ -1,6 +1,5 @@
-"""Finds the logs in files, folders, gzip streams, and zip and tar archives."""
+"""Finds the logs in files, folders, compressed streams, and zip and tar archives."""
 
-import gzip
 import os
 import re
 import sys
@@ -9,8 +8,10 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
+from importlib import import_module
+from io import BufferedIOBase
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -24,8 +25,13 @@ MOST_MEMBERS = 20_000
 MOST_NESTING = 3
 
 _ANY_RATIO_BELOW = 64 << 20
+_UNPACKERS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "lzma", rb"BZh\d1AY&SY": "bz2"}
+"""Imported on demand, since many a Python is built without the last two."""
 _JOB = re.compile(r"-?\d+_(.+)\.txt")
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error)
+_DAMAGE: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, RuntimeError, ImportError)
+_DAMAGE += (zipfile.BadZipFile, tarfile.TarError, zlib.error)
+with suppress(ImportError):
+    _DAMAGE += (import_module("lzma").LZMAError,)
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
@@ -115,17 +121,22 @@ def _unpack(
     head = next(chunks, b"")
     chunks = chain([head], chunks)
     is_tar = head[257:263] in (b"ustar\0", b"ustar ")
-    if not (is_tar or head.startswith((b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06"))):
+    unpacker = next((each for magic, each in _UNPACKERS.items() if re.match(magic, head)), None)
+    if not (is_tar or unpacker or head.startswith((b"PK\x03\x04", b"PK\x05\x06"))):
         yield Source(name, chunks)
     elif depth == MOST_NESTING:
         raise InputError(f"{name} has archives nested more than {MOST_NESTING} deep. Unpack it first.")
     elif is_tar:
         yield from _tar_members(name, chunks, allowance, depth + 1, on_error)
-    elif head.startswith(b"PK"):
-        yield from _members(name, chunks, allowance, depth + 1, on_error)
-    else:
-        unpacked = _chunks(name, lambda: _Gzip(fileobj=_Stream(chunks)), allowance)  # type: ignore
+    elif unpacker:
+        unpacked = _chunks(name, partial(_decompress, unpacker, chunks), allowance)
         yield from _unpack(name, unpacked, allowance, depth + 1, on_error)
+    else:
+        yield from _members(name, chunks, allowance, depth + 1, on_error)
+
+
+def _decompress(module: str, chunks: Iterator[bytes]) -> AbstractContextManager[IO[bytes]]:
+    return nullcontext(_Unfinished(import_module(module).open(_Stream(chunks))))  # type: ignore[arg-type]
 
 
 def _members(
@@ -189,15 +200,17 @@ class _Stream:
         return bytes(data)
 
 
-class _Gzip(gzip.GzipFile):
+class _Unfinished(NamedTuple):
     """A job that is killed leaves its stream unfinished, and that is the log that we want most."""
 
-    def read(self, size: int | None = CHUNK) -> bytes:
+    file: BufferedIOBase
+
+    def read(self, size: int) -> bytes:
         data = bytearray()
         try:
-            while len(data) < CHUNK and (piece := self.read1(CHUNK - len(data))):
+            while len(data) < size and (piece := self.file.read1(size - len(data))):
                 data += piece
         except EOFError:
-            if not self.tell():
+            if not self.file.tell():
                 raise
         return bytes(data)

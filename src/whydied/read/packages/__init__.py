@@ -9,14 +9,16 @@ from pathlib import Path
 from whydied.model import InputError
 from whydied.read.packages.documents import is_json, is_lock, read_json, read_lock
 from whydied.read.packages.entry import Entry, Listing, NoList, side_from
-from whydied.read.packages.lines import clean, find_entries, is_noise, joined, read_lines
+from whydied.read.packages.lines import clean, find_entries, from_environment_file, is_noise, joined, read_lines
 from whydied.read.packages.options import indexes_from, read_options
 
 __all__ = ["MOST_BYTES", "Entry", "Listing", "check_size", "find_entries", "read_list", "side_from"]
 
 MOST_BYTES = 16 << 20
 MOST_LINES = 200_000
-_FORMATS = "pip list, pip freeze or conda list, a requirements file, uv.lock, poetry.lock or pylock.toml"
+_FORMATS = (
+    "pip list, pip freeze, conda list or conda env export, a requirements file, uv.lock, poetry.lock or pylock.toml"
+)
 
 
 def check_size(name: str, size: int) -> None:
@@ -45,6 +47,7 @@ def _read(text: str, folder: Path) -> Listing:
         return read_lock(content, folder)
     if is_json(content):
         return read_json(content)
+    lines = from_environment_file(lines) if "dependencies:" in lines else lines
     listing = read_lines(lines)
     if options := list(read_options(line for _, line in joined(lines))):
         listing.entries.append(Entry("", indexes=indexes_from(options, folder)))

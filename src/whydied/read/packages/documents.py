@@ -13,6 +13,8 @@ from whydied.read.packages.options import as_url
 
 _JSON = re.compile(r"\[\s*[{\]]")
 _LOCK = re.compile(r"\[\[\s*packages?\s*\]\]|lock-version\s*=\s*[\"']")
+_DOWNLOAD = re.compile(r"^\{ ?(?:url|file) = .*\},?$", re.MULTILINE)
+"""Nine tenths of a lock file, which tomllib is slow to read."""
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
 
@@ -65,7 +67,7 @@ def read_json(text: str) -> Listing:
 
 def read_lock(text: str, folder: Path) -> Listing:
     try:
-        lock = msgspec.convert(tomllib.loads(text), _Lock)
+        lock = msgspec.convert(tomllib.loads(_DOWNLOAD.sub("", text)), _Lock)
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
         raise NoList(f"it is a damaged lock file ({error})") from None
     # uv locks a project that is never installed as "virtual".

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Literal
 from urllib.parse import parse_qs, unquote
 
@@ -19,6 +20,8 @@ MOST_PACKAGES = 20_000
 _LONGEST_LINE = 2_000
 
 _DECORATION = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\ufeff\u200b\x1a]")
+_QUOTED = re.compile(r"^(?:>(?: +|$))*(?:\+ (?=\S+==))?")
+"""In a reply, or as uv tells what it installed."""
 _TIMESTAMP = re.compile(
     r"""
     ([^\t]*\t[^\t]*\t)?                      # `gh run view --log` puts the job and the step first
@@ -30,7 +33,7 @@ _TIMESTAMP = re.compile(
 )
 _NOISE = re.compile(
     r"""
-    $|\#|```|[-\s]+$
+    $|\#|```|[-\s]+$|</?(details|summary|pre|code|p)\b
     |\[notice\]|(?i:warning|deprecation|note):\s|You\ (are\ using\ pip|should\ consider\ upgrading)
     |Using\ Python\ .*environment
     |([^#=]{0,200}[$>%+]\s?|Run\ )?(\S*python[\d.]*\ -m\ |uv\ )?(pip[\d.]*|conda|(micro)?mamba)\ (list|freeze)\b
@@ -56,6 +59,7 @@ _PATH = re.compile(r"(/|[A-Za-z]:[/\\]).*")
 def clean(line: str) -> str:
     """Without what a terminal or a CI system added."""
     line = _DECORATION.sub("", line).strip()
+    line = _QUOTED.sub("", line) if line.startswith((">", "+")) else line
     stamp = _TIMESTAMP.match(line)
     return line[stamp.end() :].strip() if stamp else line
 
@@ -77,6 +81,20 @@ def read_lines(lines: Iterable[str]) -> Listing:
         if len(listing.entries) > MOST_PACKAGES:
             raise NoList(f"it has more than {MOST_PACKAGES:,} entries")
     return listing
+
+
+def from_environment_file(lines: list[str]) -> list[str]:
+    """The YAML of `conda env export` as a list with the same line numbers. Its pip section is a nested list."""
+    kept, is_inside = [], False
+    is_exported = any(line.startswith("prefix:") for line in lines)
+    for line in lines:
+        is_inside = line == "dependencies:" or (is_inside and not re.match(r"\w+:", line))
+        item = line.removeprefix("- ") if is_inside and not line.endswith(":") else ""
+        item = re.sub(r"^[\w-]+::", "", item)
+        if pin := re.fullmatch(r"([\w.-]+)=(\d[\w.]*)", item):  # written by hand, `=2.1` means any 2.1.x
+            item = f"{pin[1]}==={pin[2]}" if is_exported or pin[2].count(".") > 1 else f"{pin[1]}=={pin[2]}.*"
+        kept.append(item)
+    return kept
 
 
 def find_entries(lines: Iterable[str]) -> list[Entry]:
@@ -115,6 +133,7 @@ def joined(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
             parts = []
 
 
+@lru_cache(maxsize=4096)  # the logs of one project list the same packages
 def _entry(line: str, table: Table) -> Entry | None:
     if exported := _EXPORTED.fullmatch(line):
         return Entry(exported[1], exported[2], build=exported[3], inventoried=True)
