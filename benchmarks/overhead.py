@@ -26,6 +26,14 @@ def test_threads():
         thread.start()
         thread.join()
 """
+COMPILATIONS = """
+import jax, pytest
+@pytest.mark.parametrize("n", range(450))
+def test_compile(n):
+    assert jax.jit(lambda x: jax.numpy.sin(x).sum() * 0 + n)(jax.numpy.ones(3)) == n
+"""
+JAX = ("jax==0.4.25", "jaxlib==0.4.25", "numpy==1.26.4", "scipy==1.12.0", "ml-dtypes==0.3.2")
+"""A release that starts two threads for each compilation."""
 
 
 def pair(command: list[str]) -> dict[str, list[str]]:
@@ -59,6 +67,11 @@ def peers(folder: Path) -> None:
 def numpy(folder: Path) -> None:
     python = python_with("pytest", "numpy", "hypothesis")
     print_ratios("numpy.lib", race(pair([python, *PYTEST, "--pyargs", "numpy.lib", "-m", "not slow"]), folder, 4))
+
+
+def jax(folder: Path) -> None:
+    (folder / "test_jax.py").write_text(COMPILATIONS)
+    print_ratios("450 JAX compilations", race(pair([python_with("pytest", *JAX), *PYTEST]), folder, 7))
 
 
 def threads(folder: Path) -> None:
@@ -133,7 +146,9 @@ def survive(folder: Path) -> None:
     print_ratios("1,000 tests, of which 5 crash", times)
 
 
-BENCHMARKS = {each.__name__: each for each in (fixed, empty, peers, numpy, threads, crowd, latency, memory, survive)}
+BENCHMARKS = {
+    each.__name__: each for each in (fixed, empty, peers, numpy, jax, threads, crowd, latency, memory, survive)
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or BENCHMARKS:

@@ -33,6 +33,8 @@ _GETEVENTMSG, _GETSIGINFO, _GETREGSET, _SETREGSET = 0x4201, 0x4202, 0x4204, 0x42
 _SEIZE, _INTERRUPT, _LISTEN = 0x4206, 0x4207, 0x4208
 _NT_PRSTATUS, _NT_PRFPREG = 1, 2
 _TRACESYSGOOD = 1
+_AT_EXIT = [signal.SIGTRAP, 0, signal.SIGTRAP | StopEvent.EXIT << 8]
+"""The number, errno and code in the siginfo of an exit stop."""
 _TGKILL = {"x86_64": 234, "aarch64": 131}[os.uname().machine]
 # Without EXITKILL, so that the suite outlives a killed supervisor.
 _OPTIONS = _TRACESYSGOOD | sum(1 << event for event in StopEvent if event != StopEvent.STOP)
@@ -115,8 +117,7 @@ def confirm_stop(thread: int) -> None:
     It has then moved on to its exit stop by itself. Resuming it from there would let it go unreported.
     """
     _call(_GETSIGINFO, thread, 0, _info)
-    number, _errno, code = _info[:3]
-    if (number, code) == (signal.SIGTRAP, signal.SIGTRAP | StopEvent.EXIT << 8):
+    if _info[:3] == _AT_EXIT:
         raise ProcessLookupError
 
 
