@@ -37,6 +37,8 @@ _HOPELESS = 0.04
 _FAR_LIGHTER = 0.6
 """A light pass comes first where it takes at most this share of the time."""
 _SMALL_OBJECT = 512
+_LARGE_BLOCKS = 0.7
+"""The share of bugs that the light check can see."""
 _MOST_SIZES = 3
 _TRIES_FOR_A_LINE = 16
 
@@ -70,10 +72,10 @@ def _looks(inquiry: Inquiry, plain: Reproducer | None) -> Iterator[Step]:
     # A race explains the damage that it does. Otherwise one hit names the kind, the test and the line.
     value = 0.2 if plain and racing_lines(death) else 4 if is_damage else 2
     for workload, prior in workloads.items():
-        checks = {} if is_clean else {base: prior}
         light = replace(base, light=True)
+        checks = {} if is_clean else {base: prior}
         if checks and _expected(inquiry, workload, light) < _FAR_LIGHTER * _expected(inquiry, workload, base):
-            checks[light] = 0.7 * prior
+            checks[light] = prior
         if is_damage and plain and workload == plain.workload and _trials(inquiry, workload, base):
             # The slack after a block can absorb a write, and the guard page is at one end only.
             checks |= {
@@ -82,13 +84,20 @@ def _looks(inquiry: Inquiry, plain: Reproducer | None) -> Iterator[Step]:
             }
         for check, odds in checks.items():
             tried, checked = len(_trials(inquiry, workload, check)), replace(workload, check=check)
-            if chance(odds, tried, rate) > _HOPELESS or _has_hit(inquiry, checked):
+            hits = [_chance(inquiry, checked, odds, rate, ahead) for ahead in range(inquiry.lab.width if tried else 1)]
+            if hits[0] > _HOPELESS or _has_hit(inquiry, checked):
                 says = None if tried else f"Running {describe_workload(checked, death.test)}."
-                run = partial(_look, inquiry, checked, tried)
-                seconds = inquiry.seconds(inquiry.spec(checked))
-                at_once = inquiry.lab.width if tried else 1
-                worth = 1 - math.prod(1 - chance(odds, tried + each, rate) for each in range(at_once))
-                yield Step("memory", run, value * max(worth, _HOPELESS), seconds, says, (checked, tried))
+                worth = value * max(1 - math.prod(1 - each for each in hits), _HOPELESS)
+                run, seconds = partial(_look, inquiry, checked, tried), inquiry.seconds(inquiry.spec(checked))
+                yield Step("memory", run, worth, seconds, says, (checked, tried))
+
+
+def _chance(inquiry: Inquiry, checked: Workload, prior: float, rate: float, ahead: int) -> float:
+    """Of a hit, after that many more misses. The light and the full check see the same of large blocks."""
+    assert checked.check is not None
+    light, full = (len(_trials(inquiry, checked, replace(checked.check, light=each))) for each in (True, False))
+    large = _LARGE_BLOCKS * chance(prior, light + full + ahead, rate)
+    return large if checked.check.light else large + (1 - _LARGE_BLOCKS) * chance(prior, full + ahead, rate)
 
 
 def _expected(inquiry: Inquiry, workload: Workload, check: MemoryCheck) -> float:
