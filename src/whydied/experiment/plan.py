@@ -122,8 +122,8 @@ class Planner:
             self._lab.stopped = "The time budget has no room for the next step."
 
 
-def chance(prior: float, misses: int, rate: float | None = None) -> float:
-    """That the next trial hits, after that many have not, if some trial ever will with the chance `prior`.
+def chance(prior: float, misses: int, rate: float | None = None, trials: int = 1) -> float:
+    """That one of the next trials hits, after that many have not, if some trial ever will with the chance `prior`.
 
     Many deaths come every time, and the others at any rate, or about at `rate` where the evidence suggests one.
     Sampling stops at a death, so such a rate is more often too high than too low.
@@ -132,4 +132,5 @@ def chance(prior: float, misses: int, rate: float | None = None) -> float:
     if rate is not None:
         rates = {1.0: 0.4, min(rate, 0.99): 0.35, rate / 2.5: 0.25}
     weights = {each: prior * weight * (1 - each) ** misses for each, weight in rates.items()}
-    return sum(each * weight for each, weight in weights.items()) / (1 - prior + sum(weights.values()))
+    hits = sum((1 - (1 - each) ** trials) * weight for each, weight in weights.items())
+    return hits / (1 - prior + sum(weights.values()))

@@ -33,7 +33,8 @@ from whydied.model.trial import Trial, TrialSpec, Workload
 from whydied.report.facts.notes import describe_workload
 
 _OTHER_CAUSES = {*BYSTANDER_CAUSES, "stack-overflow", "illegal-instruction", "duplicate-runtime"}
-_HOPELESS = 0.04
+_HOPELESS, _HOPELESS_IF_FLAKY = 0.04, 0.008
+"""The chance of a hit below which a check is given up. Nothing else finds flaky damage nearly as soon."""
 _FAR_LIGHTER = 0.6
 """A light pass comes first where it takes at most this share of the time."""
 _SMALL_OBJECT = 512
@@ -69,8 +70,10 @@ def _looks(inquiry: Inquiry, plain: Reproducer | None) -> Iterator[Step]:
     if inquiry.target.is_from_another_system and not plain:  # a bug that kills there may pass unnoticed here
         workloads |= {ring.workload: 0.6 * ring.prior for ring in rings_of(inquiry)}
     rate = inquiry.count(plain).rate if plain else 0.3
+    is_sure = plain is not None and inquiry.tries_to_die(plain) == 1
+    hopeless = _HOPELESS_IF_FLAKY if is_damage and not is_sure else _HOPELESS
     # A race explains the damage that it does. Otherwise one hit names the kind, the test and the line.
-    value = 0.2 if plain and racing_lines(death) else 4 if is_damage else 2
+    value = 0.2 if plain and racing_lines(death) else 6 if is_damage else 2
     for workload, prior in workloads.items():
         light = replace(base, light=True)
         checks = {} if is_clean else {base: prior}
@@ -84,20 +87,20 @@ def _looks(inquiry: Inquiry, plain: Reproducer | None) -> Iterator[Step]:
             }
         for check, odds in checks.items():
             tried, checked = len(_trials(inquiry, workload, check)), replace(workload, check=check)
-            hits = [_chance(inquiry, checked, odds, rate, ahead) for ahead in range(inquiry.lab.width if tried else 1)]
-            if hits[0] > _HOPELESS or _has_hit(inquiry, checked):
+            hope = partial(_chance, inquiry, checked, odds, rate)
+            if hope(1) > hopeless or _has_hit(inquiry, checked):
                 says = None if tried else f"Running {describe_workload(checked, death.test)}."
-                worth = value * max(1 - math.prod(1 - each for each in hits), _HOPELESS)
+                worth = value * max(hope(inquiry.lab.width if tried else 1), hopeless)
                 run, seconds = partial(_look, inquiry, checked, tried), inquiry.seconds(inquiry.spec(checked))
                 yield Step("memory", run, worth, seconds, says, (checked, tried))
 
 
-def _chance(inquiry: Inquiry, checked: Workload, prior: float, rate: float, ahead: int) -> float:
-    """Of a hit, after that many more misses. The light and the full check see the same of large blocks."""
+def _chance(inquiry: Inquiry, checked: Workload, prior: float, rate: float, trials: int) -> float:
+    """Of a hit in that many trials. The light and the full check see the same of large blocks."""
     assert checked.check is not None
     light, full = (len(_trials(inquiry, checked, replace(checked.check, light=each))) for each in (True, False))
-    large = _LARGE_BLOCKS * chance(prior, light + full + ahead, rate)
-    return large if checked.check.light else large + (1 - _LARGE_BLOCKS) * chance(prior, full + ahead, rate)
+    large = _LARGE_BLOCKS * chance(prior, light + full, rate, trials)
+    return large if checked.check.light else large + (1 - _LARGE_BLOCKS) * chance(prior, full, rate, trials)
 
 
 def _expected(inquiry: Inquiry, workload: Workload, check: MemoryCheck) -> float:

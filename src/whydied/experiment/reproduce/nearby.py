@@ -22,11 +22,13 @@ from whydied.report.facts.notes import describe_workload
 from whydied.search.oracle import PATIENCE
 
 _HOPELESS = 0.004
-_SMALLEST_BONUS = 2.5
+_WORTH = 2.5
+_NARROWING = 4
+"""A workload that dies takes about this many times its price to narrow. So a small one is tried often before a large."""
 _SAMPLE = 3
 """Trials from which a death that came in each counts as steady."""
-_PROVOKED_PRIOR = 0.3
-"""That a workload which has not died can, if it is provoked."""
+_NEEDS_PROVOKING = 0.4
+"""That a workload which can die, and has not so far, does once it is provoked."""
 
 
 def steps(inquiry: Inquiry) -> Iterator[Step]:
@@ -45,16 +47,22 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         trials = inquiry.lab.trials_of(spec)
         rate = 0.9 if ring.workload.provokers and not best else inquiry.count(best).rate if best else None
         has_died = any(_has_died(inquiry, ring.workload, trial) for trial in trials)
-        worth = 1 if has_died else chance(ring.prior, len(trials), rate)
-        if has_died or (worth > _HOPELESS and len(trials) < _most_tries(inquiry, best)):
+        hope = partial(chance, ring.prior, len(trials), rate)
+        if has_died or (hope() > _HOPELESS and len(trials) < _most_tries(inquiry, best)):
             says = None if trials else f"Running {describe_workload(ring.workload, inquiry.death.test)}."
-            worth *= _SMALLEST_BONUS if ring.is_smallest else 1
+            hit = 1 if has_died else hope(_at_once(inquiry, ring.workload))
+            worth = _WORTH * hit / (1 if ring.is_smallest or has_died else 1 + _NARROWING * hit)
             run = partial(_try, inquiry, ring.workload, len(trials))
             yield Step("reproducer", run, worth, inquiry.seconds(spec), says, (ring.workload, len(trials)))
     if best is None and (trials := inquiry.lab.trials_of(inquiry.spec(everything := whole(inquiry.target)))):
         seen = count_in(trials, inquiry.death)
         if not seen.deaths and len(trials) > 1:
             yield Step("reproducer", lambda: [Measured(workload=everything, count=seen)], detail=len(trials))
+
+
+def _at_once(inquiry: Inquiry, workload: Workload) -> int:
+    """The whole command may use every core by itself."""
+    return 1 if workload.tests is None else inquiry.lab.width
 
 
 def _most_tries(inquiry: Inquiry, best: Reproducer | None) -> int:
@@ -116,7 +124,8 @@ def _arms(inquiry: Inquiry, best: Reproducer | None) -> Iterator[Ring]:
 def _provoked(inquiry: Inquiry, ring: Ring) -> Iterator[Ring]:
     for name, provoker in PROVOKERS.items():
         if (suits := provoker.suits(inquiry.death)) and (ring.workload.tests or not provoker.needs_tests):
-            yield ring._replace(workload=replace(ring.workload, provokers=(name,)), prior=suits * _PROVOKED_PRIOR)
+            workload = replace(ring.workload, provokers=(name,))
+            yield ring._replace(workload=workload, prior=suits * ring.prior * _NEEDS_PROVOKING)
 
 
 def _has_died(inquiry: Inquiry, workload: Workload, trial: Trial) -> bool:
@@ -128,9 +137,8 @@ def _has_died(inquiry: Inquiry, workload: Workload, trial: Trial) -> bool:
 def _try(inquiry: Inquiry, workload: Workload, tried: int) -> Iterator[Fact]:
     lab, death, spec = inquiry.lab, inquiry.death, inquiry.spec(workload)
     has_died = partial(_has_died, inquiry, workload)
-    at_once = lab.width if workload.tests is not None else 1
     try:
-        trial = lab.look(spec, tried + at_once, has_died)
+        trial = lab.look(spec, tried + _at_once(inquiry, workload), has_died)
     except Invalid:
         if workload.tests is None:
             raise
