@@ -23,8 +23,8 @@ from whydied.search.oracle import PATIENCE
 
 _HOPELESS = 0.004
 _WORTH = 2.5
-_NARROWING = 4
-"""A workload that dies takes about this many times its price to narrow. So a small one is tried often before a large."""
+_NARROWING = 2.5
+"""A workload that dies takes about this many times its price to narrow. So small ones are tried often first."""
 _SAMPLE = 3
 """Trials from which a death that came in each counts as steady."""
 _NEEDS_PROVOKING = 0.4

@@ -20,6 +20,8 @@ from whydied.model.trial import TrialSpec
 
 _SURE = 0.7
 _GLANCE, _STEADY, _SAMPLE, _MEASURE = 2, 3, 6, 8
+_QUICK = 5.0
+"""Seconds. A whole suite that takes longer is narrowed before its rate is measured."""
 _DELIVERS = 10
 """The worth of going on with a provoker under which it has died."""
 _GAIN = 0.6
@@ -33,7 +35,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     if best is None or best.workload.provokers or inquiry.known.remedy:
         return
     seen, spec = inquiry.count(best), inquiry.spec_of(best)
-    if seen.is_steady and seen.trials < _STEADY and 10 * spec.seconds < inquiry.lab.seconds_left:
+    is_quick = best.workload.tests is not None or best.workload.is_script or spec.seconds < _QUICK
+    if seen.is_steady and seen.trials < _STEADY and is_quick and 10 * spec.seconds < inquiry.lab.seconds_left:
         # A comparison that begins on one lucky death may take ten times its price.
         yield Step("provoke", partial(_measure, inquiry, spec), _DELIVERS, inquiry.seconds(spec), detail=best.workload)
     if seen.is_steady or seen.rate > _SURE:
