@@ -23,6 +23,7 @@ from whydied.read.node_ids import bare_name
 
 _IN_FLIGHT, _BUSY_THREAD, _OWN_THREAD, _LIBRARYS_THREAD, _FAILED = 5, 6, 3, 1, 1
 """Weights, on the scale of `kinship`."""
+_FAILURES = {"failed": "failed", "xfailed": "failed as expected"}
 _RUNNERS_FIXTURES = {
     *("tmp_path_factory", "tmpdir_factory", "pytestconfig", "doctest_namespace", "record_testsuite_property"),
     *("worker_id", "testrun_uid"),
@@ -58,8 +59,8 @@ class Signs:
             packages = native.among(self._use(test).modules)
             return Traits(module_of(test), [name for name in fixtures if name not in _RUNNERS_FIXTURES], packages)
 
-        failed = [test for test in history if tests[test].outcome in ("failed", "xfailed")]
-        signs = [Sign("outcome", _FAILED, dict.fromkeys(failed, "failed"))]
+        failed = {test: how for test in history if (how := _FAILURES.get(tests[test].outcome or ""))}
+        signs = [Sign("outcome", _FAILED, failed)]
         if fixture := fixture_in_flight(death):
             users = [test for test in history if fixture in (*tests[test].shared_fixtures, *self._use(test).arguments)]
             is_shared = any(fixture in tests[test].shared_fixtures for test in users)
