@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from whydied.model.run import Evidence
+from whydied.model.run import Evidence, Uses
 from whydied.model.stack import base_name
 from whydied.store.relocation import Relocation
 
@@ -76,7 +76,8 @@ def _rooted_here(evidence: Evidence, id_prefix: str) -> Evidence:
     values = started.environment.values
     options = f"{values.get('PYTEST_ADDOPTS', '')} --rootdir=.".lstrip()
     environment = replace(started.environment, values=values | {"PYTEST_ADDOPTS": options})
-    return replace(evidence, started=replace(started, environment=environment), journals=journals)
+    events = [replace(e, file=e.file.removeprefix(id_prefix)) if isinstance(e, Uses) else e for e in evidence.events]
+    return replace(evidence, started=replace(started, environment=environment), events=events, journals=journals)
 
 
 def _with_slashes(word: str, directory: str) -> str:

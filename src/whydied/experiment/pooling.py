@@ -12,11 +12,13 @@ from msgspec.structs import replace
 
 from whydied.diagnose.changes import changes
 from whydied.diagnose.identity import is_same_bug
+from whydied.experiment.provokers import PROVOKERS
 from whydied.experiment.target import Target
 from whydied.model import FORMAT, InputError
 from whydied.model.death import Death
 from whydied.model.run import Notice, Started
 from whydied.model.side import Change
+from whydied.model.trial import Known, Workload
 from whydied.model.wording import count, some
 from whydied.store.bundle import load_series
 from whydied.store.masking import Masker
@@ -49,6 +51,20 @@ class Pool:
 
     def has_trials(self, bundle: Path) -> bool:
         return any(self._by_bundle.get(bundle, ()))
+
+    def known_about(self, target: Target) -> Known | None:
+        """The latest reproducer, from any machine, if it is a part of the target's command. Its rate is unknown."""
+        for series in reversed(self.series):
+            known = series.known and Relocation(series.origin.directory, target.directory)(series.known)
+            if (
+                known
+                and target.death
+                and known.fingerprint == target.death.fingerprint
+                and _is_part(known.workload, target)
+            ):
+                workload = replace(known.workload, without=known.workload.without and ())
+                return Known(fingerprint=known.fingerprint, workload=workload, death=known.death)
+        return None
 
     def like(self, ours: Origin, say: Callable[[str], None]) -> list[Series]:
         """Those that ran on the same code and packages and on a like machine, with our paths. Tells of the others."""
@@ -117,6 +133,15 @@ def _started(target: Target) -> Started:
         machine=describe_machine(),
         environment=record_environment(variables, (), os.urandom(32)),
         commit=current_commit(),
+    )
+
+
+def _is_part(workload: Workload, target: Target) -> bool:
+    files = target.checkout.files or {}
+    return (
+        {*target.history, *target.victim}.issuperset(workload.tests or ())
+        and all(name in files and not name.startswith("-") for name in workload.files or ())
+        and all(name in PROVOKERS for name in workload.provokers)
     )
 
 

@@ -7,6 +7,7 @@ import platform
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -109,7 +110,7 @@ class Recreation:
             self._note(inquiry, f"{tried} trials ran with {some(changed, 4)}.")
         if target.replica:
             line = f'export PATH={join([os.path.join(target.replica.folder, "bin")])}:"$PATH"'
-            self.hint = f"These commands need the trials' environment, which is kept for two days: {line}"
+            self.hint = f"The reproducer needs the trials' environment, which is kept for two days: {line}"
             inquiry.good = Good(replace(self._here, name="this machine", facts={})) if survivals else None
         return target
 
@@ -199,16 +200,17 @@ def _survivals(inquiry: Inquiry) -> int | None:
 
     Prices come from the other machine, which may be far slower. So the first gets more room, and sets the pace.
     """
-    lab, target, death, survivals = inquiry.lab, inquiry.target, inquiry.death, 0
+    lab, target, survivals = inquiry.lab, inquiry.target, 0
     end, tries = lab.clock() + min(_SHARE * lab.seconds_left, _MOST_SECONDS), 1 if lab.counts_trials else _TRIES
-    for ring in rings(target):
-        spec, is_first = inquiry.spec(ring.workload), inquiry.target is target
+    known = [(inquiry.earlier.workload, inquiry.earlier.death)] if inquiry.earlier else []
+    for workload, death in (*known, *((ring.workload, inquiry.death) for ring in rings(target))):
+        spec, is_first = inquiry.spec(workload, death), inquiry.target is target
         if inquiry.seconds(spec, tries) > (min(lab.seconds_left / 2, _MOST_SECONDS) if is_first else end - lab.clock()):
             break
         with suppress(Invalid):
-            trial = lab.look(spec, tries, lambda trial: death_in(trial, death))
+            trial = lab.look(spec, tries, partial(death_in, reference=death))
             if is_first:
-                expected = spec_of(target, ring.workload).seconds
+                expected = spec_of(target, workload).seconds
                 inquiry.study(target.at_pace(min(trial.seconds / (expected or math.inf), 1) or 1))
             if death_in(trial, death):
                 return None

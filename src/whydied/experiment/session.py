@@ -226,7 +226,9 @@ class Session:
     def _known(self, target: Target) -> Known | None:
         if self.fresh or not (target.death and target.report and target.report.run):
             return None
-        return known_about(self.store, target.report.run.start, target.death.fingerprint)
+        return known_about(self.store, target.report.run.start, target.death.fingerprint) or self.pool.known_about(
+            target
+        )
 
     def _latest_death(self) -> Evidence:
         for evidence in latest_runs(self.store):

@@ -25,6 +25,9 @@ def open_report(name: str | None, store: Store) -> tuple[Report, Evidence]:
     findings = {each.question: each for each in (*evidence.findings, *findings_about(store, evidence.started.time))}
     stored = (*evidence.conclusions, *conclusions_about(store, evidence.started.time))
     conclusions = {each.fingerprint: each for each in stored}
+    for brought in evidence.conclusions:  # a machine on which it never died has nothing to add
+        if brought.reproducer and not conclusions[brought.fingerprint].reproducer:
+            conclusions[brought.fingerprint] = brought
     report = diagnose(evidence, leads=True)
     deaths = tuple(
         with_conclusion(death, conclusions.get(death.fingerprint), has_script="shrink" in findings)

@@ -86,6 +86,7 @@ class Series(msgspec.Struct, frozen=True, kw_only=True):
     files: dict[str, str]
     """A digest of each file of code that they rest on."""
     trials: tuple[Tried, ...]
+    known: Known | None = None
 
 
 class _Found(_Entry, frozen=True, tag="found"):
@@ -259,7 +260,8 @@ def series_about(store: Store, start: float) -> Iterator[Series]:
         opened, *entries = _read(path)
         if isinstance(opened, _Opened) and opened.origin and not opened.origin.is_private:
             trials = tuple(each for each in entries if isinstance(each, Tried))
-            yield Series(origin=opened.origin, seed=opened.seed, files=_files(entries), trials=trials)
+            known = next((each.known for each in reversed(entries) if isinstance(each, _Learned)), None)
+            yield Series(origin=opened.origin, seed=opened.seed, files=_files(entries), trials=trials, known=known)
 
 
 def findings_about(store: Store, start: float) -> list[Finding]:

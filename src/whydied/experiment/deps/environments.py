@@ -16,7 +16,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from whydied.experiment.deps.index import Index
-from whydied.experiment.deps.installation import Installation, cache_folder, digest, files_of, prune, site_of
+from whydied.experiment.deps.installation import Installation, cache_folder, digest, files_of, name_of, prune, site_of
 from whydied.experiment.deps.uv import Unavailable
 from whydied.experiment.trials import loaded
 from whydied.model import InputError
@@ -132,6 +132,8 @@ class Environments:
         fetched = {name: self._download(name, version) for name, version in wanted.items() if version}
         releases = [self._release(name, version) for name, version in wanted.items() if version]
         folder = self._cache / "environments" / digest(self._python.identity, wanted, releases)
+        if folder.exists() and not _holds(folder, {name: each.version for name, each in fetched.items()}):
+            shutil.rmtree(folder, ignore_errors=True)
         if not folder.exists():
             with _drafting(folder) as draft:
                 own = self._python.packages
@@ -150,6 +152,14 @@ class Environments:
 
     def _release(self, name: str, version: str) -> Path:
         return self._cache / "releases" / f"{name}-{version}-{self.index.identity(name, version)}".replace(os.sep, "_")
+
+
+def _holds(folder: Path, versions: Mapping[str, str]) -> bool:
+    """A user who was told of an environment may have installed other releases into it."""
+    found = distributions(path=[str(site) for site in folder.glob("lib/py*/site-packages")])
+    return not versions or versions.items() <= {
+        (name_of(each), each.version) for each in found if each.metadata["Name"]
+    }
 
 
 def _installer(distribution: Distribution) -> str:
