@@ -34,7 +34,7 @@ from whydied.experiment.since import since
 from whydied.experiment.target import Target
 from whydied.experiment.workload import whole
 from whydied.model import InputError
-from whydied.model.facts import Compared, Compiled, Count, Fact, Order, Reported, Reproducer, Since, Skipped
+from whydied.model.facts import Compared, Compiled, Count, Fact, Note, Order, Reported, Reproducer, Since, Skipped
 from whydied.model.finding import Finding, Question
 from whydied.model.knowledge import Knowledge
 from whydied.model.options import rerun
@@ -178,7 +178,12 @@ def verify(session: Session, before: Target, after: Target, line: str, rarer: fl
 
 def verify_run(session: Session, rarer: float | None) -> Findings:
     def ask(inquiry: Inquiry) -> list[Fact]:
-        return [verification.verify_run(inquiry, rarer or verification.RARER)]
+        fact, target = verification.verify_run(inquiry, rarer or verification.RARER), inquiry.target
+        is_unlike = target.is_from_another_system or (target.foreign and since(target))
+        if fact.verdict == "fixed" and is_unlike and not fact.before.deaths:
+            doubt = Note("warning", ("It was never seen to die on this machine, which is unlike the bundle's.",))
+            fact = dataclasses.replace(fact, verdict="inconclusive", notes=(*fact.notes, doubt))
+        return [fact]
 
     return session.conduct("verify run", rarer, session.target(), _answering("fix", ask))
 

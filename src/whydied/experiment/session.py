@@ -142,9 +142,14 @@ class Session:
             inquiry = Inquiry(lab, self.store, target, self.downloads, earlier=self._known(target))
             inquiry.is_width_free = self.jobs is None and not self.cluster
             inquiry.study(target)
-            if recreation and recreates and not target.is_leak:
-                recreation.carry_out(inquiry)
-            result = ask(inquiry)
+            try:
+                if recreation and recreates and not target.is_leak:
+                    recreation.carry_out(inquiry)
+                result = ask(inquiry)
+            except InputError:
+                if self.output and log.added:  # a CI job's store is gone with the job
+                    pooling.write(self.output, inquiry.target, log, self.store, self.pool)
+                raise
         if recreation:
             checked = sum(trial.guarded is not None for trial in log.added)
             remarks = [*recreation.about_system(checked), *recreation.notes, *remarks]
