@@ -138,7 +138,9 @@ def memory_fault(clues: Clues) -> Verdict | None:
         else:
             summary = "Access to memory that is not mapped: freed, unmapped or out of bounds"
         evidence.append(f"The kernel raised {delivery.signal} for address {delivery.address:#x}.")
-    if delivery is None and deepest_cycle(clues.death.stack):
+    if delivery is None and clues.calls(r"(__GI_|__)?kill$"):
+        evidence.append("The thread was inside kill(), so the signal may have been sent, with no fault behind it.")
+    elif delivery is None and deepest_cycle(clues.death.stack):
         evidence.append("The Python stack is deeply recursive, so the thread may have run out of stack.")
     elif delivery is None and _is_cut_in_a_recursion(clues.death.stack):
         evidence.append("The stack is cut off in a recursion, so the thread may have run out of stack.")

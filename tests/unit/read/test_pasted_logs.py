@@ -59,6 +59,12 @@ def test_the_command_is_found_between_floods_of_others():
     assert death.next[0].startswith(f"whydied run -- pytest -x {TWO}")
 
 
+@pytest.mark.parametrize(("function", "is_doubted"), [("kill", True), ("strlen", False)])
+def test_a_segfault_inside_kill_may_have_been_sent(function, is_doubted):
+    (death,) = read(f"Program received signal SIGSEGV\n#0  0x01 in {function} () from /lib/libc.so.6\n").deaths
+    assert bool(death.evidence) == is_doubted
+
+
 def test_the_closest_thing_to_a_death_is_named():
     assert "only quotes it" in read(HARMLESS["quoted-dump"]).closest
     assert "line 7" in read(f"{BEGUN}Timeout (0:01:00)!\n{stack(header='Thread 0x01')}{GOES_ON}").closest
