@@ -24,7 +24,8 @@ from whydied.store.store import Store
 def command(good: str, bad: str, json_path: Path | None) -> None:
     """Show what changed from GOOD to BAD, most suspicious first.
 
-    Each is a stored run, the output of pip list, pip freeze or conda list, a requirements file or a lock file.
+    Each is a stored run, the output of pip list, pip freeze, conda list or conda env export, a
+    requirements file or a lock file.
 
     \b
     Examples:

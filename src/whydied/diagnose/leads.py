@@ -62,6 +62,8 @@ def rank(
         if is_open or (sign.is_direct and len(reasons) <= MOST_LEADS):
             for function, reason in reasons.items():
                 shares[function].append(_Share(sign.weight / len(reasons), sign.kind, reason))
+    if not death.test:  # what a test leaves for the exit, it may have left at any time
+        shares = {name: each for name, each in shares.items() if any(share.kind != "recent" for share in each)}
     scores = {function: sum(share.weight for share in each) for function, each in shares.items()}
     total = sum(scores.values())
     return [

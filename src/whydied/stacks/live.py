@@ -8,11 +8,10 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
 from typing import TypeGuard
 
 from whydied.diagnose.frames import is_interpreter_module
-from whydied.model.stack import Frame, Stack
+from whydied.model.stack import Frame
 from whydied.probe.layouts import BYTES_DATA, IS_ENTRY_IN_3_11, NAMES_BEFORE_3_11, TEXT_LENGTH, TEXT_STATE, layout_of
 from whydied.stacks.elf import exports
 from whydied.stacks.memory import Mapping, Readable, module_bases
@@ -121,19 +120,6 @@ class Runtime:
         start = self.layout.ascii_text if is_ascii else self.layout.other_text
         data = _exactly(memory, address + start, length * width)
         return data.decode({1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}[width], "surrogatepass")
-
-
-class MainThread:
-    """One interpreter's first thread. Raises LookupError for a Python that we cannot read."""
-
-    def __init__(self, version: str, mappings: list[Mapping], memory: Readable) -> None:
-        major, minor, *_ = version.split(".")
-        self._runtime = Runtime((int(major), int(minor)), mappings, memory)
-        self._state = self._runtime.thread_states(memory)[-1]
-
-    def stack(self, memory: Readable, depth: int) -> Stack:
-        """The innermost frames."""
-        return tuple(frame for _, frame in islice(self._runtime.frames(memory, self._state), depth))
 
 
 def _is_real(frame: Frame | None) -> TypeGuard[Frame]:

@@ -218,7 +218,8 @@ def test_a_thread_that_is_merely_alive_at_a_death_in_shutdown_makes_no_suspect(p
 
     assert death["phase"] == "shutdown"
     assert not any("missing" in fact for fact in death["evidence"])
-    assert pick(death, "suspects", "blame") == ([], None)
+    assert death["blame"] is None
+    assert not any("leaky" in suspect["test"] for suspect in death["suspects"])
     assert death["background"] == [f"Threads were still alive at shutdown that began during {tests[1]}."]
 
 

@@ -9,8 +9,8 @@ import sys
 import pytest
 from harness import functions
 
-from whydied.stacks.live import MainThread
 from whydied.stacks.memory import Memory
+from whydied.supervise.backends.ptrace.main_thread import MainThread
 
 ROUNDS = int(os.environ.get("STRESS_ROUNDS", "1"))
 """Each has eight processes die at once."""

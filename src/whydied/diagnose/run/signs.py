@@ -90,6 +90,9 @@ class Signs:
             line = started_by_hand(creators.get(thread.creator, ())) if thread.creator is not None else None
             is_busy = state_of(stacks.get(thread.id, ())) in ("running", "gil")
             is_fixtures = position.phase == "setup" and position.test.call is not None
+            # At exit every daemon thread is still alive, so one that sleeps there says nothing.
+            if death.phase == "shutdown" and not is_busy and thread.id != death.thread:
+                continue
             sign = librarys if line is None else busy if is_busy and not is_fixtures else own
             what = "the thread that died" if thread.id == death.thread else "a thread that was still alive"
             what = "a thread that was still at work" if is_busy and thread.id != death.thread else what
