@@ -5,14 +5,14 @@ import math
 import os
 import platform
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from whydied.diagnose.changes import changes, side_of
-from whydied.diagnose.frames import is_projects_file, is_within
+from whydied.diagnose.frames import is_projects_file
 from whydied.experiment.deps.replica import LEFT_ALONE, ReplicaBuilder
 from whydied.experiment.deps.uv import Unavailable
 from whydied.experiment.inquiry import Good, Inquiry
@@ -73,9 +73,11 @@ class Recreation:
         is_other_python |= target.is_free_threaded != is_free_threaded(target.checkout.path)
         self._python = parse_version((self._run.python or "").rstrip("+")) if is_other_python else None
         cores = self._run.machine.cores or 0
-        is_imitable = 0 < cores <= _MOST_CORES and not target.spec.imitation.cpus
+        is_imitable = 0 < cores <= _MOST_CORES and not target.spec.imitation.cpus and sys.platform == "linux"
         self._cores = cores if is_imitable and cores != usable_cores() else None
         self.notes = list(self._differences())
+        if absent := sorted(projects - target.checkout.packages.keys() - LEFT_ALONE):
+            self.notes.append(f"The bundle had {some(absent)} installed from a checkout, which you may need to do too.")
         self.hint: str | None = None
         """How to run the printed commands. It holds on this machine alone."""
 
@@ -185,14 +187,11 @@ class Recreation:
 
 def require_checkout(target: Target) -> None:
     """Raises InputError if the victim's file is not here."""
-    root = target.journal.invocation.root if target.journal else None
-    for test in (
-        target.victim if root and (is_within(root, target.directory) or is_within(target.directory, root)) else ()
-    ):
-        path = os.path.normpath(target.path_of(target.files.get(test, "")))
-        if is_projects_file(path, str(root)) and not os.path.exists(path):
-            name = os.path.relpath(path)
-            raise InputError(f"{target.name} died in {name}, which is not in this folder. Run this in its checkout.")
+    file = target.files.get(target.victim[0]) if target.victim else None
+    if file and target.journal and target.journal.invocation.root:
+        path = os.path.normpath(target.path_of(file))
+        if is_projects_file(path, target.directory) and not os.path.exists(path):
+            raise InputError(f"{target.name} died in {file}, which is not in this folder. Run this in its checkout.")
 
 
 def _survivals(inquiry: Inquiry) -> int | None:
@@ -207,14 +206,16 @@ def _survivals(inquiry: Inquiry) -> int | None:
         spec, is_first = inquiry.spec(workload, death), inquiry.target is target
         if inquiry.seconds(spec, tries) > (min(lab.seconds_left / 2, _MOST_SECONDS) if is_first else end - lab.clock()):
             break
-        with suppress(Invalid):
+        try:
             trial = lab.look(spec, tries, partial(death_in, reference=death))
-            if is_first:
-                expected = spec_of(target, workload).seconds
-                inquiry.study(target.at_pace(min(trial.seconds / (expected or math.inf), 1) or 1))
-            if death_in(trial, death):
-                return None
-            survivals += sum(not each.deaths for each in lab.trials_of(spec))
+        except Invalid:  # most often for want of a package
+            break
+        if is_first:
+            expected = spec_of(target, workload).seconds
+            inquiry.study(target.at_pace(min(trial.seconds / (expected or math.inf), 1) or 1))
+        if death_in(trial, death):
+            return None
+        survivals += sum(not each.deaths for each in lab.trials_of(spec))
     return survivals
 
 

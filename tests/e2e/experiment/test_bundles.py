@@ -110,6 +110,14 @@ class TestOtherPackages:
             "engine-1.1.dist-info"
         ]
 
+    def test_one_that_died_and_cannot_be_had_is_named(self, laptop, index):
+        (index.folder / "engine-1.0-py3-none-any.whl").unlink()
+        shutil.rmtree(index.folder.with_name("env"))
+        index.install()
+        result = laptop.whydied("investigate", "--yes", *QUICK, "../death.zip")
+
+        assert (result.status, "engine 1.0, which cannot be had" in result.stderr) == (2, True)
+
     def test_are_not_fetched_unasked(self, laptop, index):
         declined = laptop.whydied("investigate", "../death.zip", input="y\nn\n")
         offline = laptop.whydied("investigate", "--yes", "--no-downloads", "--budget", "4", *QUICK, "../death.zip")
