@@ -103,3 +103,16 @@ def test_each_test_keeps_its_threads_however_many_joined_ones_linger(rounds):
     threads = ProcessGrowth(runner, [], survivors_of(births)).growths[0]
 
     assert [step.amount for step in threads.recurring] == [left for left, _ in rounds]
+
+
+def recurring_falls(falls):
+    counts = list(accumulate([20_000, *(-fall for fall in falls), 0]))
+    record = journal.Journal(7, [], 0.0, "python", "3.11", [], [], "pytest")
+    for index, count in enumerate(counts):
+        record.readings.add(index, journal.Test(f"test_{index}", index), (1, 0, 5, 0, -1, -1, count))
+    return [step.amount for growth in ProcessGrowth(record, [], None).growths for step in growth.recurring]
+
+
+def test_two_large_collections_are_no_drain_on_a_reference_count():
+    assert recurring_falls([1488, 40, 1438, 45]) == []
+    assert recurring_falls([1488, 40, 1438, 1400]) == [1488, 1438, 1400]

@@ -257,4 +257,6 @@ def _leaking(series: Series, steps: list[GrowthStep]) -> list[GrowthStep]:
     leaking = [step for part in parts if is_leak(series.resource, part, len(series.values)) for step in part]
     if series.resource == "references":  # any test that frees a few objects lowers these counts
         leaking = without_bystanders(leaking)
+        # One or two falls are the collector's, as when it frees what the collection of tests left.
+        leaking = leaking if is_leak(series.resource, leaking, len(series.values)) else []
     return sorted(leaking, key=lambda step: step.start)
