@@ -88,7 +88,8 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
         os.environ.update(loaded.variables(folder))
         os.environ.update(observations.variables(spec.watch, folder) if spec.watch else {})
         os.environ.update(bindings.variables(spec, folder))
-        os.environ.update({UNTIL_DEATH: "1"} if spec.keep_in and spec.run.survival == Survival() else {})
+        is_one_enough = (spec.keep_in or spec.run.check_memory) and spec.run.survival == Survival()
+        os.environ.update({UNTIL_DEATH: "1"} if is_one_enough else {})
         run = spec.run if spec.keep_in or spec.run.native_values else replace(spec.run, native_values=False)
         if spec.has_checker_log:
             checkers.prepare(folder)
