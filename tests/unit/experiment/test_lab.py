@@ -63,6 +63,15 @@ def test_a_failure_beside_another_trial_counts_only_if_it_also_comes_alone(monke
     assert executor.lab.width == width
 
 
+@pytest.mark.parametrize(("cause", "limits"), [("hang", [20, 6]), ("memory-fault", [20, 200])])
+def test_a_trial_is_waited_for_less_once_its_like_has_hung_as_the_bug_does(cause, limits):
+    executor = Scripted("survival", "stall", "stall")
+    executor.lab.reference = Death(cause=cause)
+    executor.lab.run([SPEC] * (3 if cause == "hang" else 2))
+
+    assert executor.limits[1:] == limits
+
+
 def test_the_suites_own_timeout_counts():
     assert run("pytest-timeout", trials=1) == ([20], ["hang"])
 

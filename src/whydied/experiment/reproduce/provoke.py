@@ -45,13 +45,18 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     so_far = {name: count_in(inquiry.lab.trials_of(spec), best.death) for name, spec in arms.items()}
     hope = _comparisons_ahead(inquiry, best) * _DOUBT ** sum(bool(each.trials) for each in so_far.values())
     for name, spec in arms.items():
-        steady = inquiry.seconds(spec, trials_needed(inquiry.lab, Count(_SAMPLE, _SAMPLE)))
-        saving = 1 - steady / inquiry.seconds_to_compare(best)
+        saving = _most_saving(inquiry, best, spec)
         if (suits := _suits(inquiry, best, name, spec)) and saving > 0:
             says = None if so_far[name].trials else f"It dies only sometimes, so trying it with {name}."
             worth = _DELIVERS if so_far[name].deaths else hope * suits * saving
             run, detail = partial(_try, inquiry, best, name), (name, bool(best.workload.check))
             yield Step("provoke", run, worth, inquiry.seconds(spec, _GLANCE), says, detail)
+
+
+def _most_saving(inquiry: Inquiry, plain: Reproducer, provoked: TrialSpec) -> float:
+    """The share of a comparison's time, if the provoked trial always died."""
+    steady = inquiry.seconds(provoked, trials_needed(inquiry.lab, Count(_SAMPLE, _SAMPLE)))
+    return 1 - steady / inquiry.seconds_to_compare(plain)
 
 
 def _comparisons_ahead(inquiry: Inquiry, best: Reproducer) -> float:
@@ -85,6 +90,8 @@ def _try(inquiry: Inquiry, plain: Reproducer, name: str) -> Iterator[Fact]:
             lab.sample(spec, trials)
             seen = count_in(lab.trials_of(spec), plain.death)
             if 2 * seen.deaths < seen.trials + (trials == _SAMPLE):  # of many provokers, one gets half by luck
+                return
+            if _most_saving(inquiry, plain, spec) <= 0:  # as when it turns a quick crash into a hang
                 return
     except Invalid:
         return

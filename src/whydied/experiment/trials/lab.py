@@ -32,6 +32,8 @@ _RETRIES = 2
 _LEAST_PATIENCE, _LEAST_MEASURED_PATIENCE = 15.0, 5.0
 _STALLED = 10
 """A trial has stalled once it makes no progress for this many times the whole time that it should take."""
+_STALLED_AGAIN = 3
+"""Or for this many times, once its like has been given all that time and has hung as the bug under study does."""
 _LONG_TRIAL = 20.0
 
 
@@ -290,11 +292,15 @@ class Lab:
         """A hang timeout that is shorter than the spec's: from how long its like took, or else from its price."""
         given, usual = spec.run.hang_timeout or 0, math.inf
         if survived := self._survivals.get(_pace(spec)):
-            usual = max(_LEAST_MEASURED_PATIENCE, _STALLED * survived)
+            usual = max(_LEAST_MEASURED_PATIENCE, (_STALLED_AGAIN if self._has_hung(design) else _STALLED) * survived)
         elif given >= PATIENCE and spec.seconds:
             usual = max(_LEAST_PATIENCE, _STALLED * max(spec.seconds, self.price(spec)))
         usual = usual * _STALLED if design in self._slow else min(usual, self.deadlock_patience or math.inf)
         return usual if usual < given and not spec.keep_in else None
+
+    def _has_hung(self, design: str) -> bool:
+        hangs = (death for trial in self._trials[design, ""] for death in trial.deaths if death.cause == "hang")
+        return any(self.reference and is_same_bug(self.reference, hang) for hang in hangs)
 
     def _note_pace(self, spec: TrialSpec, trial: Trial) -> None:
         if not (trial.deaths or trial.failed or trial.untested or trial.victim == "skipped"):
