@@ -15,11 +15,11 @@ from whydied.experiment.target import Target
 from whydied.model.facts import Order
 from whydied.model.knowledge import Knowledge
 from whydied.model.stack import Frame, Stack
+from whydied.read.uses import imports_in
 
 _MOST = 5
 _MOST_BENEATH = 3
 _NAME = re.compile(r"[\w.-]*")
-_IMPORT = re.compile(r"^[ \t]*(?:from +(\w[\w.]*) +)?import[ (]+\s*([\w., ]+)", re.MULTILINE)
 
 
 def candidates(target: Target, known: Knowledge) -> list[Frame]:
@@ -92,7 +92,7 @@ def _native(target: Target, modules: list[str]) -> list[Frame]:
 
 
 def _imports(path: str) -> list[tuple[str, str]]:
-    """Each module, with the name that it is used by. Parsing a large suite's files would take seconds."""
+    """Each module, with the name that it is used by."""
     with suppress(OSError):
         return _imports_as_of(path, os.stat(path).st_mtime)
     return []
@@ -100,6 +100,4 @@ def _imports(path: str) -> list[tuple[str, str]]:
 
 @cache
 def _imports_as_of(path: str, modified: float) -> list[tuple[str, str]]:
-    statements = _IMPORT.findall(Path(path).read_text(errors="replace"))
-    names = [(package, each.split()) for package, names in statements for each in names.split(",") if each.strip()]
-    return [(f"{package}.{words[0]}".lstrip("."), words[-1].partition(".")[0]) for package, words in names]
+    return [(module, name) for name, module in imports_in(Path(path).read_text(errors="replace"))]

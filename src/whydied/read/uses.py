@@ -28,7 +28,7 @@ class Definition(NamedTuple):
 
 def read_definitions(source: str) -> dict[str, Definition]:
     source = _COMMENT.sub("", source)
-    imported = dict(_imports(source))
+    imported = dict(imports_in(source))
     found: dict[str, Definition] = defaultdict(lambda: Definition(set(), set(), set()))
     for name, text in _blocks(source):
         words, signature = set(_WORD.findall(text)), _ARGUMENTS.match(text)
@@ -56,7 +56,7 @@ def use_of(function: str, files: Sequence[dict[str, Definition]]) -> Use:
     return Use(function, tuple(sorted(modules)), tuple(sorted(arguments)))
 
 
-def _imports(source: str) -> Iterator[tuple[str, str]]:
+def imports_in(source: str) -> Iterator[tuple[str, str]]:
     """Each name that an import binds, with the first two parts of its module, which tell the package."""
     for package, enclosed, plain in _IMPORT.findall(source):
         for words in filter(None, map(str.split, (enclosed or plain).split(","))):
