@@ -30,6 +30,7 @@ from whydied.experiment.hypotheses import (
 )
 from whydied.experiment.inquiry import Inquiry, Step
 from whydied.experiment.plan import Planner, Source
+from whydied.experiment.provokers import OF_TIMING
 from whydied.experiment.reproduce import amplify, first_death, nearby, order, provoke
 from whydied.experiment.trials.lab import Invalid
 from whydied.experiment.trials.oracle import death_in
@@ -98,7 +99,7 @@ def find_a_reproducer(inquiry: Inquiry, is_small_enough: Callable[[], bool] = bo
 
 def find_a_death(inquiry: Inquiry) -> bool:
     """Runs the command until it dies, and provokes it if it does not."""
-    if not first_death.catch(inquiry) and not inquiry.lab.stopped:
+    if not first_death.catch(inquiry, OF_TIMING) and not inquiry.lab.stopped:
         inquiry.lab.say("It is too rare to study, so: what makes it more common?")
         provoked, target = amplify.find_amplifier(inquiry)
         inquiry.known.facts.append(provoked)

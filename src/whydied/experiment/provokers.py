@@ -84,3 +84,6 @@ PROVOKERS = {
     "tracing off": Provoker(lambda spec: replace(spec, run=replace(spec.run, trace=False)), lambda d: 0),
 }
 """By name. The names are stored with reproducers."""
+
+OF_TIMING = ("pauses in other threads", "a slow exit", "frequent thread switches")
+"""These only choose among the orders in which threads may run anyway, so they need no death to compare theirs with."""

@@ -268,6 +268,15 @@ def test_hold_exit_catches_a_daemon_thread_that_is_seldom_in_native_code(project
     assert len(project.run("python", "it.py", options=["--hold-exit"]).deaths) == is_daemon
 
 
+@pytest.mark.parametrize("is_racy", [True, False])
+def test_investigate_provokes_a_command_that_has_not_died_yet(project, is_racy):
+    project.write("it.py", f"import os, sys\nif {is_racy} and sys.getswitchinterval() < 0.001: os.abort()")
+    result = project.whydied("investigate", "--no-downloads", "--budget", "18", "--", "python", "it.py")
+
+    assert bool(result.json["death"]) == is_racy
+    assert not is_racy or "--switch-often" in result.json["conclusion"]["reproducer"]
+
+
 def test_gc_elsewhere_goes_on_after_a_fork(project):
     fork = "import os\nif not os.fork(): os._exit(0)\nos.wait()\nmade = [[] for _ in range(2000)]\nif True:"
     project.write("it.py", fork + SCRIPTS["--gc-elsewhere"])

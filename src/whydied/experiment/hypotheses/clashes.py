@@ -60,7 +60,8 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
     else:
         return
     worth *= 4 if death.cause == "duplicate-runtime" or death.phase == "collection" else 1
-    yield Step("clashes", partial(_look, inquiry, best), worth, inquiry.seconds(inquiry.spec_of(best), 2), says)
+    seconds = inquiry.seconds(inquiry.spec_of(best), 1 + inquiry.tries_to_die(best))
+    yield Step("clashes", partial(_look, inquiry, best), worth, seconds, says)
 
 
 def _look(inquiry: Inquiry, best: Reproducer) -> Iterator[Fact]:

@@ -103,8 +103,9 @@ def _arms(inquiry: Inquiry, best: Reproducer | None) -> Iterator[Ring]:
     """With a reproducer at hand, only much better ones."""
     around = rings_of(inquiry)
     if best is None:
-        if (earlier := inquiry.earlier) and earlier.workload.tests is not None and not earlier.workload.check:
-            yield Ring(earlier.workload, 0.95, is_smallest=True)
+        earlier = inquiry.earlier.workload if inquiry.earlier else None
+        if earlier and (earlier.tests is not None or earlier.provokers) and not earlier.check:
+            yield Ring(earlier, 0.95, is_smallest=earlier.tests is not None)
         yield from around
         for ring in around[:2]:
             if len(inquiry.lab.trials_of(inquiry.spec(ring.workload))) >= _SAMPLE:
