@@ -23,6 +23,8 @@ _CHANGED: Arm = "changed"
 _DEATHS_DUE = 2.7
 """A change is compared only if it first survives the trials in which this many deaths were due."""
 _MOST_SCREENS = 40
+_BATCHES = 3
+"""A long comparison asks for this many batches at once, so that no core waits for a trial that hangs."""
 _MAY_RAISE: tuple[ChangeKind, ...] = ("upgrade", "requirement", "python", "bounds")
 """Under these, a call that crashed may rightly raise an exception."""
 _AFTER_AN_EXCEPTION: tuple[FlawKind, ...] = ("fails", "is skipped", "does not get past its setup")
@@ -96,6 +98,8 @@ def compare(
             verdict, flaw = "invalid", Flaw("rewrites", file)
         elif not screen_only:
             arms.may_raise = screen.raised is not None
+            if lab.width > 1 and not (seen.is_steady or lab.counts_trials):
+                arms.width *= _BATCHES
             comparison = Comparison[Arm]("control", ["changed"], seen)
             lab.believe = lambda: Standing("comparing", comparison.remaining)
             try:

@@ -255,7 +255,7 @@ class FindingWriter:
         notes = [note for each in searches for note in skipped_releases(each)]
         parts = [f"It still dies with {some(dying, 6)}."] if dying else []
         parts += [f"Nothing newer can be installed for {some(newest, 6)}."] if newest else []
-        parts += [f"{some(leads)} has survived so far."] if leads else []
+        parts += [f"So far it has survived with {some(leads)}."] if leads else []
         is_answer = parts and not leads and all(each.is_finished for each in searches)
         stopped = f"The search stopped before any newer release of {searches[-1].package.distribution} was judged."
         summary = " ".join(parts or notes[:1]) or stopped
@@ -279,7 +279,7 @@ class FindingWriter:
             notes += [f"With it, {describe_flaw(cure.flaw)}."] if cure.flaw else []
             finding = replace(self._compared("python", "found", cure), culprits=cure.change.culprits)
             return replace(finding, command=cure.command, tallies=(own, *tallies), notes=(*parts, *notes))
-        parts += [f"{some(leads)} has survived so far."] if leads else []
+        parts += [f"So far it has survived with {some(leads)}."] if leads else []
         verdict: Verdict = "no-effect" if dying and not leads else "inconclusive"
         finding = self._finding("python", verdict, " ".join(parts) or "No other Python could be tried.")
         return replace(finding, tallies=(own, *tallies) if tallies else (), notes=tuple(notes), spent=_spent(results))
