@@ -24,7 +24,7 @@ test-releases: .venv/ready
 	.ci/releases newest
 	.ci/releases free-threaded
 
-# In emulated machines. docs/platforms.md lists what they need. ONLY is pytest's -k.
+# In emulated machines. CONTRIBUTING.md lists what they need. ONLY is pytest's -k.
 test-cgroup2: .venv/ready
 	.venv/bin/python -m compileall -q src
 	cd tests/platforms/linux && ../../../.ci/guest-run 'PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -v test_{cgroup2,older_kernel}.py -k "$(ONLY)"'
@@ -32,7 +32,7 @@ test-cgroup2: .venv/ready
 test-arm: .venv/ready
 	.ci/test-arm -k "$(ONLY)"
 
-# Under Wine. docs/platforms.md lists what it needs.
+# Under Wine. CONTRIBUTING.md lists what it needs.
 test-windows:
 	.ci/wine-python --install .
 	cd tests/platforms/windows && ../../../.ci/wine-python -m pytest -v -k "$(ONLY)" </dev/null

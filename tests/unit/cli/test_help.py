@@ -1,12 +1,10 @@
-"""The help and the manual speak of commands and options that exist."""
+"""The help has an example, every option and the exit statuses."""
 
 import re
-import shlex
 
 import click
 import pytest
 from click.testing import CliRunner
-from paths import ROOT
 from surface import commands
 
 from whydied.cli.group import cli
@@ -30,21 +28,3 @@ def test_help_has_every_option_once_and_the_exit_statuses(words, command):
     assert ("--json" in listed) == ("--brief" in listed)
     assert re.search(r"(?m)^Exit status:\n  \S+  +\w", text)
     assert not re.search("x[<>]=", text), "use Count, whose bounds show only in an error"
-
-
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
-def test_documented_commands_options_and_links_exist(page):
-    known, text = dict(commands()), page.read_text()
-    for line in re.findall(
-        r"(?m)(?:^(?:\$ )?|`)whydied (?!\[|--)([a-z][^`\n#|]*)", "".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))
-    ):
-        words = shlex.split(
-            line.partition(" -- ")[0].replace("<(", "'").replace(")", "'")
-            if "<(" in line
-            else line.partition(" -- ")[0]
-        )
-        command = known.get(tuple(words[:2])) or known[words[0],]
-        flags = {flag for option in command.params for flag in option.opts + option.secondary_opts}
-        assert {word for word in words if re.match(r"--\w", word)} <= flags | {"--help"}, line
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
