@@ -175,7 +175,9 @@ def test_a_package_that_dies_on_import_blames_no_test_file(project):
     assert not any(each["culprits"] for each in result.json["findings"])
 
 
-def test_a_race_is_shown_by_taking_turns(project, build):
+@pytest.fixture
+def racy(project, build):
+    """A library whose `update` aborts if two threads are in it."""
     source = """
         #include <stdlib.h>
         #include <unistd.h>
@@ -186,10 +188,13 @@ def test_a_race_is_shown_by_taking_turns(project, build):
             __sync_sub_and_fetch(&inside, 1);
         }
     """
-    library = build("libindex.so", "-shared", "-fPIC", project.write("index.cpp", source))
+    return build("libindex.so", "-shared", "-fPIC", project.write("index.cpp", source))
+
+
+def test_a_race_is_shown_by_taking_turns(project, racy):
     source = f"""
         import ctypes, threading
-        index, together = ctypes.CDLL({str(library)!r}), threading.Barrier(2)
+        index, together = ctypes.CDLL({str(racy)!r}), threading.Barrier(2)
         def work():
             together.wait()
             index.update()
@@ -204,6 +209,34 @@ def test_a_race_is_shown_by_taking_turns(project, build):
     assert conclusion["kind"] == "race"
     assert lines(conclusion) == ["if (__sync_add_and_fetch(&inside, 1) > 1) abort();", "index.update()"]
     assert "lock" in conclusion["fix"]
+
+
+def test_turns_cover_every_use_of_the_package_through_which_the_library_is_reached(index, racy):
+    wrapper = """
+import raw
+class Table:
+    def update(self): raw.library.update(); return iter(())
+    __iter__ = update"""
+    index.publish("raw", "1.0", on_import=LOADS.replace("ctypes.CDLL", "library = ctypes.CDLL"), native=racy)
+    index.publish("engine", "1.0", on_import=wrapper)
+    index.install("raw==1.0", "engine==1.0")
+    source = """
+        import engine, threading
+        table, together = engine.Table(), threading.Barrier(2)
+        def work():
+            together.wait()
+            table.update()
+            for _ in table: pass
+        def test_it():
+            threads = [threading.Thread(target=work) for _ in range(2)]
+            for thread in threads: thread.start()
+            for thread in threads: thread.join()
+    """
+    index.project.write("test_it.py", source)
+    _, conclusion = investigate(index.project, "pytest", "test_it.py", options=("--no-downloads",))
+
+    assert conclusion["kind"] == "race"
+    assert "calls of engine" in conclusion["fix"]
 
 
 def test_a_fork_beside_a_held_lock(project):
@@ -440,6 +473,15 @@ class TestReleases:
 
         assert conclusion["fix"].startswith("Upgrade to engine>=1.2, the first release tried that survives.")
         assert "Releases that could not be tried: 1.1." in conclusion["fix"]
+
+    def test_a_wheel_is_not_called_the_first_where_releases_are_built_from_source(self, index, library):
+        for version, work in (("1.0", CRASH), ("1.2", "pass")):
+            index.publish("engine", version, work, on_import=LOADS, native=library)
+        index.install("engine==1.0")
+        index.built_from_source("engine")
+        result = index.project.whydied("bisect", "deps", "--newer", *FAST, "--", "pytest", "test_it.py")
+
+        assert result.finding["summary"].startswith("engine 1.2 is the first newer release tried that survives.")
 
     def test_a_search_that_is_stopped_claims_nothing(self, index):
         self.publish(index, "1.0", [CRASH, "pass"])

@@ -58,11 +58,11 @@ def _lines(inquiry: Inquiry) -> Stack:
 def _take_turns(inquiry: Inquiry, best: Reproducer, lines: Stack) -> Iterator[Fact]:
     death, found, owner = inquiry.death, inquiry.known.explanation, _owner(inquiry)
     places = tuple((line.path, line.line or 0) for line in lines)
-    packages = (owner.package,) if owner and owner.package else ()
+    packages = _packages(owner, [death.stack, *(each.stack for each in death.threads)])
     # Tracing changes the timing, so both sides are traced.
     turns = Watch(serial=places, packages=packages)
     best, control = _traced(inquiry, best, Watch(follow=places, packages=packages), turns)
-    change = Change("lock", tuple(map(Culprit, packages)), lambda spec: replace(spec, watch=turns))
+    change = Change("lock", tuple(map(Culprit, packages[:1])), lambda spec: replace(spec, watch=turns))
     result = inquiry.compare(change, best, control=control)
     if result.verdict == "persists" and result.has_lapsed:
         result = dataclasses.replace(result, verdict="undecided")
@@ -81,6 +81,16 @@ def _take_turns(inquiry: Inquiry, best: Reproducer, lines: Stack) -> Iterator[Fa
             inside=shared or (found.inside if found else attribution.inside(death.stack)),
             reading=reading,
         )
+
+
+def _packages(owner: Frame | None, stacks: list[Stack]) -> tuple[str, ...]:
+    """The project often reaches a library through another package than the one that holds it. That one comes first."""
+    if owner is None or owner.package is None:
+        return ()
+    calls = (attribution.called(stack) for stack in stacks)
+    ways = (call for call in calls if any(frame.package == owner.package for frame in call))
+    outermost = (next(frame.package for frame in reversed(way) if frame.package) for way in ways)
+    return tuple(dict.fromkeys([*outermost, owner.package]))
 
 
 def _traced(inquiry: Inquiry, best: Reproducer, watch: Watch, turns: Watch) -> tuple[Reproducer, TrialSpec]:

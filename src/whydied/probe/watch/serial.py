@@ -38,6 +38,7 @@ class Turnstile(Tracer):
         self._turn: tuple[int, tuple[str, int]] | None = None
         """The thread whose turn it is, and its line."""
         self._held: dict[int, _thread.RLock] = {}
+        self._is_complete = True
         self.start()
 
     def wants(self, path: str) -> bool:
@@ -49,6 +50,17 @@ class Turnstile(Tracer):
         if event == "line" and self._is_chosen(frame) and self._is_locked:
             self._held[id(frame)] = self._take_turn()
             self._turn = _thread.get_ident(), (frame.f_code.co_filename, frame.f_lineno)
+
+    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        """An operator, a finalizer or a pool's worker can enter a package from no line that takes turns."""
+        is_out_of_turn = self._held and self._is_complete and not self._lock._is_owned()  # type: ignore[attr-defined]
+        if is_out_of_turn and self._is_in_packages(frame.f_code.co_filename):
+            self._is_complete = False
+            self._notes.add("failed", "a thread called the package out of turn")
+        return super()._on_call(frame, event, argument)
+
+    def _is_in_packages(self, path: str) -> bool:
+        return any(package in path for package in self._packages)
 
     def _take_turn(self) -> _thread.RLock:
         """A thread that does no work in its turn may be waiting for another. Its line then takes no more turns."""
@@ -70,7 +82,7 @@ class Turnstile(Tracer):
         place = frame.f_code.co_filename, frame.f_lineno
         if place not in self._lines:
             callees = Statement(frame).callees() if is_projects(place[0]) and self._packages else ()
-            self._lines[place] = any(package in path for path in callees for package in self._packages)
+            self._lines[place] = any(map(self._is_in_packages, callees))
         return self._lines[place]
 
 

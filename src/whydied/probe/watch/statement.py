@@ -32,7 +32,7 @@ def _nodes(path: str, line: int) -> list[ast.AST]:
     around = [n for n in ast.walk(_parsed(path)[1]) if isinstance(n, ast.stmt) and n.lineno <= line <= n.end_lineno]  # type: ignore[operator]
     fields = [value for name, value in ast.iter_fields(around[-1]) if name not in _BODIES]
     parts = [part for value in fields for part in (value if isinstance(value, list) else [value])]
-    return [node for part in parts if isinstance(part, ast.AST) for node in ast.walk(part)]
+    return [around[-1], *(node for part in parts if isinstance(part, ast.AST) for node in ast.walk(part))]
 
 
 class Statement:
@@ -47,6 +47,8 @@ class Statement:
         """The files of the packages whose functions and objects it uses. Those that it calls come first."""
         calls = [node.func for node in self._nodes if isinstance(node, ast.Call)]
         others = [node.value for node in self._nodes if isinstance(node, (ast.Attribute, ast.Subscript))]
+        others += [node.iter for node in self._nodes if isinstance(node, (ast.For, ast.comprehension))]
+        others += [node.context_expr for node in self._nodes if isinstance(node, ast.withitem)]
         owners = (self._known_part(node) for node in calls + others)
         return list(dict.fromkeys(filter(None, map(_home, owners))))
 
