@@ -216,6 +216,18 @@ class WildPointer(Crash):
         return crash(self.victim, address="0x7e0dead00")
 
 
+class BrokenObject(WildPointer):
+    """Python follows a dead object's type, and under the checker that leads past the end of some other block."""
+
+    def act(self, process, test, is_fixed):
+        death = super().act(process, test, is_fixed)
+        if death is None or not process.guards(40, is_over_read=True):
+            return death
+        stack = (Frame("native", "PyObject_Repr", module="/usr/lib/libpython3.11.so.1.0"), *death.stack)
+        bug = Bug(kind="overflow", access="read", size=40, offset=88, used=Site(test, stack))
+        return replace(death, stack=stack, bug=bug, fingerprint="overflow repr")
+
+
 class BadInput(Crash):
     kind, is_any_input = "bad-input", False
 
@@ -685,7 +697,7 @@ class FullDisk(Crash):
 
 BUGS = (
     *(Crash, Polluter, RareUnlessLooped, NeedsSetting),
-    *(Overflow, OverflowOnOnePath, UseAfterFree, DroppedBuffer, WildPointer),
+    *(Overflow, OverflowOnOnePath, UseAfterFree, DroppedBuffer, WildPointer, BrokenObject),
     *(DroppedWorker, BrokenDestructor, StolenReference),
     *(BadInput, AnyInput),
     *(Race, CrashInCompany),

@@ -6,7 +6,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from whydied.diagnose.clues import Clues, Verdict
-from whydied.diagnose.frames import Owners, layer
+from whydied.diagnose.frames import Owners, follows_the_type, layer
 from whydied.model.bug import Bug
 from whydied.model.death import Cause
 from whydied.model.spec import MemoryCheck
@@ -88,6 +88,12 @@ def is_miscounted(bug: Bug) -> bool:
     return bug.kind == "use-after-free" and bug.object is not None and not any("libffi" in f.path for f in callers)
 
 
+def is_broken_object(bug: Bug) -> bool:
+    """Python took some block for an object or its type, and so read past its end. That block is not to blame."""
+    innermost = bug.used.stack[:1] if bug.used else ()
+    return bug.kind == "overflow" and bug.access == "read" and any(map(follows_the_type, innermost))
+
+
 def may_be_reused(bug: Bug) -> bool:
     """A small block that one test's own body allocated, and another overran. NumPy and Python keep such in pools."""
     made, used = bug.allocated, bug.used
@@ -115,6 +121,8 @@ def _caveats(bug: Bug) -> tuple[str, ...]:
         when = "during this test" if bug.used and bug.used.test else "outside any test"
         when = when if bug.used else "in one of the last 16 tests"
         return (f"The write was {when}. It fell short of the guard page, so it was found only afterwards.",)
+    if is_broken_object(bug):
+        return ("Python followed a broken object there, most likely a freed one. The block may be a stranger's.",)
     if bug.file:
         return (f"The file was {bug.file}.",)
     if bug.object in POOLED:

@@ -16,6 +16,11 @@ Layer = Literal["system", "interpreter", "runner", "stdlib", "code"]
 DOCTEST = re.compile(r"<doctest (.+)\[\d+\]>")
 """The path of an example's frame, which names its doctest."""
 
+_FOLLOWS_THE_TYPE = re.compile(
+    r"_Py_Dealloc|_?Py_(X?(INC|DEC)REF|TYPE|IS_TYPE|X?NewRef)|_?PyType_(Lookup|HasFeature|IsSubtype)|_?PyVectorcall_"
+    r"|_?PyObject_(GetAttr|GenericGetAttr|GetMethod|Hash|RichCompare|IsTrue|Repr|Str|Call|Vectorcall|MakeTpCall|GetIter)"
+    r"|(tuple|list|dict|subtype)_?dealloc"
+)
 _SYSTEM = re.compile(
     r"(?:^|/)(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|[alt]san|ubsan)(?:-[\d.]+)?\.so"
     r"|native/lib(?:guard|pause)\.so|ld-(?:linux|musl|2\.)|\[vdso\]"
@@ -198,6 +203,11 @@ class Owners:
 def library(stack: Stack) -> str | None:
     """Import name of the innermost third-party package."""
     return next((frame.package for frame in stack if frame.package and layer(frame) == "code"), None)
+
+
+def follows_the_type(frame: Frame) -> bool:
+    """Such a function of Python's faults only if what it was given is no sound object."""
+    return layer(frame) == "interpreter" and bool(_FOLLOWS_THE_TYPE.match(frame.function or ""))
 
 
 def collapse_recursion(frames: Sequence[Frame]) -> Stack:

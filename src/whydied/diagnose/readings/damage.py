@@ -3,7 +3,7 @@
 import re
 
 from whydied.diagnose.clues import Clues
-from whydied.diagnose.frames import layer
+from whydied.diagnose.frames import follows_the_type, layer
 from whydied.diagnose.readings.calls import COLLECTOR, code_frames, find, name_of, native_call, runtime_frames
 from whydied.diagnose.readings.cleanup import finalizer
 from whydied.model.reading import Reading
@@ -15,11 +15,6 @@ _ALLOCATOR = re.compile(
     r"|_?mi_\w*(malloc|free)"
 )
 _SANITIZER = re.compile(r"__(asan|sanitizer)")
-_FOLLOWS_THE_TYPE = re.compile(
-    r"_Py_Dealloc|_?Py_(X?(INC|DEC)REF|TYPE|IS_TYPE|X?NewRef)|_?PyType_(Lookup|HasFeature|IsSubtype)|_?PyVectorcall_"
-    r"|_?PyObject_(GetAttr|GenericGetAttr|GetMethod|Hash|RichCompare|IsTrue|Repr|Str|Call|Vectorcall|MakeTpCall|GetIter)"
-    r"|(tuple|list|dict|subtype)_?dealloc"
-)
 _CONSTRUCTOR = re.compile(r"(?:.*::)?(\w+)::\1\b")
 _OBJECT_HEADER = 16
 """A fault below this address is a null pointer in place of an object, and no object that was freed."""
@@ -58,7 +53,7 @@ def freed_object(clues: Clues) -> Reading | None:
     frame = next((frame for frame in stack[: 1 + jumped] if frame.function and (frame.module or not jumped)), None)
     if frame is None or frame.kind != "native" or (is_null and frame.function != "_Py_Dealloc"):
         return None
-    if layer(frame) == "interpreter" and _FOLLOWS_THE_TYPE.match(frame.function or ""):
+    if follows_the_type(frame):
         sentence = f"Python met a broken object in {frame.function}, most likely one that had been freed."
         return Reading("freed-object", sentence + _toucher(stack), (frame, *code_frames(stack)[:1]))
     if jumped and layer(frame) == "code" and "::" in (frame.function or ""):

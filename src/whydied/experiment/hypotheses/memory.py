@@ -12,7 +12,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from whydied.diagnose.bug import exact_check, is_by_canary
+from whydied.diagnose.bug import exact_check, is_broken_object, is_by_canary
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.diagnose.identity import is_same_call, is_same_place, is_same_report, may_be_damage, racing_lines
 from whydied.experiment.commands import slowed
@@ -47,7 +47,7 @@ _TRIES_FOR_A_LINE = 16
 def steps(inquiry: Inquiry) -> Iterator[Step]:
     death, known = inquiry.death, inquiry.known
     is_crash = death.signal in CRASHES or (inquiry.target.is_from_another_system and death.cause != "hang")
-    if death.bug:  # a sanitizer's report, or that of a run under the checker
+    if death.bug and not is_broken_object(death.bug):  # a sanitizer's report, or that of a run under the checker
         yield Step("memory", lambda: [explain(inquiry, death.bug, None)] if death.bug else [])
     elif is_crash and death.cause not in _OTHER_CAUSES and not known.explanation:
         plain, suspect = known.plain_reproducer, known.suspected_bug
@@ -144,6 +144,9 @@ def _look(inquiry: Inquiry, checked: Workload, tried: int) -> Iterator[Fact]:
                 return
         return
     assert stopped.bug is not None
+    if is_broken_object(stopped.bug):
+        yield AlsoSeen(death=stopped)
+        return
     if is_over_read(stopped.bug) and not _is_in_same_call(stopped.bug, inquiry.death):
         yield AlsoSeen(death=stopped)  # it changes nothing, so it cannot kill elsewhere
         return
