@@ -87,7 +87,9 @@ def of_one_death(targets: Mapping[str, Target]) -> Target:
     name, chosen = next((each for each in targets.items() if each[1].death), next(iter(targets.items())))
     for other, target in targets.items():
         if chosen.death and target.death:
-            if not is_same_bug(chosen.death, target.death):
+            # Damage strikes anywhere, so any two such deaths count as one bug. That holds only within one suite.
+            is_one_suite = chosen.death.test == target.death.test or chosen.spec.command == target.spec.command
+            if not (is_same_bug(chosen.death, target.death) and is_one_suite):
                 raise InputError(
                     f"{name} and {other} are of different deaths: {_title(chosen.death)}, and {_title(target.death)}. "
                     'Give the bundles of one death. "whydied history" groups them.'

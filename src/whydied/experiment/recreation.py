@@ -112,7 +112,7 @@ class Recreation:
             self._note(inquiry, f"{tried} trials ran with {some(changed, 4)}.")
         if target.replica:
             line = f'export PATH={join([os.path.join(target.replica.folder, "bin")])}:"$PATH"'
-            self.hint = f"The reproducer needs the trials' environment, which is kept for two days: {line}"
+            self.hint = f"To run a command as the trials did, use their environment, which is kept for two days: {line}"
             inquiry.good = Good(replace(self._here, name="this machine", facts={})) if survivals else None
         return target
 

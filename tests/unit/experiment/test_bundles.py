@@ -3,6 +3,7 @@
 import json
 import os
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -10,9 +11,10 @@ from paths import SAMPLES
 
 import whydied
 from whydied.experiment.commands import collecting
-from whydied.experiment.pooling import Pool
+from whydied.experiment.pooling import Pool, of_one_death
 from whydied.experiment.target import target_from_run
 from whydied.model import FORMAT
+from whydied.model.death import Death
 from whydied.model.run import Environment
 from whydied.model.spec import RunSpec
 from whydied.store.bundle import load_bundle, load_series
@@ -39,6 +41,16 @@ class TestBadInput:
     def test_different_deaths_are_both_named(self):
         with pytest.raises(whydied.InputError, match=r"different deaths.*test_cache\.py.*test_resample\.py"):
             whydied.repro([BUNDLE, SAMPLES / "format-1/bundle.zip"], trust_bundles=True)
+
+    def test_damage_in_two_suites_is_two_deaths(self):
+        def damaged(test, *command):
+            death = Death(cause="heap-corruption", test=test, fingerprint=test)
+            return SimpleNamespace(death=death, spec=RunSpec(command=command))
+
+        first = damaged("test_a.py::test_a", "pytest")
+        assert of_one_death({"a": first, "b": damaged("test_b.py::test_b", "pytest")}) is first
+        with pytest.raises(whydied.InputError, match="different deaths"):
+            of_one_death({"a": first, "b": damaged("test_b.py::test_b", "pytest", "other")})
 
     def test_a_newer_format(self):
         newer = edited(WITH_TRIALS, whydied=json.dumps({"format": FORMAT + 1}), trials="{}")
