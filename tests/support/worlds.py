@@ -262,12 +262,14 @@ class Race(Crash):
     """It mostly crashes, and now and then hangs or fails."""
 
     kind, boost, where, is_race = "race", "pause_threads", "project", True
+    escapes_the_lock = False
 
     def is_exposed(self, process):
         return not (self.is_race and process.watch.serial)
 
     def death(self, process):
         threads = tuple(Thread(number, stack=(native("alpha", "work"), line(self.victim))) for number in (2, 3))
+        threads = () if process.watch.serial and not self.escapes_the_lock else threads
         reading = Reading("shared-call", "3 threads were inside work at once.")
         form = process.rng.random() if self.is_race and process.rate < 1 else 1
         if form < 0.05:
@@ -287,6 +289,12 @@ class Race(Crash):
 
 class CrashInCompany(Race):
     kind, where, is_race, boost = "unknown", None, False, None
+
+
+class RaceOutsideTheLock(CrashInCompany):
+    """The other threads reach the library from a line that takes no turns."""
+
+    escapes_the_lock = True
 
 
 class StuckAfterRace(Race):

@@ -226,7 +226,8 @@ class Table:
         def work():
             together.wait()
             table.update()
-            for _ in table: pass
+            for _ in table:
+                pass
         def test_it():
             threads = [threading.Thread(target=work) for _ in range(2)]
             for thread in threads: thread.start()

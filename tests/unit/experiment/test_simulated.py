@@ -2,7 +2,18 @@
 
 import pytest
 from simulator import simulate
-from worlds import BUGS, DECOYS, DroppedBuffer, Overflow, OverflowOnOnePath, Polluter, RareUnlessLooped, World
+from worlds import (
+    BUGS,
+    DECOYS,
+    CrashInCompany,
+    DroppedBuffer,
+    Overflow,
+    OverflowOnOnePath,
+    Polluter,
+    RaceOutsideTheLock,
+    RareUnlessLooped,
+    World,
+)
 
 each_bug = pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.__name__)
 
@@ -63,3 +74,10 @@ def test_a_spent_budget_still_tells_what_the_checker_saw():
     cut = [each.result.conclusion for each in verdicts if each.result.conclusion.kind == "unknown"]
 
     assert any(lead.kind == "overflow" and lead.next for conclusion in cut for lead in conclusion.leads)
+
+
+@pytest.mark.parametrize(("bug", "is_ruled_out"), [(CrashInCompany, True), (RaceOutsideTheLock, False)])
+def test_a_race_is_ruled_out_only_by_a_death_with_no_other_thread_in_the_library(bug, is_ruled_out):
+    result = simulate(World(1, bug, decoys=(), rate=1, size=6)).result
+
+    assert any("race" in each for each in result.ruled_out) == is_ruled_out

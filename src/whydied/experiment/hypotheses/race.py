@@ -64,7 +64,8 @@ def _take_turns(inquiry: Inquiry, best: Reproducer, lines: Stack) -> Iterator[Fa
     best, control = _traced(inquiry, best, Watch(follow=places, packages=packages), turns)
     change = Change("lock", tuple(map(Culprit, packages[:1])), lambda spec: replace(spec, watch=turns))
     result = inquiry.compare(change, best, control=control)
-    if result.verdict == "persists" and result.has_lapsed:
+    in_turns = (each for trial in inquiry.lab.trials_of(replace(control, watch=turns)) for each in trial.deaths)
+    if result.verdict == "persists" and (result.has_lapsed or any(map(_had_company, in_turns))):
         result = dataclasses.replace(result, verdict="undecided")
     yield result
     if result.verdict == "cured":
@@ -85,12 +86,18 @@ def _take_turns(inquiry: Inquiry, best: Reproducer, lines: Stack) -> Iterator[Fa
 
 def _packages(owner: Frame | None, stacks: list[Stack]) -> tuple[str, ...]:
     """The project often reaches a library through another package than the one that holds it. That one comes first."""
-    if owner is None or owner.package is None:
+    if owner is None:
         return ()
-    calls = (attribution.called(stack) for stack in stacks)
-    ways = (call for call in calls if any(frame.package == owner.package for frame in call))
-    outermost = (next(frame.package for frame in reversed(way) if frame.package) for way in ways)
-    return tuple(dict.fromkeys([*outermost, owner.package]))
+    ways = (call for call in map(attribution.called, stacks) if any(frame.path == owner.path for frame in call))
+    outermost = (next((frame.package for frame in reversed(way) if frame.package), None) for way in ways)
+    return tuple(dict.fromkeys(filter(None, [*outermost, owner.package])))
+
+
+def _had_company(death: Death) -> bool:
+    """Whether another thread had a call open in the library that crashed, as it cannot if every call takes turns."""
+    library = attribution.inside(death.stack)
+    others = (attribution.inside(each.stack) for each in death.threads if attribution.own_line(each.stack))
+    return library is not None and any(each and each.module == library.module for each in others)
 
 
 def _traced(inquiry: Inquiry, best: Reproducer, watch: Watch, turns: Watch) -> tuple[Reproducer, TrialSpec]:
