@@ -69,6 +69,7 @@ def test_a_double_free_shows_no_broken_chunk(project):
 @pytest.mark.parametrize(("fixture", "named"), [("handle", ["test_it.py::test_closes"]), ("tmp_path", [])])
 def test_a_null_pointer_has_no_lead_but_a_fixture_of_the_projects(project, fixture, named):
     source = "@pytest.fixture(scope='module')\ndef handle(): pass\n"
+    source += "@pytest.fixture(scope='session', autouse=True)\ndef of_a_plugin(): pass\n"
     source += f"def test_closes({fixture}): pass\ndef test_near(): lib\ndef test_dies({fixture}): lib.parse_block(8)"
 
     assert list(leads(run(project, source).death)) == named

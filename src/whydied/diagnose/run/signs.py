@@ -54,10 +54,14 @@ class Signs:
         history = [test for test in history if tests[test].outcome != "skipped"]
         native = _NativeCode(death, ending, self._owners, self._evidence.started.directory)
 
+        everyones = set.intersection(*(set(test.shared_fixtures) for test in tests.values()))
+
         def traits(test: str) -> Traits:
-            fixtures = tests[test].shared_fixtures if test in tests else ()
-            packages = native.among(self._use(test).modules)
-            return Traits(module_of(test), [name for name in fixtures if name not in _RUNNERS_FIXTURES], packages)
+            use, fixtures = self._use(test), tests[test].shared_fixtures if test in tests else ()
+            unasked = _RUNNERS_FIXTURES | everyones.difference(use.arguments)  # as a plugin's autouse fixture is
+            return Traits(
+                module_of(test), [name for name in fixtures if name not in unasked], native.among(use.modules)
+            )
 
         failed = {test: how for test in history if (how := _FAILURES.get(tests[test].outcome or ""))}
         signs = [Sign("outcome", _FAILED, failed)]
