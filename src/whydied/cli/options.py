@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,7 +35,19 @@ def _note_brief(context: click.Context, parameter: click.Parameter, is_brief: bo
     context.meta[BRIEF] = is_brief
 
 
+def spare_other_files(path: Path, suffix: str, start: bytes) -> None:
+    """Whoever takes the option for a flag gives it their bundle or their tests, and those must not be written over."""
+    with suppress(OSError):
+        if path.suffix.lower() == suffix or path.parts[1:2] in (("dev",), ("proc",)) or not path.is_file():
+            return
+        with path.open("rb") as file:
+            if not start.startswith(file.read(len(start))):
+                raise click.BadParameter(f"{path} exists and is no {suffix} file. Name the file to write.")
+
+
 def _json_path(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path and path != STDOUT:
+        spare_other_files(path, ".json", b"{")
     return path or (STDOUT if context.get_parameter_source("brief") is ParameterSource.COMMANDLINE else None)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from whydied.cli.help import Command, statuses
-from whydied.cli.options import json_option
+from whydied.cli.options import json_option, spare_other_files
 from whydied.cli.output import is_stdout, save_json
 from whydied.model import FORMAT, InputError
 from whydied.model.wording import size
@@ -35,6 +35,7 @@ def command(run: str | None, output: Path, with_cores: bool, json_path: Path | N
       whydied pack --output death.zip
       whydied show death.zip
     """
+    spare_other_files(output, ".zip", b"PK")
     store = Store()
     folder = store.find(run)
     evidence = load_run(folder, journals=False)
