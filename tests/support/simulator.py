@@ -184,6 +184,9 @@ class Machinery:
     def older(self, name, most):
         return []
 
+    def passed_over(self, name, start, end):
+        return []
+
     def held_back_by(self, name):
         return []
 

@@ -339,17 +339,10 @@ class Releases(Fact):
     """The release nearest to the cure that dies."""
     gap: tuple[str, ...] = ()
     """Those between the two, which could not be tried. Any of them may be the boundary."""
-    is_built: bool = False
-    """The installed one was built from source. Its neighbours may have no wheel either, and only wheels are tried."""
     held_back_by: tuple[str, ...] = ()
     left_alone: str | None = None
     """Why no release of it may be fetched."""
     is_finished: bool = True
-
-    @property
-    def may_have_skipped(self) -> bool:
-        """Whether a release nearer than the cure may survive too."""
-        return bool(self.gap) or self.is_built
 
 
 class FirstBadRelease(NamedTuple):

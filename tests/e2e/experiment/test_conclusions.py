@@ -468,6 +468,14 @@ class TestReleases:
         assert culprits(result.finding) == [("engine", "1.2", "1.1")]
         assert result.finding["summary"].startswith("engine 1.2 is the first newer release that survives.")
 
+    def test_a_release_after_one_with_no_wheel_is_not_called_the_first(self, index):
+        self.publish(index, "1.0", [CRASH, "pass"])
+        (index.folder / "engine-1.0.5.tar.gz").touch()
+        result = index.project.whydied("bisect", "deps", "--newer", *QUICK, "--", "pytest", "test_it.py")
+
+        assert culprits(result.finding) == [("engine", "1.1", "1.0")]
+        assert "1.0.5" in " ".join([result.finding["summary"], *result.finding["notes"]])
+
     def test_a_release_after_a_skipped_one_is_not_called_the_first(self, index):
         self.publish(index, "1.0", [CRASH, "import os; os.gone", "pass"])
         _, conclusion = investigate(index.project, "pytest", "test_it.py", options=("--no-trace",))

@@ -26,7 +26,7 @@ class Catalog:
         )
         self._index, self._installed = self.environments.index, self.environments.installed
         self._mixtures = Mixtures(self.environments, {}, {}, {})
-        self.find = self._index.find
+        self.find, self.passed_over = self._index.find, self._index.passed_over
 
     def installed(self, name: str) -> str | None:
         """None for the project's own packages, and others that came from no index."""

@@ -115,6 +115,15 @@ class Index:
         ]
         return list(self._installable(name, sorted(between, reverse=Version(public(start)) > low)))
 
+    def passed_over(self, name: str, start: str, end: str) -> list[str]:
+        """Those strictly between that have no file which suits, such as only an sdist where nothing is built."""
+        low, high = sorted(Version(public(each)) for each in (start, end))
+        between = [
+            each for each in self._versions(name) if low < Version(each.public) < high and not each.is_prerelease
+        ]
+        suited = {each.version for each in self._installable(name, between)}
+        return [str(each) for each in between if str(each) not in suited]
+
     def earlier(self, name: str, version: str, most: int) -> list[str]:
         """The releases before that one which are not yanked, the latest first."""
         versions = sorted(self._versions(name), reverse=True)

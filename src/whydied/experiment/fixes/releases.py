@@ -118,16 +118,18 @@ class UpgradeSearch:
         results = [(version, self._results[version]) for version in versions if version in self._results]
         before = versions[: versions.index(str(cure.change.culprits[0].good))] if cure else []
         dying = [version for version in before if version in self._results and self._outcome(version) == "persists"]
+        neighbour = dying[-1] if dying else catalog.installed(name)
+        gap = before[before.index(dying[-1]) + 1 :] if dying else before
+        if cure and neighbour:
+            gap += catalog.passed_over(name, neighbour, str(cure.change.culprits[0].good))
         yield from [cure] if cure else (result for _, result in results if result.verdict == "undecided")
-        installed = self._inquiry.target.packages.get(name)
         yield Releases(
             package=self._package,
             is_newer=is_newer,
             results=tuple(results),
             cure=cure,
-            neighbour=dying[-1] if dying else catalog.installed(name),
-            gap=tuple(before[before.index(dying[-1]) + 1 :] if dying else before),
-            is_built=bool(installed and installed.build and installed.build.origin == "source"),
+            neighbour=neighbour,
+            gap=tuple(gap),
             held_back_by=tuple(catalog.held_back_by(name)) if is_newer and not versions else (),
             is_finished=not lab.stopped,
         )

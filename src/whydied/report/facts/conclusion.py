@@ -269,7 +269,7 @@ def _then(known: Knowledge, found: Explanation, death: Death, history: Sequence[
 
 def _remedy(known: Knowledge, remedy: Compared, death: Death) -> Iterator[str]:
     change, search = remedy.change, next((each for each in known.all(facts.Releases) if each.cure is remedy), None)
-    names, tried = [each.name for each in change.culprits], " tried" if search and search.may_have_skipped else ""
+    names, tried = [each.name for each in change.culprits], " tried" if search and search.gap else ""
     settings = some([describe_setting(each) for each in change.culprits])
     yield {
         "wheel": f"Install the wheel of {change.name} in place of your build from source.",

@@ -219,7 +219,7 @@ class FindingWriter:
         if cure is None:
             return self._no_release() if fact.is_newer else None
         release, *partners = cure.change.culprits
-        tried = " tried" if fact.may_have_skipped else ""
+        tried = " tried" if fact.gap else ""
         if fact.is_newer:
             summary = f"{name} {release.good} is the first newer release{tried} that survives."
         else:

@@ -151,8 +151,6 @@ def release_remarks(fact: Releases) -> Iterator[str]:
         yield f"It needs {some([f'{each.name} {each.good}' for each in partners if each.good])} too."
     if fact.gap:
         yield f"Releases that could not be tried: {some(fact.gap)}."
-    if fact.is_built:
-        yield "Only releases with a wheel for this Python were tried."
 
 
 def side_effects(remedy: Compared, whole: WholeRun | None) -> Iterator[str]:
