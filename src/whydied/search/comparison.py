@@ -33,10 +33,21 @@ class ErrorBudget:
 
     def __init__(self, confidence: float = 0.95, share: float = 0.9) -> None:
         self.confidence, self.left, self._share = confidence, error_rate(confidence), share
+        self._held: dict[object, float] = {}
 
     @property
     def next(self) -> float:
         return self.left * self._share
+
+    def take(self, name: object) -> float:
+        """A comparison that is paused and reads its trials back is still one test, so it keeps its share."""
+        if name not in self._held:
+            self._held[name] = self.next
+            self.left -= self._held[name]
+        return self._held[name]
+
+    def give_back(self, name: object) -> None:
+        self.left += self._held.pop(name)
 
 
 class Round(NamedTuple):
@@ -84,9 +95,9 @@ class Comparison(Generic[D]):
         rounds = rounds_needed(self._rate, self._error * stake, self._ratio, self._rarer) if stake else 0
         return rounds * (1 + self._ratio * len(self._stakes))
 
-    def run(self, oracle: Oracle[D], rng: Random, errors: ErrorBudget) -> Verdict:
-        self._error = errors.next
-        errors.left -= self._error
+    def run(self, oracle: Oracle[D], rng: Random, errors: ErrorBudget, name: str | None = None) -> Verdict:
+        """Comparisons of one `name` read the same trials."""
+        self._error = errors.take(name or self)
         deaths, drought, patience = 0, 0, self._patience()
         while changes := [change for change, stake in self._stakes.items() if stake * self._error < 1]:
             if drought >= patience:
@@ -99,7 +110,7 @@ class Comparison(Generic[D]):
                 patience = patience if drought else self._patience()
             if min(self._stakes.values()) <= (_HOPELESS if self._leakage else 0):
                 return "refuted"
-        errors.left += self._error
+        errors.give_back(name or self)
         return "shown"
 
     @property

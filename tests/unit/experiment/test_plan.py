@@ -1,8 +1,11 @@
 """The planner, over steps that only take time."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from random import Random
 from types import SimpleNamespace
+from unittest.mock import Mock
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,6 +15,7 @@ from whydied.experiment.trials.lab import Paused
 from whydied.model import InputError
 from whydied.model.facts import Skipped
 from whydied.model.knowledge import Knowledge
+from whydied.search.comparison import Comparison, ErrorBudget
 
 
 class Bench:
@@ -89,3 +93,12 @@ def test_with_time_enough_every_step_is_finished_once(steps):
 @given(st.floats(0.01, 0.99), st.integers(0, 100), st.none() | st.floats(0.01, 1))
 def test_each_miss_lowers_the_chance_of_a_hit(prior, misses, rate):
     assert 0 <= chance(prior, misses + 1, rate) <= chance(prior, misses, rate) <= prior
+
+
+def test_a_paused_comparison_pays_for_its_chance_of_error_once():
+    errors, oracle = ErrorBudget(0.95, 0.5), Mock(width=1, side_effect=Paused)
+    for name in ("tie", "tie", "tie", "upgrade"):
+        with suppress(Paused):
+            Comparison("control", ["changed"], (1, 5)).run(oracle, Random(0), errors, name)
+
+    assert errors.left == pytest.approx(0.05 / 4)

@@ -103,7 +103,7 @@ def compare(
             comparison = Comparison[Arm]("control", ["changed"], seen)
             lab.believe = lambda: Standing("comparing", comparison.remaining)
             try:
-                outcome = comparison.run(arms, lab.random(purpose), lab.errors)
+                outcome = comparison.run(arms, lab.random(purpose), lab.errors, purpose)
             except Paused as pause:
                 pause.seconds_to_go = comparison.remaining * lab.price(changed) / lab.width
                 raise
