@@ -47,14 +47,14 @@ def steps(inquiry: Inquiry) -> Iterator[Step]:
         yield Step("provoke", partial(_measure, inquiry, spec), 10, inquiry.seconds(spec), detail=best.workload)
     if seen.is_steady or seen.rate > _SURE:
         return
-    arms = [_Arm(inquiry, best, name) for name in PROVOKERS if name not in best.workload.provokers]
-    in_vain = sum(arm.seen.trials > 2 * arm.seen.deaths for arm in arms)
-    for arm in arms:
-        if arm.belief > _HOPELESS and arm.seen.trials <= _MOST_TRIALS and arm.most_saving > 0:
-            says = None if arm.seen.trials else f"It dies only sometimes, so trying it with {arm.name}."
-            worth = _comparisons_ahead(inquiry, best) * arm.belief * arm.most_saving
-            worth *= 1 if arm.seen.deaths else _DOUBT**in_vain
-            detail = arm.name, bool(best.workload.check), arm.seen.trials
+    arms = (_Arm(inquiry, best, name) for name in PROVOKERS if name not in best.workload.provokers)
+    counts, ahead = {arm: arm.seen for arm in arms}, _comparisons_ahead(inquiry, best)
+    in_vain = sum(trials > 2 * deaths for deaths, trials in counts.values())
+    for arm, (deaths, trials) in counts.items():
+        if trials <= _MOST_TRIALS and (helps := arm.belief) > _HOPELESS and (saving := arm.most_saving) > 0:
+            says = None if trials else f"It dies only sometimes, so trying it with {arm.name}."
+            worth = ahead * helps * saving * (1 if deaths else _DOUBT**in_vain)
+            detail = arm.name, bool(best.workload.check), trials
             yield Step("provoke", arm.pull, worth, inquiry.seconds(arm.spec, _GLANCE), says, detail)
 
 
