@@ -483,14 +483,18 @@ class TestReleases:
         assert conclusion["fix"].startswith("Upgrade to engine>=1.2, the first release tried that survives.")
         assert "Releases that could not be tried: 1.1." in conclusion["fix"]
 
-    def test_a_wheel_is_not_called_the_first_where_releases_are_built_from_source(self, index, library):
+    @pytest.mark.parametrize("sdists", [[], ["1.1"]])
+    def test_a_release_built_from_source_has_only_its_true_neighbours_named(self, index, library, sdists):
         for version, work in (("1.0", CRASH), ("1.2", "pass")):
             index.publish("engine", version, work, on_import=LOADS, native=library)
         index.install("engine==1.0")
         index.built_from_source("engine")
+        for version in sdists:
+            (index.folder / f"engine-{version}.tar.gz").touch()
         result = index.project.whydied("bisect", "deps", "--newer", *FAST, "--", "pytest", "test_it.py")
 
-        assert result.finding["summary"].startswith("engine 1.2 is the first newer release tried that survives.")
+        assert culprits(result.finding) == [("engine", "1.2", "1.0")]
+        assert ("1.1" in " ".join([result.finding["summary"], *result.finding["notes"]])) is bool(sdists)
 
     def test_a_search_that_is_stopped_claims_nothing(self, index):
         self.publish(index, "1.0", [CRASH, "pass"])
