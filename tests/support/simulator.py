@@ -295,6 +295,7 @@ class Verdict:
     bare_runs: float
     seconds: float
     trials: int
+    compared: list
 
 
 def simulate(world, seconds=None, width=2, say=lambda text: None):
@@ -315,7 +316,8 @@ def simulate(world, seconds=None, width=2, say=lambda text: None):
     is_complete &= said.package == bug.package or (bug.kind == "unknown" and not world.first_fix)
     bare = START + sum(world.suite.seconds.values())
     claims = list(false_claims(world, inquiry, said))
-    return Verdict(result, claims, is_complete, bool(lab.stopped), machinery.now / bare, machinery.now, lab.spent)
+    times, compared = (machinery.now / bare, machinery.now), inquiry.known.all(Compared)
+    return Verdict(result, claims, is_complete, bool(lab.stopped), *times, lab.spent, compared)
 
 
 def false_claims(world, inquiry, said):

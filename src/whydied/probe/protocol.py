@@ -64,6 +64,9 @@ WRITES = "WHYDIED_WRITES"
 UNTIL_DEATH = "WHYDIED_UNTIL_DEATH"
 """Set in a trial that needs only one death, so that xdist replaces no worker."""
 
+NO_SUMMARY = "WHYDIED_NO_SUMMARY"
+"""Set in a trial of chosen tests. Nobody reads its summary, for which plugins may take longer than the tests did."""
+
 FORK_FOLDER = "WHYDIED_FORK_FOLDER"
 """In a trial that is to serve forks, the folder of the `FORK_SOCKET`."""
 

@@ -101,6 +101,19 @@ def test_the_forms_of_a_death_are_counted_together_and_shown(project):
     assert "It died in 2 ways" in result.stdout
 
 
+@pytest.mark.parametrize("dies_in", ["test", "summary"])
+def test_trials_leave_out_the_summary_unless_the_death_is_in_it(project, dies_in):
+    steps = {"test": "pass", "summary": "pass", dies_in: f"os.environ.get('ARMED') and {CRASH}"}
+    summary = f"open('summaries', 'a').write('.'); {steps['summary']}"
+    project.write("conftest.py", f"import os\ndef pytest_terminal_summary():\n    {summary}\n")
+    write_case(project, a="os.environ['ARMED'] = '1'", b="pass", victim=steps["test"])
+    project.run("pytest", "test_it.py")
+    result = project.whydied("bisect", "tests", *QUICK)
+
+    assert verdict(result) == ("found", ["test_it.py::T::test_a"])
+    assert (project.path / "summaries").exists() is (dies_in == "summary")
+
+
 class TestResume:
     @needs("cc")
     @pytest.mark.parametrize("path", ["libf.so.1", "../libf.so.1"])

@@ -76,6 +76,14 @@ def test_a_spent_budget_still_tells_what_the_checker_saw():
     assert any(lead.kind == "overflow" and lead.next for conclusion in cut for lead in conclusion.leads)
 
 
+def test_a_comparison_that_the_budget_cuts_is_a_lead_with_its_own_counts():
+    verdicts = (simulate(World(5, OverflowOnOnePath, (), rate=0.2, size=40), seconds) for seconds in range(20, 80, 4))
+    cut = [each for verdict in verdicts for each in verdict.compared if each.verdict == "undecided"]
+
+    assert any(each.change.kind == "padding" and each.control.trials == each.changed.trials > 6 for each in cut)
+    assert not any(each.p_value for each in cut)
+
+
 @pytest.mark.parametrize(("bug", "is_ruled_out"), [(CrashInCompany, True), (RaceOutsideTheLock, False)])
 def test_a_race_is_ruled_out_only_by_a_death_with_no_other_thread_in_the_library(bug, is_ruled_out):
     result = simulate(World(1, bug, decoys=(), rate=1, size=6)).result

@@ -23,6 +23,8 @@ _CHANGED: Arm = "changed"
 _DEATHS_DUE = 2.7
 """A change is compared only if it first survives the trials in which this many deaths were due."""
 _MOST_SCREENS = 40
+_LIKELY_CURES: tuple[ChangeKind, ...] = ("padding",)
+"""These undo a fault that has been seen. A long screen would mostly be paid for nothing, so theirs is one batch."""
 _BATCHES = 3
 """A long comparison asks for this many batches at once, so that no core waits for a trial that hangs."""
 _MAY_RAISE: tuple[ChangeKind, ...] = ("upgrade", "requirement", "python", "bounds")
@@ -87,8 +89,9 @@ def compare(
     screen, arms = (Arms(lab, each, reference, control, changed, change.kind in _MAY_RAISE) for each in ("", purpose))
     verdict: Outcome = "undecided"
     p_value = flaw = None
+    screens = min(screens_needed(seen), lab.width if change.kind in _LIKELY_CURES else _MOST_SCREENS)
     try:
-        if dies(screen, _CHANGED, screens_needed(seen)):
+        if dies(screen, _CHANGED, screens):
             verdict = "persists"
         elif (
             flaw := missed_call(lab, control, changed, change.kind, call, screen.raised, is_steady=seen.is_steady)
@@ -103,11 +106,12 @@ def compare(
             comparison = Comparison[Arm]("control", ["changed"], seen)
             lab.believe = lambda: Standing("comparing", comparison.remaining)
             try:
-                outcome = comparison.run(arms, lab.random(purpose), lab.errors, purpose)
+                with lab.until_stopped():  # its trials so far are still a lead
+                    outcome = comparison.run(arms, lab.random(purpose), lab.errors, purpose)
+                    verdict = "cured" if outcome == "shown" else "persists" if outcome == "refuted" else "undecided"
             except Paused as pause:
                 pause.seconds_to_go = comparison.remaining * lab.price(changed) / lab.width
                 raise
-            verdict = "cured" if outcome == "shown" else "persists" if outcome == "refuted" else "undecided"
             p_value = comparison.p_value
     except Invalid as invalid:
         verdict, flaw = "different" if invalid.flaw.kind == "dies-otherwise" else "invalid", invalid.flaw

@@ -19,7 +19,7 @@ from whydied.model.run import Ending, Notice
 from whydied.model.spec import Survival
 from whydied.model.stack import Stack
 from whydied.model.trial import Trial, TrialSpec
-from whydied.probe.protocol import UNTIL_DEATH
+from whydied.probe.protocol import NO_SUMMARY, UNTIL_DEATH
 from whydied.store.masking import Masker, masked, secrets_of
 from whydied.store.store import Store
 from whydied.supervise.launch.launcher import LaunchError
@@ -90,6 +90,7 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
         os.environ.update(bindings.variables(spec, folder))
         is_one_enough = (spec.keep_in or spec.run.check_memory) and spec.run.survival == Survival()
         os.environ.update({UNTIL_DEATH: "1"} if is_one_enough else {})
+        os.environ.update({NO_SUMMARY: "1"} if spec.victim and spec.run.replay.tests else {})
         run = spec.run if spec.keep_in or spec.run.native_values else replace(spec.run, native_values=False)
         if spec.has_checker_log:
             checkers.prepare(folder)

@@ -309,3 +309,9 @@ def intercept_test_events(dsession: Any, receive: Callable[..., None]) -> None:
         for name in _TEST_EVENTS:
             handler = getattr(dsession, f"worker_{name}")
             setattr(dsession, f"worker_{name}", functools.partial(receive, name, handler))
+
+
+def leave_out_summary(config: Any) -> None:
+    """Under --no-summary, pytest 9.2 still asks the plugins for theirs."""
+    plugins = config.pluginmanager
+    config.hook.pytest_terminal_summary = plugins.subset_hook_caller("pytest_terminal_summary", plugins.get_plugins())

@@ -11,7 +11,16 @@ import sys
 
 from .. import caps
 from ..journal import BRIEF
-from ..protocol import FORK_FOLDER, KEPT_WORKERS, PARALLEL_THREADS, PLAN_LOOP, PLAN_REPLAY, UNTIL_DEATH, LineKind
+from ..protocol import (
+    FORK_FOLDER,
+    KEPT_WORKERS,
+    NO_SUMMARY,
+    PARALLEL_THREADS,
+    PLAN_LOOP,
+    PLAN_REPLAY,
+    UNTIL_DEATH,
+    LineKind,
+)
 from .compat import (
     captured_stderr,
     fixture_info,
@@ -19,6 +28,7 @@ from .compat import (
     hook,
     is_subtest,
     is_worker_process,
+    leave_out_summary,
     log_handler,
     shared_fixtures,
     wrapper,
@@ -217,9 +227,11 @@ class JournalPlugin:
             self._outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
 
     @wrapper
-    def pytest_sessionfinish(self) -> Wrapper:
+    def pytest_sessionfinish(self, session: Any) -> Wrapper:
         # From here on, an exit is the project's own choice: some call os._exit to skip a slow shutdown.
         self._journal.close_session()
+        if NO_SUMMARY in os.environ and self._journal.leads():
+            leave_out_summary(session.config)
         return (yield)
 
     def _finish(self) -> None:
