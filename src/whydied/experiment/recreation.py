@@ -80,6 +80,8 @@ class Recreation:
             self.notes.append(f"The bundle had {some(absent)} installed from a checkout, which you may need to do too.")
         self.hint: str | None = None
         """How to run the printed commands. It holds on this machine alone."""
+        self.missing: list[str] = []
+        """The releases that the death was in, and for which others had to stand in."""
 
     @property
     def downloads(self) -> list[str]:
@@ -156,9 +158,10 @@ class Recreation:
         """Raises InputError for a package that the death was in, and of which there is no release here."""
         versions = {**self._run.packages, "python": self._run.python}
         titles = {name: f"{'Python' if name == 'python' else name} {versions[name]}" for name in lacking}
-        needed = {frame.distribution for frame in inquiry.death.stack} - self._target.checkout.packages.keys()
-        for name in sorted(lacking.keys() & needed):
+        needed = sorted(lacking.keys() & {frame.distribution for frame in inquiry.death.stack})
+        for name in (name for name in needed if name not in self._target.checkout.packages):
             raise InputError(f"The death was in {titles[name]}, which cannot be had: {lacking[name]}. Install it here.")
+        self.missing = [titles[name] for name in needed]
         for name in list(lacking)[:3]:
             self._note(inquiry, f"The bundle's {titles[name]} cannot be had: {brief(lacking[name])}.")
         if rest := list(titles.values())[3:]:

@@ -1,7 +1,9 @@
 """A death and its trials, taken from one checkout to another."""
 
 import json
+import os
 import shutil
+import signal
 import zipfile
 
 import pytest
@@ -85,6 +87,19 @@ def test_the_trials_of_a_command_travel_without_a_run_and_without_its_secrets(jo
             assert ("trials.jsonl" in bundle.namelist()) == (name == "one")
 
 
+def test_a_job_that_is_cancelled_still_writes_its_trials(jobs):
+    wait = "os.path.getsize(os.environ['COUNTER'] + '/starts') == 3 and open('reached').read()"
+    jobs.project.write("test_it.py", SUITE.replace(CRASH, f"{wait}; {CRASH}"))
+    os.mkfifo(gate := jobs.enter("one").path / "reached")
+    options = ("--no-trace", "--jobs", "1", "--trials", "4", "--output", "../one.zip")
+    with jobs.project.start("repro", *options, "--", "pytest", "test_it.py") as job, open(gate, "w"):
+        job.process.send_signal(signal.SIGTERM)
+        job.finish()
+    result = repro(jobs.enter("two"), 3, "../one.zip")
+
+    assert (result.finding["deaths"], jobs.starts) == (3, 4)
+
+
 class TestOtherPackages:
     @pytest.fixture
     def laptop(self, jobs, index):
@@ -117,6 +132,15 @@ class TestOtherPackages:
         result = laptop.whydied("investigate", "--yes", *QUICK, "../death.zip")
 
         assert (result.status, "engine 1.0, which cannot be had" in result.stderr) == (2, True)
+
+    @pytest.mark.parametrize("is_missing", [True, False])
+    def test_more_time_is_not_advised_without_the_release_that_died(self, laptop, index, is_missing):
+        if is_missing:
+            (index.folder / "engine-1.0-py3-none-any.whl").unlink()
+        result = laptop.whydied("investigate", "--yes", "--budget", "8", *QUICK, "../death.zip")
+
+        assert any("engine 1.0" in each for each in result.json["open"]) is is_missing
+        assert any("--budget" in each for each in result.json["conclusion"]["next"]) is not is_missing
 
     def test_are_not_fetched_unasked(self, laptop, index):
         declined = laptop.whydied("investigate", "../death.zip", input="y\nn\n")
