@@ -129,8 +129,10 @@ def still_open(known: Knowledge) -> tuple[str, ...]:
     if (since := known.latest(facts.Since)) and known.reproducer is None:
         items.append(f"It has not died again. {describe_since(since)}")
     for each in known.all(facts.Skipped):
-        reason = each.error or f"it would take about {duration(each.seconds)}."
-        items.append(f"Skipped {TOPICS[each.topic]}: {reason[0].lower()}{reason[1:]}")
+        if each.error:
+            items.append(f"Skipped {TOPICS[each.topic]}: {each.error[0].lower()}{each.error[1:]}")
+        else:
+            items.append(f"It did not get to {TOPICS[each.topic]}, which would take about {duration(each.seconds)}.")
     for whole in (each for each in known.all(facts.WholeRun) if each.is_same_bug):
         items.append(f"With {describe_change(whole.change)} the reproducer survives, but the whole command still dies.")
     return tuple(dict.fromkeys(items))
