@@ -9,23 +9,14 @@ from whydied.version import __version__ as __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from whydied.api import (
-        Death,
-        Finding,
-        Findings,
-        Frame,
-        InputError,
-        Leak,
-        Report,
+    from whydied.api import Death, Finding, Findings, Frame, InputError, Leak, Report, list_runs, load_run, read_log
+    from whydied.api.experiments import (
         bisect_commits,
         bisect_deps,
         bisect_env,
         bisect_python,
         bisect_tests,
         investigate,
-        list_runs,
-        load_run,
-        read_log,
         repro,
         shrink,
         verify,
@@ -63,4 +54,8 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'whydied' has no attribute {name!r}")
         from whydied import api
 
-        return getattr(api, name)
+        if name in api.__all__:
+            return getattr(api, name)
+        from whydied.api import experiments
+
+        return getattr(experiments, name)

@@ -1,17 +1,5 @@
-"""The Python API. docs/api.md describes it."""
+"""The Python API, which docs/api.md describes. `experiments` takes longer to import than a run takes to load."""
 
-from whydied.api.experiments import (
-    bisect_commits,
-    bisect_deps,
-    bisect_env,
-    bisect_python,
-    bisect_tests,
-    investigate,
-    repro,
-    shrink,
-    verify,
-    verify_run,
-)
 from whydied.api.stored import list_runs, load_run, read_log
 from whydied.model import InputError
 from whydied.model.death import Death, Leak, Report
@@ -19,25 +7,4 @@ from whydied.model.finding import Finding
 from whydied.model.stack import Frame
 from whydied.model.trial import Findings
 
-__all__ = [
-    "Death",
-    "Finding",
-    "Findings",
-    "Frame",
-    "InputError",
-    "Leak",
-    "Report",
-    "bisect_commits",
-    "bisect_deps",
-    "bisect_env",
-    "bisect_python",
-    "bisect_tests",
-    "investigate",
-    "list_runs",
-    "load_run",
-    "read_log",
-    "repro",
-    "shrink",
-    "verify",
-    "verify_run",
-]
+__all__ = ["Death", "Finding", "Findings", "Frame", "InputError", "Leak", "Report", "list_runs", "load_run", "read_log"]

@@ -1,5 +1,7 @@
 """The Python API, on real runs and logs."""
 
+import sys
+
 import whydied
 
 
@@ -16,3 +18,14 @@ class TestApi:
         project.execute("sh", "-c", "pytest -vv faults.py::test_segfault > job.log 2>&1")
 
         assert [death.signal for death in whydied.read_log(project.path / "job.log").deaths] == ["SIGSEGV"]
+
+    def test_reading_does_not_import_the_experiments(self, project):
+        script = """if True:
+            import sys, whydied
+            whydied.list_runs()
+            print("whydied.experiment" in sys.modules)
+            from whydied import *
+            print("whydied.experiment" in sys.modules)
+        """
+
+        assert project.execute(sys.executable, "-c", script).stdout.split() == ["False", "True"]
