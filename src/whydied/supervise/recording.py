@@ -30,7 +30,9 @@ from whydied.supervise.supervisor import Supervisor
 from whydied.version import __version__
 
 
-def record(spec: RunSpec, store: Store, before_exec: Callable[[], None] | None = None) -> Evidence:
+def record(
+    spec: RunSpec, store: Store, before_exec: Callable[[], None] | None = None, *, is_trial: bool = False
+) -> Evidence:
     """Run the command to its end. Raises LaunchError if it cannot be started."""
     if spec.conditions.loop and spec.survival != Survival():
         warn("--loop stays in one process, so the suite is not kept alive.")
@@ -41,7 +43,7 @@ def record(spec: RunSpec, store: Store, before_exec: Callable[[], None] | None =
         relay = _relay(temporary)  # early, so that it holds as few of our descriptors and pages as possible
         stack.callback(relay.close)
         scratch = temporary.folder
-        confinement = stack.enter_context(confine(spec.imitation, scratch))
+        confinement = stack.enter_context(confine(spec.imitation, scratch, may_move_shell=not is_trial))
         confinement.last_step = before_exec
         if spec.conditions.pause_threads:
             preload_pauses(confinement, scratch)

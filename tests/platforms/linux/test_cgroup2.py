@@ -19,6 +19,10 @@ def enter(group):
     return ["sh", "-c", 'echo 0 > "$0" && exec "$@"', group / "cgroup.procs"]
 
 
+def under_a_shell(group):
+    return [*enter(group), "sh", "-c", 'SHELL_PID=$$ "$@"; exit', "sh"]
+
+
 def state(group):
     files = ("cgroup.type", "cgroup.subtree_control", "cgroup.procs", "memory.max", "pids.max")
     return [(group / name).read_text() for name in files], sorted(path for path in group.iterdir() if path.is_dir())
@@ -59,7 +63,7 @@ def test_limits_are_real_and_leave_our_group_as_it_was(whydied, container, test,
     before = state(container)
 
     ran = whydied(
-        "run", "--max-memory=60M", "--max-threads=20", "--", "python", "hog.py", test, prefix=enter(container)
+        "run", "--max-memory=60M", "--max-threads=20", "--", "python", "hog.py", test, prefix=under_a_shell(container)
     )
 
     (death,) = ran.report["deaths"]
@@ -69,13 +73,18 @@ def test_limits_are_real_and_leave_our_group_as_it_was(whydied, container, test,
     assert (container / "someone-elses/cgroup.type").read_text() == "domain\n"
 
 
-def test_the_shell_that_started_us_stays_in_its_group(whydied, container):
-    shell = [*enter(container), "sh", "-c", 'SHELL_PID=$$ "$@"; exit', "sh"]
+def test_an_experiment_leaves_the_shell_in_its_group(whydied, container):
+    dies_if_moved = "grep -q aside /proc/$SHELL_PID/cgroup && kill -SEGV $$; exit 0"
 
-    ran = whydied("run", "--max-memory=500M", "--", "sh", "-c", "cat /proc/$SHELL_PID/cgroup >&2", prefix=shell)
+    def from_a_shell(*arguments):
+        return whydied(
+            *arguments, "--max-memory=500M", "--", "sh", "-c", dies_if_moved, prefix=under_a_shell(container)
+        )
 
-    assert "0::/system.slice/job.service/pod/container\n" in ran.stderr
-    assert "approximation by ulimit -d" in ran.stderr
+    experiment = from_a_shell("repro", "--trials=1")
+
+    assert (experiment.report["findings"][0]["trials"], experiment.report["findings"][0]["deaths"]) == (1, 0)
+    assert from_a_shell("run").report["deaths"]
     assert state(container)[1] == []
 
 

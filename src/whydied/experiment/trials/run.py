@@ -94,7 +94,7 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
         run = spec.run if spec.keep_in or spec.run.native_values else replace(spec.run, native_values=False)
         if spec.has_checker_log:
             checkers.prepare(folder)
-        evidence = record(run, store, before_exec)
+        evidence = record(run, store, before_exec, is_trial=True)
     except (LaunchError, InputError, OSError) as error:
         return Trial(seconds=time.monotonic() - start, problem=str(error), lasting=True)
     report = diagnose(evidence)

@@ -42,7 +42,7 @@ class Confinement:
 
 
 @contextmanager
-def confine(imitation: Imitation, scratch: Path) -> Iterator[Confinement]:
+def confine(imitation: Imitation, scratch: Path, *, may_move_shell: bool) -> Iterator[Confinement]:
     """Raises InputError for a limit that cannot be imposed."""
     confinement = Confinement()
     with ExitStack() as stack:
@@ -50,7 +50,7 @@ def confine(imitation: Imitation, scratch: Path) -> Iterator[Confinement]:
             confinement.variables, caveats = _imitate_cpus(imitation.cpus, scratch)
             confinement.caveats = {"--cpus": " ".join(caveats)} if caveats else {}
         if imitation.max_threads or imitation.max_memory:
-            _impose_limits(confinement, stack, imitation)
+            _impose_limits(confinement, stack, imitation, may_move_shell)
         for name, soft in imitation.rlimits.items():
             _set_rlimit(confinement, f"The recorded RLIMIT_{name}", f"RLIMIT_{name}", soft)
         yield confinement
@@ -64,13 +64,13 @@ def tidy_groups() -> None:
         tidy(ours)
 
 
-def _impose_limits(confinement: Confinement, stack: ExitStack, imitation: Imitation) -> None:
+def _impose_limits(confinement: Confinement, stack: ExitStack, imitation: Imitation, may_move_shell: bool) -> None:
     ours, limits = cgroups_of("self"), {"pids": imitation.max_threads, "memory": imitation.max_memory}
     imposed = {}
     if wanted := {controller: value for controller, value in limits.items() if value and controller in ours}:
         from whydied.supervise.launch.imitation.groups import Groups  # only Linux has what it imports
 
-        groups = Groups(stack)
+        groups = Groups(stack, may_move_shell)
         imposed = {controller: groups.limit(ours[controller], value) for controller, value in wanted.items()}
     confinement.groups = list(dict.fromkeys(filter(None, imposed.values())))
     if imitation.max_threads and not imposed.get("pids"):

@@ -1,8 +1,8 @@
 """Makes the command a cgroup inside our own, so that the limits on us still hold, and leaves ours as it was.
 
-In cgroup v2, a group that holds processes cannot give its children limits. If they are all whydied's, they wait in a
-child with no limits, `ASIDE`, until the last run that needs this has ended. No other process is ever moved, so a group
-that has one cannot be used. Runs take turns by a lock on the group's folder.
+In cgroup v2, a group that holds processes cannot give its children limits. So its processes wait in a child with no
+limits, `ASIDE`, until the last run that needs this has ended. A trial may have its limit from a recorded run, which the
+user did not ask for, and so moves only whydied's own processes. Runs take turns by a lock on the group's folder.
 """
 
 import fcntl
@@ -25,8 +25,9 @@ _LOCK_PATIENCE = 30.0
 class Groups:
     """One run's groups: with v1 one for each controller, and with v2 one for all."""
 
-    def __init__(self, stack: ExitStack) -> None:
+    def __init__(self, stack: ExitStack, may_move_shell: bool) -> None:
         self._stack = stack
+        self._may_move = _is_visible if may_move_shell else _is_ours
         self._name = f"{_PREFIX}{os.getpid()}-{os.urandom(3).hex()}"  # pids repeat between namespaces
         self._made: set[Path] = set()
 
@@ -48,7 +49,7 @@ class Groups:
                         group.mkdir()
                         fcntl.flock(undo.enter_context(_opened(group)), fcntl.LOCK_EX)  # says that it is in use
                     if ours.version == 2:
-                        _enable(home, ours.controller)
+                        _enable(home, ours.controller, self._may_move)
                 (group / ("pids.max" if ours.controller == "pids" else memory_file(ours))).write_text(str(value))
                 self._stack.enter_context(undo.pop_all())
         except OSError:
@@ -77,17 +78,22 @@ def _enabled(home: Path) -> list[str]:
     return read(home / "cgroup.subtree_control").split()
 
 
-def _enable(home: Path, controller: str) -> None:
+def _enable(home: Path, controller: str, may_move: Callable[[str], bool]) -> None:
     if controller in _enabled(home):
         return
-    if not all(map(_is_ours, read(home / "cgroup.procs").split())):
-        raise PermissionError("the group has processes that whydied did not start")
+    if not all(map(may_move, read(home / "cgroup.procs").split())):
+        raise PermissionError("the group has processes that must stay in it")
     (home / ASIDE).mkdir(exist_ok=True)
     (home / ASIDE / "cgroup.procs").write_text("0")  # with a child in use, `home` cannot turn into a threaded domain
     for _ in range(_TRIES):  # they may be forking
-        if not _move(home, home / ASIDE, only=_is_ours):
+        if not _move(home, home / ASIDE, only=may_move):
             break
     (home / "cgroup.subtree_control").write_text(f"+{controller}")
+
+
+def _is_visible(pid: str) -> bool:
+    """0 is read for a process of another pid namespace, and written for ourselves."""
+    return pid != "0"
 
 
 def _is_ours(pid: str) -> bool:
@@ -100,17 +106,16 @@ def _is_ours(pid: str) -> bool:
             for each in (process, *process.parents())
         )
     except psutil.Error as error:
-        return isinstance(error, psutil.NoSuchProcess) and pid != "0"  # 0 stands for one of another pid namespace
+        return isinstance(error, psutil.NoSuchProcess) and _is_visible(pid)
 
 
-def _move(source: Path, destination: Path, only: Callable[[str], bool] = bool) -> int:
+def _move(source: Path, destination: Path, only: Callable[[str], bool] = _is_visible) -> int:
     """Returns how many processes moved."""
     moved = 0
     for pid in filter(only, read(source / "cgroup.procs").split()):
-        if pid != "0":  # which is read for a process that we cannot see, and written for ourselves
-            with suppress(OSError):
-                (destination / "cgroup.procs").write_text(pid)
-                moved += 1
+        with suppress(OSError):
+            (destination / "cgroup.procs").write_text(pid)
+            moved += 1
     return moved
 
 
