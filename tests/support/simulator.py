@@ -184,7 +184,7 @@ class Machinery:
     def older(self, name, most):
         return []
 
-    def passed_over(self, name, start, end):
+    def passed_over(self, name, start, end=None):
         return []
 
     def held_back_by(self, name):

@@ -20,8 +20,10 @@ _COMPILERS = frozenset({"numba", "llvmlite"})
 def own_line(stack: Stack) -> Frame | None:
     """The innermost Python frame of the project's or its tests'. Failing that, of a package's."""
     frames = [frame for frame in stack if frame.kind == "python" and layer(frame) == "code" and frame.line]
-    own = (frame for frame in frames if not is_installed(frame) or is_test_code(frame))
-    return next(own, frames[0] if frames else None)
+    own = [frame for frame in frames if not is_installed(frame) or is_test_code(frame)]
+    # Packages generate code under names like <string>, which nobody can open.
+    written = [frame for frame in own if frame.code or frame.cell or not frame.path.startswith("<")]
+    return next(iter(written or own or frames), None)
 
 
 def native_line(stack: Stack, directory: str) -> Frame | None:

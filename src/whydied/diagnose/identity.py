@@ -50,7 +50,8 @@ def is_same_report(one: Bug, other: Bug) -> bool:
     """Whether the checker saw the same mistake twice. A stripped library has only its name to go by."""
     ours, theirs = ([_stem(frame.path) for frame in identity(bug)] for bug in (one, other))
     is_canary = not (one.used and one.used.stack and other.used and other.used.stack)
-    return one.kind == other.kind and (ours == theirs or (is_canary and one.size == other.size))
+    is_alike = ours == theirs or (is_canary and one.size == other.size) or _is_in_another_release(one, other)
+    return one.kind == other.kind and is_alike
 
 
 def is_same_place(one: Stack, other: Stack) -> bool:
@@ -126,6 +127,15 @@ def racing_lines(death: Death) -> Stack:
     if not company or not attribution.own_line(death.stack) or (not at_work and death.thread == death.pid):
         return ()
     return attribution.own_lines(death.stack, *at_work)
+
+
+def _is_in_another_release(one: Bug, other: Bug) -> bool:
+    """A release may rename its libraries, so between two the package and the calling line decide."""
+    if not (identity(one) and identity(other) and one.used and other.used):
+        return False
+    (ours,), (theirs,), line = identity(one), identity(other), _line(one.used.stack)
+    is_release = ours.distribution == theirs.distribution and ours.version != theirs.version
+    return is_release and line is not None and line == _line(other.used.stack)
 
 
 def _is_same_hang(one: Death, other: Death) -> bool:

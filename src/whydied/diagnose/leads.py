@@ -110,7 +110,11 @@ def _sign_of(kin: Kin, death: Death, position: dict[str, int]) -> Sign:
         "package": f"uses {kin.name}, " + ("which is on the stack" if is_on_stack else "as the victim does"),
         "other-package": f"uses the native code of {kin.name}",
     }[kin.tie]
-    return Sign(kin.tie, kin.weight, dict.fromkeys(kin.tests, reason), is_direct=kin.tie == "fixture")
+    reasons = dict.fromkeys(kin.tests, reason)
+    if kin.tie == "file" and death.test:
+        siblings = (test for test in kin.tests if test != death.test and function_of(test) == function_of(death.test))
+        reasons |= dict.fromkeys(siblings, "is the victim with other parameters")
+    return Sign(kin.tie, kin.weight, reasons, is_direct=kin.tie == "fixture")
 
 
 def _how_recent(between: int, death: Death) -> str:
@@ -123,4 +127,6 @@ def _best_reasons(shares: list[_Share]) -> str:
     by_kind: dict[str, str] = {}
     for share in sorted(shares, key=lambda share: -share.weight):
         by_kind.setdefault(share.kind, share.reason)
+    if "file" in by_kind:
+        by_kind.pop("folder", None)
     return "; ".join([*by_kind.values()][:_MOST_REASONS])

@@ -57,9 +57,10 @@ def next_steps(death: Death, evidence: Evidence, number: int = 1) -> tuple[str, 
 
 
 def with_conclusion(death: Death, conclusion: Conclusion | None, *, has_script: bool) -> Death:
-    """What an investigation has already done is not advised again."""
+    """What an investigation has already done is not advised again, and the test that it named ends the guessing."""
     if conclusion is None:
         return death
     kept = (line for line in death.next if not re.match(r"whydied (investigate |run .*--check-)", line))
     new = (line for line in conclusion.next if not (has_script and line.startswith("whydied shrink ")))
-    return replace(death, next=(*new, *kept))
+    suspects = () if conclusion.test and not death.blame else death.suspects
+    return replace(death, next=(*new, *kept), suspects=suspects)

@@ -76,7 +76,7 @@ class Pool:
             else:
                 alike.append(series)
         for reason, trials in refused.items():
-            say(f"Not counted here: {count(trials, 'trial')} of the bundles', since {reason}.")
+            say(f"Not counted here: {count(trials, 'trial')} from bundles, since {reason}.")
         for bundle in (bundle for bundle, (_, unread) in self._by_bundle.items() if unread):
             say(f"Not counted here: some trials in {bundle}, which only a newer whydied can read.")
         return alike

@@ -26,6 +26,7 @@ from whydied.model import InputError
 from whydied.model.run import Interpreter
 from whydied.model.shell import join
 from whydied.model.side import Change
+from whydied.model.trial import Findings
 from whydied.model.wording import brief, count, size, some
 from whydied.read.packages.entry import parse_version
 from whydied.supervise.host.machine import usable_cores
@@ -80,7 +81,7 @@ class Recreation:
             self.notes.append(f"The bundle had {some(absent)} installed from a checkout, which you may need to do too.")
         self.hint: str | None = None
         """How to run the printed commands. It holds on this machine alone."""
-        self.missing: list[str] = []
+        self._missing: list[str] = []
         """The releases that the death was in, and for which others had to stand in."""
 
     @property
@@ -125,6 +126,20 @@ class Recreation:
             how = f", {checked:,} of them under the memory checker" if checked else ""
             yield f"It died on {theirs}, and the trials ran on {ours}{how}. Nothing was run on {theirs}."
 
+    def with_advice(self, result: Findings, *, has_died: bool) -> Findings:
+        """A conclusion is about the bundle's packages, and its reader has others."""
+        if (conclusion := result.conclusion) is None:
+            return result
+        if self._missing and not has_died:
+            advice = f"It died in {some(self._missing)}, which no trial had. Install that here, and try again."
+            return replace(result, open=(advice, *result.open), conclusion=replace(conclusion, next=()))
+        here = next((each.good for each in self._packages if each.name == conclusion.package), None)
+        ours, fixed = parse_version(here or ""), parse_version(conclusion.fixed_in or "")
+        if conclusion.fix and ours and fixed and ours >= fixed:
+            fix = f"{conclusion.fix} That is for the machine that died. This one has {conclusion.package} {here}."
+            return replace(result, conclusion=replace(conclusion, fix=fix))
+        return result
+
     def _with_packages(self, inquiry: Inquiry, changed: list[str]) -> Target:
         lab, target = inquiry.lab, inquiry.target
         if self._obstacle:
@@ -161,7 +176,7 @@ class Recreation:
         needed = sorted(lacking.keys() & {frame.distribution for frame in inquiry.death.stack})
         for name in (name for name in needed if name not in self._target.checkout.packages):
             raise InputError(f"The death was in {titles[name]}, which cannot be had: {lacking[name]}. Install it here.")
-        self.missing = [titles[name] for name in needed]
+        self._missing = [titles[name] for name in needed]
         for name in list(lacking)[:3]:
             self._note(inquiry, f"The bundle's {titles[name]} cannot be had: {brief(lacking[name])}.")
         if rest := list(titles.values())[3:]:

@@ -154,9 +154,8 @@ class Session:
             checked = sum(trial.guarded is not None for trial in log.added)
             remarks = [*recreation.about_system(checked), *recreation.notes, *remarks]
         result = _close(inquiry, result, remarks)
-        if recreation and recreation.missing and result.conclusion and not inquiry.known.reproducer:
-            advice = f"It died in {some(recreation.missing)}, which no trial had. Install that here, and try again."
-            result = replace(result, open=(advice, *result.open), conclusion=replace(result.conclusion, next=()))
+        if recreation:
+            result = recreation.with_advice(result, has_died=inquiry.known.reproducer is not None)
         if recreation and recreation.hint:
             hint = (recreation.hint,)
             result = replace(result, open=(*result.open, *hint)) if result.conclusion else _with_caveats(result, hint)

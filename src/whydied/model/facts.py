@@ -340,6 +340,8 @@ class Releases(Fact):
     gap: tuple[str, ...] = ()
     """Those between the two, which could not be tried. Any of them may be the boundary."""
     held_back_by: tuple[str, ...] = ()
+    without_wheel: tuple[str, ...] = ()
+    """Where none cures, those beyond the last that could be tried."""
     left_alone: str | None = None
     """Why no release of it may be fetched."""
     is_finished: bool = True

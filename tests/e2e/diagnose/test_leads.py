@@ -96,3 +96,12 @@ def test_history_puts_first_the_test_that_came_before_every_death(project):
 
     assert next(iter(leads(group, "leads"))) == "test_it.py::test_a"
     assert "2 of 2" in group["leads"][0]["reason"]
+
+
+def test_leads_tell_the_victims_other_cases_and_end_once_the_test_is_named(project):
+    source = "def test_other(): pass\n@pytest.mark.parametrize('n', [0, 1, 2])\n"
+    found = leads(run(project, source + "def test(n): n == 2 and ctypes.string_at(1 << 40, 1)").death)
+    project.whydied("investigate", "--no-downloads", "--budget", "12")
+
+    assert ["parameters" in found[f"test_it.py::{name}"] for name in ("test", "test_other")] == [True, False]
+    assert leads(project.whydied("show").death) == {}

@@ -120,6 +120,7 @@ class TestOtherPackages:
         conclusion = result.json["conclusion"]
         assert (conclusion["package"], conclusion["version"], conclusion["fixed_in"]) == ("engine", "1.0", "1.1")
         assert conclusion["reproducer"] == "pytest test_it.py::test_it"
+        assert "has engine 1.1" in conclusion["fix"]
         assert any("private 3.0 cannot be had" in sentence for sentence in conclusion["shown"])
         assert [path.name for path in index.folder.with_name("env").glob("lib/*/*/engine-*")] == [
             "engine-1.1.dist-info"

@@ -476,12 +476,21 @@ class TestReleases:
         assert culprits(result.finding) == [("engine", "1.1", "1.0")]
         assert "1.0.5" in " ".join([result.finding["summary"], *result.finding["notes"]])
 
+    @pytest.mark.parametrize(("sdists", "verdict"), [([], "no-effect"), (["1.1"], "inconclusive")])
+    def test_newer_releases_with_no_wheel_are_named_and_not_ruled_out(self, index, sdists, verdict):
+        self.publish(index, "1.0", [CRASH])
+        for version in sdists:
+            (index.folder / f"engine-{version}.tar.gz").touch()
+        result = index.project.whydied("bisect", "deps", "--newer", *QUICK, "--", "pytest", "test_it.py")
+
+        assert (result.finding["verdict"], "1.1" in result.finding["summary"]) == (verdict, bool(sdists))
+
     def test_a_release_after_a_skipped_one_is_not_called_the_first(self, index):
         self.publish(index, "1.0", [CRASH, "import os; os.gone", "pass"])
         _, conclusion = investigate(index.project, "pytest", "test_it.py", options=("--no-trace",))
 
         assert conclusion["fix"].startswith("Upgrade to engine>=1.2, the first release tried that survives.")
-        assert "Releases that could not be tried: 1.1." in conclusion["fix"]
+        assert "1.1." in conclusion["fix"]
 
     @pytest.mark.parametrize("sdists", [[], ["1.1"]])
     def test_a_release_built_from_source_has_only_its_true_neighbours_named(self, index, library, sdists):

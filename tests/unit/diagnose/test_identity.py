@@ -22,6 +22,13 @@ def hang(number, *threads):
     )
 
 
+def renamed(version, number=10):
+    """The checker stops alpha in a library of another name."""
+    death = stopped(TEST, "alpha", "fill", 16)
+    stack = (replace(death.stack[0], module="/site-packages/alpha/core.so", version=version), line(TEST, number))
+    return replace(death, bug=replace(death.bug, used=replace(death.bug.used, stack=stack)))
+
+
 def damaged(test):
     return crash(test, "beta", test, readings=(Reading("earlier-damage", ""),))
 
@@ -37,6 +44,7 @@ def damaged(test):
         pytest.param(crash(None), crash(None, function="close", **ABORT), id="at shutdown"),
         pytest.param(hang(20), hang(20), id="a hang at one line"),
         pytest.param(stopped(TEST, "alpha", "fill", 8), stopped("other", "alpha", "fill", 16), id="one overflow"),
+        pytest.param(stopped(TEST, "alpha", "fill", 8), renamed("2.0"), id="a release that renames its library"),
     ],
 )
 def test_one_bug(one, other):
@@ -57,6 +65,8 @@ def test_one_bug(one, other):
         pytest.param(hang(20), hang(21), id="a hang that has moved"),
         pytest.param(hang(20, WORKERS[0]), hang(20, Thread(2, stack=(line(TEST, 11),))), id="its worker has moved"),
         pytest.param(stopped(TEST, "alpha", "fill", 8), stopped(TEST, "beta", "digest", 8), id="two overflows"),
+        pytest.param(stopped(TEST, "alpha", "fill", 8), renamed("1.0"), id="two libraries of one release"),
+        pytest.param(stopped(TEST, "alpha", "fill", 8), renamed("2.0", 11), id="another release, at another line"),
     ],
 )
 def test_two_bugs(one, other):

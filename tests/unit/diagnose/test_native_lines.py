@@ -1,6 +1,6 @@
 import pytest
 
-from whydied.diagnose.attribution import is_own_native, native_line
+from whydied.diagnose.attribution import is_own_native, native_line, own_line
 from whydied.diagnose.frames import is_glue, module_name
 from whydied.model.stack import Frame
 from whydied.report.stack import folded_rows
@@ -63,3 +63,11 @@ def test_the_projects_frame_is_not_folded_among_many():
 
     assert native_line(stack, "/p") == own
     assert ("fit", "src/fit.cpp:7", "solve(a);") in [(r.function, r.where, r.code) for r in folded_rows(stack, "/p")]
+
+
+def test_generated_python_is_the_users_line_only_when_there_is_no_other():
+    generated, written = Frame("python", "concatenate", "<generated>", 5), Frame("python", "load", "/p/load.py", 3)
+    packages = Frame("python", "mean", f"{SITE}/pandas/window.py", 9)
+
+    assert own_line((generated, packages, written)) == written
+    assert own_line((packages, generated)) == generated

@@ -105,22 +105,14 @@ class Index:
 
     def releases(self, name: str, start: str, end: str | None = None, *, previews: bool = False) -> list[Release]:
         """Those strictly between, in order from `start`, or all later ones. `previews` adds the pre-releases."""
-        low, *high = sorted(Version(public(each)) for each in (start, end) if each)
-        between = [
-            version
-            for version in self._versions(name, Version(end or start).local)
-            if low < (plain := Version(version.public))
-            and (not high or plain < high[0])
-            and (previews or not version.is_prerelease)
-        ]
-        return list(self._installable(name, sorted(between, reverse=Version(public(start)) > low)))
+        between = _between(self._versions(name, Version(end or start).local), start, end)
+        wanted = [each for each in between if previews or not each.is_prerelease]
+        is_backwards = end is not None and Version(public(start)) > Version(public(end))
+        return list(self._installable(name, sorted(wanted, reverse=is_backwards)))
 
-    def passed_over(self, name: str, start: str, end: str) -> list[str]:
-        """Those strictly between that have no file which suits, such as only an sdist where nothing is built."""
-        low, high = sorted(Version(public(each)) for each in (start, end))
-        between = [
-            each for each in self._versions(name) if low < Version(each.public) < high and not each.is_prerelease
-        ]
+    def passed_over(self, name: str, start: str, end: str | None = None) -> list[str]:
+        """Those of `releases`' range that have no file which suits, such as only an sdist where nothing is built."""
+        between = [each for each in _between(self._versions(name), start, end) if not each.is_prerelease]
         suited = {each.version for each in self._installable(name, between)}
         return [str(each) for each in between if str(each) not in suited]
 
@@ -265,6 +257,11 @@ def is_version(text: str) -> bool:
 def public(version: str) -> str:
     """Without a local label such as +cpu, which only `==` and `!=` may have."""
     return Version(version).public
+
+
+def _between(versions: Iterable[Version], start: str, end: str | None) -> list[Version]:
+    low, *high = sorted(Version(public(each)) for each in (start, end) if each)
+    return [each for each in versions if low < (plain := Version(each.public)) and (not high or plain < high[0])]
 
 
 def _builds(listed: Iterable[Version], version: str) -> list[Version]:

@@ -122,6 +122,7 @@ class UpgradeSearch:
         gap = before[before.index(dying[-1]) + 1 :] if dying else before
         if cure and neighbour:
             gap += catalog.passed_over(name, neighbour, str(cure.change.culprits[0].good))
+        beyond = catalog.passed_over(name, [str(neighbour), *versions][-1]) if is_newer and not cure else ()
         yield from [cure] if cure else (result for _, result in results if result.verdict == "undecided")
         yield Releases(
             package=self._package,
@@ -131,6 +132,7 @@ class UpgradeSearch:
             neighbour=neighbour,
             gap=tuple(gap),
             held_back_by=tuple(catalog.held_back_by(name)) if is_newer and not versions else (),
+            without_wheel=tuple(beyond),
             is_finished=not lab.stopped,
         )
 

@@ -250,7 +250,9 @@ class FindingWriter:
         newest = [
             f"{each.package.distribution}{f' (held back by {some(each.held_back_by)})' if each.held_back_by else ''}"
             for each in searches
-            if each.is_finished and not each.results and not each.left_alone
+            if each.is_finished
+            and not (each.results or each.left_alone)
+            and (each.held_back_by or not each.without_wheel)
         ]
         notes = [note for each in searches for note in skipped_releases(each)]
         parts = [f"It still dies with {some(dying, 6)}."] if dying else []

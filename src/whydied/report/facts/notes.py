@@ -109,7 +109,8 @@ def describe_change(change: Change) -> str:
         case "keep-longer":
             return f"that {names[0]} kept alive until the exit, and then dropped on the main thread"
         case "padding":
-            return f"{f'blocks of {some(names)} bytes' if names else 'all blocks'} padded and never reused"
+            blocks = f"blocks of {some(names)} byte{'s' * (list(names) != ['1'])}" if names else "all blocks"
+            return f"{blocks} padded and never reused"
         case "settings" if change.name and len(names) > 2:
             return change.name
     return some([describe_setting(each) for each in change.culprits])
@@ -150,7 +151,7 @@ def release_remarks(fact: Releases) -> Iterator[str]:
     if partners := fact.cure.change.culprits[1:]:
         yield f"It needs {some([f'{each.name} {each.good}' for each in partners if each.good])} too."
     if fact.gap:
-        yield f"Releases that could not be tried: {some(fact.gap)}."
+        yield f"The trials could not tell for {some(fact.gap)}."
 
 
 def side_effects(remedy: Compared, whole: WholeRun | None) -> Iterator[str]:

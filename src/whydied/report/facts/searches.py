@@ -11,6 +11,8 @@ def skipped_releases(fact: facts.Releases) -> Iterator[str]:
     name = fact.package.distribution
     if fact.left_alone:
         yield f"{name} was left alone: {fact.left_alone}."
+    if fact.without_wheel:
+        yield f"Did not try {name} {some(fact.without_wheel)}, for lack of a wheel for this Python."
     for version, result in fact.results:
         if result.verdict in ("invalid", "different") and result.flaw:
             yield f"Skipped {name} {version}: {brief(describe_flaw(result.flaw))}"
