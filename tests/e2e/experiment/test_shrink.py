@@ -193,6 +193,21 @@ def test_only_a_release_that_an_index_has_is_pinned_and_to_that_index(project, i
         assert (metadata["dependencies"], "engine==1.0" in rest) == ([], True)
 
 
+def test_a_package_that_the_project_imports_is_named(project, index, build, tmp_path):
+    (tmp_path / "lib.cpp").write_text('extern "C" void work() { *(volatile int *)8 = 0; }')
+    loads = "import ctypes; lib = ctypes.CDLL(__file__[:-3] + '.so.1')"
+    library = build("lib.so", "-shared", "-fPIC", tmp_path / "lib.cpp")
+    index.publish("engine", "1.0", "lib.work()", on_import=loads, native=library)
+    index.publish("bystander", "1.0")
+    index.install("engine==1.0", "bystander==1.0")
+    project.write("app.py", "import engine\ndef start(): engine.work()")
+    project.write("test_it.py", "import app\ndef test_it(): app.start()")
+    project.whydied("shrink", "--output", "repro.py", "--", "pytest", "test_it.py")
+    script = (project.path / "repro.py").read_text()
+
+    assert ("engine==1.0" in script, "bystander" in script) == (True, False)
+
+
 def test_a_long_expression(project):
     project.write("test_it.py", f"import ctypes\ndef test(): ctypes.string_at({' + '.join(['abs(1)'] * 400)})")
     shrink(project, "pytest", "test_it.py", options=("--budget", "6"))

@@ -60,7 +60,7 @@ class Dependencies:
         owners = {module: target.owners.of_module(module) for module in modules}
         own = {module for module, frames in owners.items() if not frames or not all(map(is_installed, frames))}
         frames = [frame for module in owners.keys() - own for frame in owners[module]]
-        if any(owners.values()):
+        if modules:  # the project's own may be what imports them
             frames += filter(is_installed, target.libraries)
         names = {frame.distribution for frame in frames if frame.distribution}
         return names, sorted({module.partition(".")[0] for module in own})

@@ -68,7 +68,6 @@ class _Shrinking:
     """Turns the reproducer into a script, cuts that down, and confirms the result on fresh trials."""
 
     def __init__(self, trials: Trials, file: ScriptFile, *, sandbox: bool, record_text: bool) -> None:
-
         self._trials, self._target, self._file, self._record_text = trials, trials.target, file, record_text
         self._reproducer, self._death = trials.reproducer, trials.death
         self._sandbox = Sandbox(mode="enforced" if sandbox else "off")
@@ -292,12 +291,15 @@ class _Shrinking:
         if is_final or not (self._trials.is_resumed and earlier and len(earlier) < len(source)):
             how = f"It {' or '.join(sorted(self._endings))}".replace("or dies with", "or")
             command = self._command(self._file.path.name, source)  # it is read on another machine
-            remarks = [f"{how} in {seen.deaths} of {count(seen.trials, 'run')}. {self._summary()}."]
+            remarks = [f"{how} in {seen.deaths} of {count(seen.trials, 'run')}{self._under()}. {self._summary()}."]
             remarks += [f"Run it with: {command}"] * (not command.startswith("python"))
             assert self._target.report is not None and self._target.report.run is not None
             run, needs = self._target.report.run, self._dependencies.of(source)
             seen_with = f"Seen with Python {run.python} on {run.machine.system} {run.machine.architecture}."
             self._file.write(source, needs.metadata, [*remarks, *self._all_notes(), seen_with, *needs.remarks])
+
+    def _under(self) -> str:
+        return " under the memory checker" if self._reproducer.run.check_memory else ""
 
     def _summary(self) -> str:
         """Without sizes and paths, which are those of one trial."""
@@ -324,12 +326,13 @@ class _Shrinking:
         if self._written is None:
             return Finding(question="shrink", verdict="inconclusive", summary="No script has been seen to die yet.")
         (source, seen), script = self._written, None
+        size = count(_lines(source), "line")
         with suppress(OSError):
             script = self._file.path.read_text(encoding="utf-8", errors="replace")
         return Finding(
             question="shrink",
             verdict="inconclusive" if self._trials.is_stopped or not seen.deaths else "found",
-            summary=f"{self._file.path} has {count(_lines(source), 'line')} of code, and dies in the same way.",
+            summary=f"{self._file.path} has {size} of code, and dies{self._under() or ' in the same way'}.",
             trials=seen.trials,
             deaths=seen.deaths,
             rate=seen.rate,
