@@ -34,7 +34,6 @@ RULES: tuple[Callable[[Clues], Reading | None], ...] = (
 )
 """Those that say most about the reason come first, and the first reading gives the advice."""
 
-_FIND_THE_DAMAGE = "Look for the code that did the damage, which --check-memory stops in the act."
 ADVICE: dict[ReadingKind, str] = {
     "forked-wait": 'Start the children with "spawn" or "forkserver", or fork before any thread starts.',
     "deadlock": "Find what should have ended each wait, and take locks in one order everywhere.",
@@ -45,7 +44,7 @@ ADVICE: dict[ReadingKind, str] = {
     "no-gil": "Take the GIL for that call, with Py_BLOCK_THREADS or PyGILState_Ensure, or make the call later.",
     "uncaught": "Catch it in that thread or before it leaves native code, and raise a Python exception in its place.",
     "shared-call": "Try one thread. If that cures it, give each thread its own objects, or hold a lock round the call.",
-    "earlier-damage": _FIND_THE_DAMAGE,
+    "earlier-damage": "Look for the code that did the damage. --check-memory may stop it in the act.",
     "freed-object": "Look for the code that freed the object too early. --check-memory shows where it was freed.",
     "finalizer": "Close that object in the test that makes it, and do not leave it to the collector.",
     "exit-hook": "Look at the code that registered the hook, and at what was closed before it ran.",

@@ -15,7 +15,7 @@ from whydied.diagnose import attribution
 from whydied.diagnose.bug import is_miscounted
 from whydied.diagnose.fingerprint import BYSTANDER_CAUSES
 from whydied.diagnose.frames import is_installed, is_test_code
-from whydied.diagnose.identity import may_be_damage
+from whydied.diagnose.identity import may_be_damage, strikes_anyone
 from whydied.diagnose.readings.calls import COLLECTOR, find
 from whydied.diagnose.readings.cleanup import finalizers
 from whydied.experiment.candidates import native_callees
@@ -62,7 +62,7 @@ def _worth(inquiry: Inquiry) -> float:
         return 8
     if finalizers(death.stack):
         return 0.2 if may_be_damage(death) else 8  # the checker goes first
-    return 0 if found else 0.05
+    return 0 if found or strikes_anyone(death) else 0.05
 
 
 def _is_open(inquiry: Inquiry) -> bool:

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from whydied.diagnose import attribution
 from whydied.diagnose.frames import is_installed, is_test_code, layer, module_name
-from whydied.diagnose.identity import may_be_damage, racing_lines, strikes_anyone
+from whydied.diagnose.identity import is_same_bug, may_be_damage, racing_lines, strikes_anyone
 from whydied.diagnose.readings.calls import place_of
 from whydied.model import facts
 from whydied.model.conclusion import Conclusion, Lead, Line, LineRole, WhereToFix
@@ -132,7 +132,7 @@ def still_open(known: Knowledge) -> tuple[str, ...]:
         if each.error:
             items.append(f"Skipped {TOPICS[each.topic]}: {each.error[0].lower()}{each.error[1:]}")
         else:
-            items.append(f"It did not get to {TOPICS[each.topic]}, which would take about {duration(each.seconds)}.")
+            items.append(f"Still to do: {TOPICS[each.topic]}, which would take about {duration(each.seconds)}.")
     for whole in (each for each in known.all(facts.WholeRun) if each.is_same_bug):
         items.append(f"With {describe_change(whole.change)} the reproducer survives, but the whole command still dies.")
     return tuple(dict.fromkeys(items))
@@ -342,6 +342,8 @@ def _leads(known: Knowledge, death: Death) -> Iterator[Lead]:
     if known.guilty_test is None and not known.hoard and not (known.latest(facts.Order) and known.reproducer):
         yield from (Lead(summary=f"{each.test} {each.reason}", test=each.test) for each in death.suspects[:2])
     for other in others:
+        if found and other.test == known.guilty_test and is_same_bug(death, other):
+            continue  # the culprit can die of its own damage
         line = attribution.own_line(other.stack)
         place = f" at {place_of(line)}" if line else ""
         yield Lead(summary=f"Also seen{place}, and not shown to be the cause: {other.summary}.", test=other.test)

@@ -212,9 +212,19 @@ def _memory(found: facts.MemoryBug) -> Sentences:
     elif is_miscounted(bug) and not called(bug.freed.stack if bug.freed else ()):
         does = f"goes on using {block} after Python has dropped the last counted reference to it"
         advice = "Look for a missing Py_INCREF where the native code gets or keeps this object."
+    elif _only_uses(found):
+        does = f"goes on using {block} after it has been {'unmapped' if is_mapping(bug) else 'freed'}"
+        advice = "Copy the data before that, or release it only after its last use."
     else:
         does = f"{'unmaps' if is_mapping(bug) else 'frees'} {block} that is still in use"
     return Sentences(does, tuple(evidence), advice, misuse=misuse)
+
+
+def _only_uses(found: facts.MemoryBug) -> bool:
+    """Whether the package that is named was seen to use the block, and not to free it."""
+    name, sites = found.owner.distribution if found.owner else None, (found.bug.used, found.bug.freed)
+    uses, frees = (site is not None and any(frame.distribution == name for frame in site.stack) for site in sites)
+    return name is not None and uses and not frees
 
 
 def _complained(found: facts.Complained) -> Sentences:
