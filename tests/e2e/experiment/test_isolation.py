@@ -155,6 +155,20 @@ def test_a_small_temporary_folder_still_fills_up(project, prefix, small_shm):
     assert (result.finding["deaths"], result.stdout) == (1, "")
 
 
+def test_a_death_is_recorded_whole_while_the_temporary_folder_is_full(project, prefix, small_shm):
+    source = """
+        import mmap, tempfile
+        file = open(tempfile.gettempdir() + "/left", "w+b")
+        file.truncate(80 << 20)
+        mmap.mmap(file.fileno(), 0).write(bytes(80 << 20))
+    """
+    project.write("main.py", source)
+    how = {"prefix": [*small_shm, *prefix], "env": {"TMPDIR": "/dev/shm"}}
+    project.whydied("investigate", "--no-downloads", "--budget", "10", "--", "python", "main.py", **how)
+
+    assert project.whydied("show", "1").death["signal"] == "SIGBUS"
+
+
 def test_a_killed_experiment_leaves_nothing(project, prefix):
     project.write("mine.txt", "mine")
     project.write("main.py", "import signal\nopen('mine.txt', 'w')\nopen('ready', 'w').close()\nsignal.pause()")

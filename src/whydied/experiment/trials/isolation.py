@@ -88,7 +88,7 @@ class TrialFolders:
     @contextmanager
     def new(self, spec: TrialSpec) -> Iterator[Path]:
         with self._lock:
-            folder = Path(tempfile.mkdtemp(prefix="whydied-trial-")).resolve()
+            folder = layer.trial_folder()
             self._running += 1
         try:
             yield folder

@@ -22,6 +22,7 @@ _KERNELS = ("/proc", "/sys", "/dev", "/run")
 _SHARED_MEMORY = "/dev/shm"
 _ABSOLUTE_PATH = re.compile(r"(?<![\w./])/[^\s:=,;'\"]+")
 _SMALL = 1 << 30
+_ROOMY = "/var/tmp"
 _LAYERS = "layers"
 
 
@@ -31,12 +32,18 @@ def is_available(directory: str) -> bool:
     if not _is_wanted():
         return False
     code = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import _try; _try(*sys.argv[2:])"
-    folder = tempfile.mkdtemp(prefix="whydied-trial-")
+    folder = trial_folder()
     try:
-        command = [sys.executable, "-I", "-S", "-c", code, IMPORT_ROOT, folder, directory]
+        command = [sys.executable, "-I", "-S", "-c", code, IMPORT_ROOT, str(folder), directory]
         return subprocess.run(command, capture_output=True).returncode == 0
     finally:
-        cleanup.remove(Path(folder))
+        cleanup.remove(folder)
+
+
+def trial_folder() -> Path:
+    """For a trial's records and layers. They keep off a small temporary disk, which the tests may fill."""
+    is_cramped = _is_small(tempfile.gettempdir()) and os.access(_ROOMY, os.W_OK) and not _is_small(_ROOMY)
+    return Path(tempfile.mkdtemp(prefix="whydied-trial-", dir=_ROOMY if is_cramped else None)).resolve()
 
 
 def _try(folder: str, directory: str) -> None:
@@ -169,16 +176,11 @@ def _cover(folder: Path, roots: list[str], places: list[str], shared: list[str],
 
 
 def _make_layer(folder: Path, name: str, root: str, places: list[str]) -> tuple[Path, Path]:
-    """A small disk holds its own layer, so that it fills up as it would have, and holds no other.
+    """A small disk holds its own layer, so that it fills up as it would have.
 
     So does shared memory, which must go on counting as memory.
     """
-    if _is_small(root) or root == _SHARED_MEMORY:
-        home = cleanup.folder_in(root, folder)
-    elif _is_small(str(folder)):
-        home = cleanup.folder_in("/var/tmp", folder)
-    else:
-        home = folder
+    home = cleanup.folder_in(root, folder) if _is_small(root) or root == _SHARED_MEMORY else folder
     upper, work = home / f"upper{name}", home / f"work{name}"
     work.mkdir()
     # In a user namespace the kernel cannot copy another user's folder into the layer, even on the way to our own.

@@ -97,6 +97,9 @@ def _observe(spec: TrialSpec, folder: Path, before_exec: Callable[[], None] | No
         evidence = record(run, store, before_exec, is_trial=True)
     except (LaunchError, InputError, OSError) as error:
         return Trial(seconds=time.monotonic() - start, problem=str(error), lasting=True)
+    if spec.keep_in and evidence.name is None and evidence.last(Ending):
+        reason = f"its records could not be written to {folder.parent}. Set TMPDIR to a disk with more room"
+        return Trial(seconds=time.monotonic() - start, problem=reason, lasting=True)
     report = diagnose(evidence)
     assert report.run is not None
     trial = Trial(
