@@ -155,7 +155,7 @@ def test_pool_of_the_module(executor, case):
 
 
 def test_glutton():
-    while True:
+    for _ in range(200):  # where a limit fails to hold, the machine is spared
         kept.append(b"x" * (10 << 20))
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from whydied.supervise.limits.cgroups import (
+    Cgroup,
     cgroup_limits,
     cgroups_of,
     cpu_quota,
@@ -10,6 +11,7 @@ from whydied.supervise.limits.cgroups import (
     number,
     oom_counter,
     refusal_counters,
+    uncounted_hits,
     unreached_thread_limits,
 )
 from whydied.supervise.limits.user_threads import is_exempt
@@ -112,3 +114,13 @@ def test_only_the_machines_root_is_exempt_from_ulimit_u(tmp_path, uid_map, uid, 
     (tmp_path / "self/uid_map").write_text(uid_map)
 
     assert is_exempt(uid, tmp_path) == exempt
+
+
+@pytest.mark.parametrize(
+    ("peak", "failures", "is_hit"), [(100 << 20, 0, True), (100 << 20, 7, False), (60 << 20, 0, False)]
+)
+def test_under_v1_the_peak_stands_in_only_for_a_count_that_is_not_kept(tmp_path, peak, failures, is_hit):
+    for name, value in {"limit_in_bytes": 100 << 20, "max_usage_in_bytes": peak, "failcnt": failures}.items():
+        (tmp_path / f"memory.memsw.{name}").write_text(f"{value}\n")
+
+    assert uncounted_hits({"memory": Cgroup("memory", 1, tmp_path, tmp_path)}) == ({tmp_path} if is_hit else set())

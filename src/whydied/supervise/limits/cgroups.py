@@ -12,6 +12,8 @@ ASIDE = "whydied-aside"
 """Where a v2 group's own processes wait while it has a limited child. They still count as the group's."""
 _UNLIMITED = 1 << 60
 """v1 spells "no limit" as a number near 2**63."""
+_LAST_CHARGE = 1 << 20
+"""The allocation that a limit refuses leaves the peak less than this below it."""
 
 
 class Cgroup(NamedTuple):
@@ -121,6 +123,16 @@ def limit_counters(groups: Cgroups) -> list[tuple[Path, str]]:
                 local = folder / "memory.events.local"
                 counters.append((local if local.exists() else folder / "memory.events", "oom"))
     return counters
+
+
+def uncounted_hits(groups: Cgroups) -> set[Path]:
+    """The v1 groups that have been at their limit on memory plus swap, where the kernel keeps no count, as in 6.18."""
+
+    def is_uncounted(folder: Path) -> bool:
+        limit, peak = (number(folder / f"memory.memsw.{name}_in_bytes") for name in ("limit", "max_usage"))
+        return bool(limit and peak and peak > limit - _LAST_CHARGE) and number(folder / "memory.memsw.failcnt") == 0
+
+    return set(filter(is_uncounted, groups["memory"].lineage() if "memory" in groups else ()))
 
 
 def sees_every_limit(groups: Cgroups) -> bool:

@@ -21,6 +21,7 @@ from whydied.supervise.limits.cgroups import (
     read,
     refusal_counters,
     sees_every_limit,
+    uncounted_hits,
     unreached_thread_limits,
 )
 from whydied.supervise.limits.user_threads import is_exempt, unseen_threads, visible_threads
@@ -200,15 +201,18 @@ class Gauges:
     def _reached(self, groups: Cgroups) -> set[Path]:
         """The groups that were at their own memory limit at the time of the latest OOM kill."""
         since = self._risen.get(oom_counter(groups), time.time()) - _RECENT
-        return {counter[0].parent for counter in limit_counters(groups) if self._risen.get(counter, 0) > since}
+        counted = {counter[0].parent for counter in limit_counters(groups) if self._risen.get(counter, 0) > since}
+        return counted | uncounted_hits(groups)
 
     def _behind_kill(self, limits: list[Limit], groups: Cgroups) -> list[Limit]:
         """The use at the time shows little, since the kernel may already have taken the victim's memory back."""
         reached = self._reached(groups)
         named = {(limit.source, limit.value) for folder, limit in memory_limits(groups).items() if folder in reached}
-        if named:
-            return [limit for limit in limits if (limit.source, limit.value) in named]
         machine = [limit for limit in limits if limit.source == _MACHINE]
+        if named:
+            is_undated = reached <= uncounted_hits(groups)  # its page cache may have filled it long ago
+            rivals = [limit for limit in machine if is_undated and limit.fullness >= NEARLY_FULL]
+            return rivals or [limit for limit in limits if (limit.source, limit.value) in named]
         return [limit for limit in machine if limit.fullness >= NEARLY_FULL or sees_every_limit(groups)]
 
 
