@@ -31,6 +31,7 @@ _LARGEST_FIELD = 1 << 16
 """How far from a pointer an access through it may be."""
 _NEAR = 64
 """How far outside a freed block an access still counts as one to it."""
+_REACH = 1 << 28
 _NEAR_STACK = 4096
 _LARGEST_COPIED = 1 << 20
 _MOST_COPIED = 1 << 30
@@ -152,13 +153,18 @@ class Tables:
             return None
         access = "call" if fault == registers.pc else access
         near = self._nearest(fault) if head.start <= fault < head.end else self._unmapped(fault)
-        if near is None and not head.start <= fault < head.end:
+        if near is None and not self._is_within_reach(fault):
             return None
         return self._sight("use-after-free" if near and near.state == _FREED else "overflow", access, fault, near)
 
     def allocations(self, registers: Registers) -> tuple[tuple[int, ...], ...]:
         """The return addresses of the allocation of each block that the thread points to."""
         return tuple(dict.fromkeys(self._addresses(block.allocated) for block in self._pointed_to(registers)))
+
+    def _is_within_reach(self, address: int) -> bool:
+        """Most of the arena is never used, and a wild pointer that lands there says nothing of any block."""
+        spans = ((c.base - _REACH, c.base + c.used * c.stride + _REACH) for c in self._classes if c.used)
+        return self._head.start <= address < self._head.end and any(start <= address < end for start, end in spans)
 
     def _is_unwritten(self, block: _Block) -> bool:
         return _UNWRITTEN.to_bytes(8) in self._memory.read(block.start, min(block.size, _LARGEST_COPIED))

@@ -72,6 +72,15 @@ def test_a_canary_names_the_test_and_its_next_step_names_the_line(project, test,
     assert "ctypes.memset(" in code(check(project, test, options=option.split()).death["bug"]["used"])
 
 
+@pytest.mark.parametrize(("distance", "kind"), [(1 << 25, "overflow"), (1 << 30, None)])
+def test_an_address_far_from_every_block_is_no_overflow(project, distance, kind):
+    source = f"import ctypes, misuse\ndef test_it(): ctypes.string_at(misuse.libc.malloc(300_000) + {distance}, 1)"
+    project.write("test_it.py", source)
+    death = project.run("pytest", "test_it.py", options=CHECK).death
+
+    assert (death["cause"], (death.get("bug") or {}).get("kind")) == ("memory-fault", kind)
+
+
 def test_an_unmapped_file_is_named(project):
     result = check(project, "unmapped")
 
