@@ -1,19 +1,28 @@
 // Going to a part of the page unfolds it, and takes the focus there. Back returns to where the reader was.
 
-function reveal(hash) {
+function unfold(hash) {
   const target = hash && byId(hash.slice(1));
-  if (!target) return;
+  if (!target) return null;
   for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  return target;
+}
+
+function reveal(hash) {
+  const target = unfold(hash);
+  if (!target) return;
   target.scrollIntoView();
   (target.querySelector(":scope > summary") ?? target).focus({ preventScroll: true });
 }
 
-/** What unfolds may push `origin` down the page, so the position that the browser would restore is of no use. */
+const putAt = (top, element) => scrollBy(0, element.getBoundingClientRect().top - top);
+
+/** What unfolds may push `origin` down the page, so that is made up for before the browser saves the position. */
 function follow(hash, origin) {
-  history.replaceState({ origin: origin.id, top: origin.getBoundingClientRect().top }, "");
-  history.scrollRestoration = "manual";
+  const { top } = origin.getBoundingClientRect();
+  unfold(hash);
+  putAt(top, origin);
+  history.replaceState({ origin: origin.id, top }, "");
   history.pushState({}, "", hash);
-  history.scrollRestoration = "auto";
   reveal(hash);
 }
 
@@ -26,9 +35,8 @@ function arrive() {
   const origin = byId(state.origin);
   // The browser moves the focus itself just after the event.
   setTimeout(() => {
-    scrollBy(0, origin.getBoundingClientRect().top - state.top);
+    putAt(state.top, origin);
     origin.focus({ preventScroll: true });
-    history.scrollRestoration = "auto";
   });
 }
 
