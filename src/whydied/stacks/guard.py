@@ -32,6 +32,7 @@ _LARGEST_FIELD = 1 << 16
 _NEAR = 64
 """How far outside a freed block an access still counts as one to it."""
 _REACH = 1 << 28
+"""How far from the blocks an access still counts as an overflow of one."""
 _NEAR_STACK = 4096
 _LARGEST_COPIED = 1 << 20
 _MOST_COPIED = 1 << 30

@@ -349,7 +349,7 @@ class TestHandingOver:
             def test_speaks(): os.write(2, b"goodbye\\n"); os.abort()
         """
         tab = visit(to_html(*recorded(source, "--keep-going")), height=600)
-        assert "no message" in tab.text("#death-1") and "no message" in tab.text("#words-1")
+        assert "It printed no message" in tab.text("#death-1") and "It printed no message" in tab.text("#words-1")
         assert "goodbye" not in tab.text("#words")
 
         tab.click("#death-2 summary")

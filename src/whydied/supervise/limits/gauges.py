@@ -157,7 +157,8 @@ class Gauges:
         theirs, ours = self._groups.get(pid, {}).get("memory"), self._ours.get("memory")
         if theirs is None or ours is None:
             return True
-        return all(ours.folder.is_relative_to(folder) for folder in self._reached(self._groups[pid]))
+        reached = self._reached(self._groups[pid]) | uncounted_hits(self._groups[pid])
+        return all(ours.folder.is_relative_to(folder) for folder in reached)
 
     def _locate(self, pid: int, thread: int) -> Cgroups:
         groups = cgroups_of(thread)
@@ -201,16 +202,16 @@ class Gauges:
     def _reached(self, groups: Cgroups) -> set[Path]:
         """The groups that were at their own memory limit at the time of the latest OOM kill."""
         since = self._risen.get(oom_counter(groups), time.time()) - _RECENT
-        counted = {counter[0].parent for counter in limit_counters(groups) if self._risen.get(counter, 0) > since}
-        return counted | uncounted_hits(groups)
+        return {counter[0].parent for counter in limit_counters(groups) if self._risen.get(counter, 0) > since}
 
     def _behind_kill(self, limits: list[Limit], groups: Cgroups) -> list[Limit]:
         """The use at the time shows little, since the kernel may already have taken the victim's memory back."""
-        reached = self._reached(groups)
+        undated = uncounted_hits(groups)
+        reached = self._reached(groups) | undated
         named = {(limit.source, limit.value) for folder, limit in memory_limits(groups).items() if folder in reached}
         machine = [limit for limit in limits if limit.source == _MACHINE]
         if named:
-            is_undated = reached <= uncounted_hits(groups)  # its page cache may have filled it long ago
+            is_undated = reached == undated  # its page cache may have filled it long ago
             rivals = [limit for limit in machine if is_undated and limit.fullness >= NEARLY_FULL]
             return rivals or [limit for limit in limits if (limit.source, limit.value) in named]
         return [limit for limit in machine if limit.fullness >= NEARLY_FULL or sees_every_limit(groups)]
